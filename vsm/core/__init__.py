@@ -1,0 +1,1 @@
+"""Chip geometry, number formats, instruction types, diagnostics and limits."""
