@@ -1,0 +1,1 @@
+"""Text to machine words and back: parse, check, encode, decode, print."""

@@ -1,0 +1,34 @@
+"""Every error and warning of a program, without running it."""
+
+from collections.abc import Iterable
+
+from vsm.asm.hardware import hardware_warnings
+from vsm.asm.parse import parse
+from vsm.asm.program import in_order, translate
+from vsm.core.diagnostics import Diagnostic, Error
+from vsm.core.source import Source
+from vsm.core.statements import Statement
+
+
+def check(
+    source: str, *, name: str = "<source>", mode: str = "flat", hardware: bool = False
+) -> list[Diagnostic]:
+    """All problems of VSM source text, in the order of their lines.
+
+    `hardware` adds warnings for what passes on the vendor's emulator and fails on a board.
+    """
+    return diagnose(source, name, mode, hardware)
+
+
+def diagnose(
+    text: str, name: str, mode: str, hardware: bool, inputs: Iterable[Statement] = ()
+) -> list[Diagnostic]:
+    """`inputs` are the data lines of a testcase, whose addresses count as written."""
+    try:
+        source = Source(text, name)
+        found = list(translate(source, mode).warnings)
+    except Error as error:
+        return list(error.diagnostics)
+    if hardware:
+        found += hardware_warnings(parse(source)[0], inputs)
+    return in_order(found, name)

@@ -1,0 +1,93 @@
+"""MV statements from their tokens (SDM 3.5)."""
+
+from vsm.asm.expressions import parse_operands, unknown_opcode
+from vsm.asm.operands import check_alignment
+from vsm.asm.syntax import Unexpected, Word, parts
+from vsm.core import isa
+from vsm.core.chip import CHUNK
+from vsm.core.diagnostics import Problem, quoted
+from vsm.core.isa import Opcode
+from vsm.core.statements import Move, Operand
+
+_UNIT = 64  # long words
+_ALIGNMENT = {"c": _UNIT, "p": _UNIT, "d": CHUNK, "di": 1}
+_GREATEST = {"n": 32768 - _UNIT, "i": 0xFF, "nd": 31, "p": 3}
+
+
+def parse_move(words: list[Word]) -> Move:
+    first, *rest = words
+    try:
+        opcodes, parameters = _head(first.text)
+    except Problem as problem:
+        raise problem.at(first.span) from None
+    if opcodes[0].name == "mvnop":
+        if parameters or rest:
+            raise Problem("S34", "`mvnop` takes no parameters and no operands")
+        return Move(opcodes[0])
+    if "n" not in parameters:
+        message = f"an MV needs its size in long words, as in `{opcodes[0].mnemonic}/n64`"
+        raise Problem("S34", message, first.span)
+    if len(rest) != 2:
+        raise Problem("S35", "an MV has two operands: a source and a destination")
+    source, destination = parse_operands(rest)
+    if opcodes[0].name == "mvp":  # it copies one L2BM of a group, so none named means the first
+        source, destination = (
+            side._replace(l2b=0) if _pattern(side) == "c" else side
+            for side in (source, destination)
+        )
+    opcode = _form(opcodes, source, destination)
+    for operand in source, destination:
+        if operand.negate or operand.convert:
+            raise Problem("S28", "an MV takes no `-`, `e` or `r`", operand.span)
+        check_alignment(operand, _ALIGNMENT[operand.place])
+    if "nd" in parameters and "di" not in (source.place, destination.place):
+        raise Problem("S34", "`nd` applies to indirect addressing, `$di`, only", first.span)
+    size, tag, run, priority = (parameters.get(name, 0) for name in _GREATEST)
+    return Move(opcode, source, destination, size, tag, run, priority)
+
+
+def _head(text: str) -> tuple[list[Opcode], dict[str, int]]:
+    if text.partition("/")[0] not in isa.OPCODES:
+        raise unknown_opcode(text)
+    try:
+        mnemonic, given = parts(text, "mv_opcode")
+    except Unexpected:
+        advice = "they are n<size>, i<tag>, nd<chunks> and p<priority>, without separators"
+        raise Problem("S34", f"malformed MV parameters in {quoted(text)}", help=advice) from None
+    parameters = dict(given)
+    if len(parameters) != len(given):
+        raise Problem("S34", "an MV parameter is given twice")
+    for name, value in given:
+        if value > _GREATEST[name]:
+            raise Problem("S34", f"`{name}` is at most {_GREATEST[name]}, not {value}")
+    if parameters.get("n", 0) % _UNIT:
+        raise Problem("S34", f"the size of an MV is a multiple of {_UNIT} long words")
+    return isa.OPCODES[mnemonic], parameters
+
+
+def _pattern(operand: Operand) -> str:
+    """The operand as isa/mv.tsv writes it."""
+    position = "G" * (operand.group is not None) + ".L" * (operand.l2b is not None)
+    return operand.memory + ("@" + position if position else "")
+
+
+def _form(opcodes: list[Opcode], source: Operand, destination: Operand) -> Opcode:
+    forms = {
+        (each.row["source"], each.row["destination"]): each
+        for each in opcodes
+        if each.row["form"] != "-"
+    }
+    opcode = forms.get((_pattern(source), _pattern(destination)))
+    span = source.span[0], destination.span[1]
+    if opcode is None:
+        near = [
+            pair
+            for pair in forms
+            if (pair[0][0], pair[1][0]) == (source.memory, destination.memory)
+        ]
+        listed = ", ".join(f"`${a} ${b}`".replace("$c", "$lc") for a, b in near or forms)
+        message = f"`{opcodes[0].mnemonic}` has no form with these operands"
+        raise Problem("S35", message, span, f"its forms: {listed} (G: group, L: L2B)")
+    if opcode.reduction and source.group not in (None, destination.group):
+        raise Problem("S35", f"`{opcode.mnemonic}` stays within one group", span)
+    return opcode

@@ -1,0 +1,197 @@
+"""Source text into statements. Each distinct line is parsed once."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from vsm.asm import coissue
+from vsm.asm.datalines import LETTERS, parse_data_line
+from vsm.asm.expressions import Problems, parse_expression
+from vsm.asm.moves import parse_move
+from vsm.asm.numbers import NATURAL, natural
+from vsm.asm.syntax import Unexpected, Word, mask_entry, parts, tokens
+from vsm.core import isa, limits
+from vsm.core.clock import Tick, batches
+from vsm.core.diagnostics import Diagnostic, Problem, quoted
+from vsm.core.listing import Listing
+from vsm.core.source import Source, code_of
+from vsm.core.statements import Expression, Mask, MaskSetting, Statement, Step
+
+NOP = Step((Expression(isa.opcode("nop")),))
+# Stands for a PE statement that could not be read, so that its neighbours keep their distances.
+UNREADABLE = Step(())
+_MASK_TARGETS = {"r": "r", "s": "s", "t": "t", "m": "m", "n": "n", "k": "omr"}
+_QUIT = "quit"
+_ODD_CHARACTER = re.compile(r"[^\t -~]")
+_LOOKALIKES = {"“": '"', "”": '"', "‘": '"', "’": '"', "−": "-", "–": "-", "—": "-"}
+
+
+class Line(NamedTuple):
+    content: Statement | MaskSetting | str | None
+    problems: Sequence[Problem] = ()
+
+
+def parse(source: Source, tick: Tick | None = None) -> tuple[Listing, list[Diagnostic]]:
+    """All statements, with mask statements folded into the steps that they govern."""
+    statements: list[Statement] = []
+    numbers: list[int] = []
+    diagnostics: list[Diagnostic] = []
+    known: dict[str, Line] = {}
+    setting = None
+    for batch in batches(len(source.lines), tick, 1024):
+        for number, text in enumerate(source.lines[batch], source.first + batch.start):
+            line = known.get(text)
+            if line is None:
+                line = known[text] = parse_line(text)
+            content, problems = line
+            if problems:
+                diagnostics += (source.diagnose(number, problem) for problem in problems)
+            if content is None and not problems:
+                continue
+            if isinstance(content, str) or len(diagnostics) > limits.ERRORS:
+                return Listing(statements, numbers, source), diagnostics
+            if isinstance(content, MaskSetting):
+                setting = None if content == MaskSetting() else content
+            elif content is not None:
+                if setting and isinstance(content, Step):
+                    content = _under(setting, content)
+                statements.append(content)
+                numbers.append(number)
+    return Listing(statements, numbers, source), diagnostics
+
+
+@lru_cache(maxsize=1 << 14)
+def _under(setting: MaskSetting, step: Step) -> Step:
+    own_mask = any(each.flush for each in step.expressions) or any(o.mask for o in step.outputs())
+    if own_mask or step.idle or step is UNREADABLE:
+        return step
+    masked = tuple(
+        expression._replace(
+            outputs=tuple(
+                output._replace(mask=setting.mask) if output.memory in setting.targets else output
+                for output in expression.outputs
+            )
+        )
+        for expression in step.expressions
+    )
+    return Step(masked, setting=setting)
+
+
+def parse_line(text: str) -> Line:
+    if len(text) > limits.DATA_LINE_CHARACTERS:
+        message = f"a line has at most {limits.DATA_LINE_CHARACTERS:,} characters"
+        return Line(None, [Problem("L2", message, (0, 1))])
+    code = code_of(text).rstrip(" \t")
+    if not code:
+        return Line(None)
+    first = code.lstrip(" \t")[:2].rstrip(" \t")
+    if first not in LETTERS:
+        if len(code) > limits.STATEMENT_CHARACTERS:
+            message = f"a statement has at most {limits.STATEMENT_CHARACTERS:,} characters"
+            return Line(UNREADABLE, [Problem("L2", message, (0, 1))])
+        return _instruction(code)
+    try:
+        return Line(parse_data_line(code))
+    except Problem as problem:
+        return Line(None, [_odd_character(code) or problem])
+
+
+@lru_cache(maxsize=1 << 14)
+def _instruction(code: str) -> Line:
+    if odd := _odd_character(code):
+        return Line(UNREADABLE, [odd])
+    expressions = tokens(code)
+    try:
+        line = _statement(expressions, code)
+    except Problem as problem:
+        line = Line(UNREADABLE, [problem])
+    except Problems as found:
+        line = Line(UNREADABLE, found.problems)
+    if line.problems and code != code.lower() and not _instruction(code.lower()).problems:
+        span = next(w.span for words in expressions for w in words if w.text != w.text.lower())
+        advice = f"write {quoted(code.lower().strip())}"
+        case = Problem("T4", "opcodes and operands are lower case", span, advice)
+        return Line(_instruction(code.lower()).content, [case])
+    return line
+
+
+def _odd_character(code: str) -> Problem | None:
+    odd = _ODD_CHARACTER.search(code)
+    if not odd:
+        return None
+    character = odd[0]
+    plain = _LOOKALIKES.get(character) or unicodedata.normalize("NFKC", character)
+    name = unicodedata.name(character, "control character").lower()
+    what = "a full-width space" if character == "\u3000" else f"{name} (U+{ord(character):04X})"
+    if "quotation" in name:
+        what = f"a curly quote (U+{ord(character):04X})"
+    elif unicodedata.category(character) == "Cs":
+        what = "a byte that is not ASCII, perhaps a full-width character in Shift-JIS,"
+    advice = "only comments may hold characters outside ASCII"
+    if plain.isascii() and plain.isprintable():
+        advice = f"replace it with {'a plain space' if plain == ' ' else quoted(plain)}"
+    return Problem("T3", f"{what} stands outside a comment", odd.span(), advice)
+
+
+def _statement(expressions: list[list[Word]], code: str) -> Line:
+    if not expressions:
+        raise Problem("S1", "this line has no expression")
+    first = expressions[0][0].text
+    if first == _QUIT:
+        return Line(_QUIT)
+    for words in expressions:
+        if ";" in code and words[0].text.startswith("mv"):
+            raise Problem("P17", "an MV statement stands alone on its line", words[0].span)
+        if words[0].text.startswith("nop/") and (len(expressions) > 1 or len(words) > 1):
+            advice = "to wait, write `nop; wait i01` on a line of its own"
+            raise Problem("S25", "`nop/N` stands alone on its line", words[0].span, advice)
+    if first.startswith("mv"):
+        return Line(parse_move(expressions[0]))
+    if first.startswith("nop/"):
+        return Line(_nops(first))
+    if first.startswith("mask"):
+        return Line(_mask_setting(code))
+    if first in ("i", "j", "m"):
+        raise Problem("S1", "this is machine code, not source", help="`vsm disasm` reads it")
+    return _step(expressions)
+
+
+def _nops(text: str) -> Step | None:
+    try:
+        count: int = parts(text, "repetition")
+    except Unexpected:
+        raise Problem("S25", "`nop/` is followed by a count, as in `nop/3`") from None
+    if count > limits.WORDS:
+        raise Problem("L3", f"a program has at most {limits.WORDS:,} words")
+    return Step(NOP.expressions, count) if count else None
+
+
+def _mask_setting(code: str) -> MaskSetting:
+    match = re.fullmatch(rf"[ \t]*mask(l{{0,2}})([rstmnk]*)[ \t]+({NATURAL})", code)
+    if not match:
+        advice = "write `mask`, `l` or `ll`, any of r s t m n k, and an entry: `maskrs 3`"
+        raise Problem("S16", "malformed mask statement", help=advice)
+    mask = Mask(mask_entry(natural(match[3])), match[1] == "ll")
+    return MaskSetting(mask, frozenset(_MASK_TARGETS[letter] for letter in match[2]))
+
+
+def setting_text(setting: MaskSetting) -> str:
+    targets = "".join(k for k, memory in _MASK_TARGETS.items() if memory in setting.targets)
+    return f"mask{'ll' * setting.mask.wide}{targets} {setting.mask.entry}"
+
+
+def _step(tokenised: list[list[Word]]) -> Line:
+    expressions, problems = [], []
+    for words in tokenised:
+        try:
+            expressions.append(parse_expression(words))
+        except Problem as problem:
+            problems.append(problem)
+        except Problems as found:
+            problems += found.problems
+    if problems:
+        return Line(UNREADABLE, problems)
+    problems = coissue.conflicts(expressions)
+    return Line(UNREADABLE if problems else Step(tuple(expressions)), problems)
