@@ -1,0 +1,27 @@
+"""Masked writes (SDM 3.6.2). `selectors` come from `Mask.selectors`."""
+
+from functools import cache
+
+import numpy as np
+
+from vsm.arith.lanes import Array
+from vsm.core.statements import ALWAYS
+
+
+@cache
+def _enable_table(selectors: bytes) -> Array:
+    """[word, flags]: the bits of the word that are written."""
+    on = (np.arange(ALWAYS) | ALWAYS) & np.frombuffer(selectors, np.uint8)[:, None] != 0
+    return np.asarray(on[0::2] * 0xFFFF0000 + on[1::2] * 0xFFFF, np.uint32)
+
+
+def enables(selectors: bytes, flags: Array, words: int) -> Array:
+    """[cycle, word, PE]: the bits that flags shaped [cycle, 1, PE] let through."""
+    return _enable_table(selectors)[:words].take(flags[:, 0], axis=1).swapaxes(0, 1)
+
+
+def blend(selectors: bytes, flags: Array, bus: Array, target: Array) -> None:
+    """Writes `bus` to `target` under a mask, cycle by cycle, since cycles may share an address."""
+    words = target.shape[1]
+    for old, new, enable in zip(target, bus, enables(selectors, flags, words), strict=True):
+        old ^= (old ^ new[:words]) & enable
