@@ -1,0 +1,1 @@
+"""Tools that look at a whole program: trace, debugger, profile, scheduler."""

@@ -1,0 +1,55 @@
+"""`vsm asm` and `vsm disasm`."""
+
+import sys
+
+import click
+
+from vsm.asm import machinecode
+from vsm.asm.program import asm_lines
+from vsm.cli import options, terminal
+from vsm.core import source as files
+from vsm.core.diagnostics import printable
+
+
+@click.command()
+@click.argument("file")
+@options.output
+@options.mode
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "bin", "listing"]),
+    default="text",
+    show_default=True,
+    help="The vendor's text, our compact binary, or source beside the named fields.",
+)
+@options.no_check
+def asm(file: str, output: str | None, mode: str, form: str, no_check: bool) -> None:
+    """Assemble FILE into machine code."""
+    program = machinecode.load(file, mode=mode, check=not no_check)
+    terminal.report(program.warnings)
+    if form == "listing":
+        terminal.deliver(
+            (printable(line[:-1]) + "\n" for line in machinecode.listing_lines(program)), output
+        )
+    elif form == "text":
+        terminal.deliver(asm_lines(program), output)
+    elif output not in (None, "-"):
+        files.write_file(output or "", [machinecode.binary(program)])
+    elif sys.stdout.isatty():
+        raise click.UsageError("binary output does not go to a terminal; name a file with -o")
+    else:
+        sys.stdout.buffer.write(machinecode.binary(program))
+
+
+@click.command()
+@click.argument("file")
+@options.output
+def disasm(file: str, output: str | None) -> None:
+    """Turn the machine code in FILE into source that assembles to the same bits.
+
+    For `i` words, assemble the result with --mode auto-stride.
+    """
+    from vsm.asm.disassemble import disassemble
+
+    terminal.deliver([disassemble(machinecode.load(file))], output)

@@ -1,0 +1,42 @@
+"""Options that several commands share."""
+
+from collections.abc import Sequence
+
+import click
+
+from vsm.asm import numbers
+from vsm.asm.words import MODES
+from vsm.core.diagnostics import Problem
+
+
+def _tags(ctx: click.Context, parameter: click.Parameter, given: Sequence[str]) -> list[int]:
+    try:
+        return [numbers.tag(tag) for text in given for tag in text.split(",")]
+    except Problem as problem:
+        raise click.BadParameter(f"{problem.message}; {problem.help}") from None
+
+
+output = click.option("-o", "--output", metavar="OUT", help="Write to this file, not to stdout.")
+mode = click.option(
+    "--mode",
+    type=click.Choice(list(MODES)),
+    default="flat",
+    show_default=True,
+    help="flat makes `j` words, as in the contest; auto-stride makes `i` words.",
+)
+no_check = click.option(
+    "--no-check", is_flag=True, help="Skip the rules that look at neighbouring statements."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+dirty = click.option("--dirty", is_flag=True, help="Start the memories from junk, not from zeros.")
+seed = click.option(
+    "--seed", type=click.IntRange(0), default=0, help="The seed of the junk of --dirty."
+)
+host_tags = click.option(
+    "--host-tag",
+    "host_tags",
+    multiple=True,
+    metavar="TAG",
+    callback=_tags,
+    help="A tag such as i01 that a host would complete. May be repeated.",
+)

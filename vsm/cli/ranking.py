@@ -1,0 +1,154 @@
+"""`vsm judge` with many solutions or testcases."""
+
+import csv
+import io
+import json
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from vsm.cli import terminal
+from vsm.cli.main import WRONG_VALUES
+from vsm.core import limits
+from vsm.core.diagnostics import Diagnostic, InputError, printable
+from vsm.judge import batch
+from vsm.judge.batch import Entry
+from vsm.judge.testcase import Options
+
+_COLUMNS = ("testcase", "rank", "solution", "status", "score", "bytes", "seconds", "message")
+_CONNECT_SECONDS = 10
+
+
+def _expand(paths: Sequence[str]) -> list[str]:
+    """The files, and the .vsm and .vsm.xz files anywhere below the folders."""
+    found: list[str] = []
+    for path in paths:
+        inside = [path]
+        if os.path.isdir(path):
+            # A link or a device among strangers' files could lead anywhere.
+            every = (
+                each for each in Path(path).rglob("*") if each.is_file() and not each.is_symlink()
+            )
+            names = (".vsm", ".vsm.xz")
+            inside = sorted(
+                str(each)
+                for each in every
+                if each.name.lower().endswith(names) and each.name[0] != "."
+            )
+        if not inside:
+            raise InputError(Diagnostic("T1", "the folder holds no .vsm file", path))
+        found += inside
+    return list(dict.fromkeys(found))
+
+
+@contextmanager
+def _executor(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise click.UsageError(
+            "--cluster needs Dask: install vsm with its `cluster` extra"
+        ) from None
+    connect: Any = Client
+    try:
+        client = connect(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            Diagnostic("T1", f"cannot reach the Dask scheduler: {error}", address)
+        ) from None
+    with client:
+        yield client.get_executor(pure=False)
+
+
+def _cell(value: object) -> object:
+    """Marks text that a spreadsheet would take for a formula, a number or a date."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return "'" + text if re.match(r" *([=+@-]|[0-9.,:/eE -]+$)", text) else text
+
+
+def _print_csv(entries: list[Entry]) -> None:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [_COLUMNS, *([_cell(getattr(e, c)) for c in _COLUMNS] for e in entries)]
+    )
+    terminal.write(text.getvalue())
+
+
+def _print_tables(entries: list[Entry]) -> None:
+    testcases = list(dict.fromkeys(entry.testcase for entry in entries))
+    for testcase in testcases:
+        terminal.write(printable(testcase) + "\n")
+        rows = [
+            (
+                e.rank,
+                e.solution,
+                e.status,
+                e.score,
+                e.bytes,
+                "" if e.accepted else e.message.removeprefix(e.status + ": "),
+            )
+            for e in entries
+            if e.testcase == testcase
+        ]
+        terminal.table(
+            ("rank", "solution", "verdict", "score", "bytes", "why"), rows, left=(1, 2, 5)
+        )
+        terminal.write("\n" * (len(testcases) > 1))
+    if len(testcases) > 1:
+        passed = Counter(entry.solution for entry in entries if entry.accepted)
+        sizes = {entry.solution: (entry.score, entry.bytes) for entry in entries if entry.accepted}
+        best = sorted(passed, key=lambda name: (-passed[name], sizes[name], name))
+        terminal.write("all testcases\n")
+        totals = [(name, f"{passed[name]}/{len(testcases)}", *sizes[name]) for name in best]
+        terminal.table(("solution", "passed", "score", "bytes"), totals, left=(0,))
+
+
+def rank_all(
+    testcase: str,
+    paths: Sequence[str],
+    flags: Options,
+    form: str | None,
+    jobs: int,
+    cluster: str | None,
+    time_limit: float | None,
+    size_limit: int | None,
+) -> int:
+    """Returns the exit status: 0 only if every solution is accepted on every testcase."""
+    testcases, solutions = _expand([testcase]), _expand(paths)
+    total, done = len(testcases) * len(solutions), []
+    seconds, size = time_limit or limits.SUBMISSION_SECONDS, size_limit or limits.SUBMISSION_BYTES
+    with _executor(cluster) as executor, terminal.progress("judging", patience=0) as tick:
+        for entry in batch.entries(testcases, solutions, executor, jobs, seconds, size, flags):
+            done.append(entry)
+            if tick:
+                tick(len(done), total)
+            if form == "jsonl":
+                click.echo(json.dumps(asdict(entry)))
+            else:
+                on = f" on {entry.testcase}" * (len(testcases) > 1)
+                terminal.write(
+                    printable(f"[{len(done)}/{total}] {entry.solution}{on}: {entry.message}")
+                    + "\n",
+                    err=True,
+                )
+                sys.stderr.flush()
+    ranked = batch.rank(done)
+    if form == "json":
+        click.echo(json.dumps([asdict(entry) for entry in ranked], indent=1))
+    elif form != "jsonl":
+        (_print_csv if form == "csv" else _print_tables)(ranked)
+    return 0 if all(entry.accepted for entry in done) else WRONG_VALUES

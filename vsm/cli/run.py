@@ -1,0 +1,55 @@
+"""`vsm run`."""
+
+import sys
+
+import click
+
+from vsm.analysis.timing import estimate_text
+from vsm.asm.machinecode import from_bytes
+from vsm.asm.program import listing_of
+from vsm.cli import options, terminal, wrong
+from vsm.cli.main import WRONG_VALUES
+from vsm.core import source as files
+from vsm.core.diagnostics import RunError
+from vsm.emu.initial import Initial
+from vsm.judge.selfcheck import Watcher, run_alone
+
+_LISTED = 50
+
+
+@click.command()
+@click.argument("file")
+@options.mode
+@options.no_check
+@options.dirty
+@options.seed
+@options.host_tags
+@click.pass_context
+def run(
+    ctx: click.Context,
+    file: str,
+    mode: str,
+    no_check: bool,
+    dirty: bool,
+    seed: int,
+    host_tags: list[int],
+) -> None:
+    """Run FILE: source, the vendor's .asm text, or our binary.
+
+    `d get` lines go to stdout in the vendor's format. Their `# expect=` comments are checked.
+    """
+    with terminal.progress("running") as tick:
+        program = from_bytes(
+            files.read_bytes(file), files.display_name(file), mode, not no_check, tick
+        )
+        terminal.report(program.warnings)
+        watcher = Watcher(listing_of(program), terminal.write_lines)
+        result, stall = run_alone(
+            program, watcher, Initial(seed, "junk") if dirty else Initial(), host_tags, tick
+        )
+    if stall:
+        raise RunError(stall)
+    sys.stdout.flush()
+    wrong.list_values(result, _LISTED)
+    terminal.write(f"{result}; {estimate_text(listing_of(program))}\n", err=True)
+    ctx.exit(WRONG_VALUES if result.wrong else 0)

@@ -1,0 +1,132 @@
+"""Output for people: diagnostics, tables and progress. Colour appears on a terminal only."""
+
+import re
+import sys
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from vsm.core import source as files
+from vsm.core.clock import Tick
+from vsm.core.diagnostics import Diagnostic, printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.progress import Progress
+
+_COLOURS = {"error": "red", "warning": "yellow", "frame": "blue", "help": "cyan"}
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_PATIENCE = 1.0  # seconds before a progress bar appears
+
+
+def _encodable(text: str) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "replace").decode(encoding)
+
+
+def write(text: str, err: bool = False) -> None:
+    """Text that may come from a user's file. Only on a terminal is it made harmless."""
+    stream = sys.stderr if err else sys.stdout
+    if stream.isatty():
+        stream.write(_encodable(_CONTROL.sub("\ufffd", text)))
+        stream.flush()
+    else:
+        stream.flush()
+        stream.buffer.write(files.encode(text))
+
+
+def write_lines(lines: Sequence[str], err: bool = False) -> None:
+    if lines:
+        write("\n".join(lines) + "\n", err)
+
+
+def deliver(chunks: Iterable[str], output: str | None) -> None:
+    """To the file of `-o`, whole or not at all, or else to stdout."""
+    if output in (None, "-"):
+        for chunk in chunks:
+            write(chunk)
+    else:
+        files.write_file(output or "", map(files.encode, chunks))
+
+
+def report(diagnostics: Iterable[Diagnostic], err: bool = True) -> None:
+    sys.stdout.flush()
+    for diagnostic in diagnostics:
+        pieces = (
+            click.style(text, fg=_COLOURS[role], bold=True) if role else text
+            for text, role in diagnostic.pieces()
+        )
+        click.echo(_encodable("".join(pieces)), err=err)
+
+
+def console(err: bool = False) -> "Console":
+    from rich.console import Console
+
+    on_terminal = (sys.stderr if err else sys.stdout).isatty()
+    return Console(
+        stderr=err,
+        markup=False,
+        emoji=False,
+        highlight=False,
+        width=None if on_terminal else 10_000,
+    )
+
+
+def table(
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    marked: Collection[tuple[int, int]] = (),
+    left: Collection[int] = (),
+    err: bool = False,
+) -> None:
+    """`marked` cells are highlighted. Columns align right, except those in `left`."""
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table(box=None, pad_edge=False, header_style="bold")
+    for column, name in enumerate(header):
+        grid.add_column(Text(name), justify="left" if column in left else "right", overflow="fold")
+    for y, row in enumerate(rows):
+        cells = ("" if cell is None else printable(str(cell)) for cell in row)
+        grid.add_row(
+            *(Text(cell, "bold red" if (y, x) in marked else "") for x, cell in enumerate(cells))
+        )
+    screen = console(err)
+    with screen.capture() as captured:
+        screen.print(grid)
+    click.echo(
+        _encodable("\n".join(line.rstrip() for line in captured.get().splitlines())), err=err
+    )
+
+
+@contextmanager
+def progress(what: str, patience: float = _PATIENCE) -> Iterator[Tick | None]:
+    """A tick that draws a bar once the work has taken a while. None off a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    start = time.monotonic()
+    bars: list[Progress] = []
+
+    def tick(done: int, total: int) -> None:
+        if not bars and time.monotonic() - start >= patience:
+            from rich.progress import Progress
+
+            bars.append(
+                Progress(
+                    console=console(err=True), transient=True, redirect_stdout=sys.stdout.isatty()
+                )
+            )
+            bars[0].add_task(what)
+            bars[0].start()
+        for bar in bars:
+            bar.update(bar.task_ids[0], completed=done, total=total)
+
+    try:
+        yield tick
+    finally:
+        for bar in bars:
+            bar.stop()

@@ -1,0 +1,1 @@
+"""Layouts, testcases, verdicts and batches."""

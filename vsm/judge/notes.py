@@ -1,0 +1,165 @@
+"""The comments that say which values a data line holds or should read.
+
+# expect=[1.0, 2.0] / Float @[0,0],[0,1] atol=1e-05
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from itertools import chain, groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vsm.arith.lanes import Array
+from vsm.core import limits
+from vsm.core.diagnostics import InputError, Problem
+from vsm.core.source import Source
+from vsm.judge.dtypes import Dtype, dtype_named
+
+_NOTE = re.compile(
+    r'[^=\n]*=(\[[^\]\n]*\]|"(?:[^"\\\n]|\\.)*")[ \t]*(?:/[ \t]*(\w+))?[ \t]*(?:@(\S+))?'
+    r"((?:[ \t]*[ar]tol=\S+){0,2})[ \t]*\n"
+)
+_FORM = "# expect=[1.0, 2.0] / Float @[0],[1] atol=1e-05"
+_MOST_AXES = 16
+
+
+class Notes(NamedTuple):
+    """The values of consecutive lines with one Dtype. All arrays have a row for each value."""
+
+    dtype: Dtype
+    values: Array  # float64, or Python numbers, since integers are compared at any size
+    indices: Array  # [value, axis]
+    entries: Array  # which of the given comments holds it
+    lanes: Array  # its position in that comment
+    atol: Array
+    rtol: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple((self.indices.max(axis=0, initial=0) + 1).tolist())
+
+    def tensor(self, values: Array | None = None) -> Array:
+        """The values, or others in their place, by index. Unlisted positions are zero."""
+        values = self.values if values is None else values
+        dense = np.zeros(self.shape, values.dtype)
+        dense[tuple(self.indices.T)] = values
+        return dense
+
+
+def _string(literal: str) -> list[int]:
+    return list(literal[1:-1].encode("latin-1").decode("unicode_escape").encode("latin-1"))
+
+
+def _values(literals: Sequence[str], dtype: Dtype) -> list[list[Any]]:
+    if dtype.kind == "string":
+        if any(literal[0] != '"' for literal in literals):
+            raise ValueError("a String is written in double quotes")
+        return [_string(literal) for literal in literals]
+    text = ",".join(literals)
+    try:
+        lists: list[list[Any]] = json.loads(f"[{text.replace('inf', 'Infinity')}]")
+    except (ValueError, RecursionError):  # also Python's spellings, such as `1.` or `0x10`
+        lists = [
+            [_number(item) for item in literal[1:-1].split(",") if item.strip()]
+            for literal in literals
+        ]
+    if (
+        '"' in text
+        or len(lists) != len(literals)
+        or not set(map(type, chain(*lists))) <= {int, float}
+    ):
+        raise ValueError("the values are a list of numbers")
+    return lists
+
+
+def _number(text: str) -> int | float:
+    try:
+        return int(text, 0)
+    except ValueError:
+        return float(text)
+
+
+def _tolerances(text: str) -> tuple[float, float]:
+    given = {name: float(number) for name, number in re.findall(r"([ar])tol=(\S+)", text)}
+    if not all(number >= 0 for number in given.values()):
+        raise ValueError("a tolerance is not negative")
+    return given.get("a", 0.0), given.get("r", 0.0)
+
+
+def _indices(texts: Sequence[str], counts: Array) -> tuple[Array, Array]:
+    """All indices as [index, axis], and how many each line has."""
+    if not texts[0]:  # values without indices count up
+        return np.arange(counts.sum())[:, None], counts
+    axes = texts[0].partition("]")[0].count(",") + 1
+    one = r"\[[0-9]{1,9}" + r",[0-9]{1,9}" * min(axes - 1, _MOST_AXES) + r"\]"
+    joined = ",".join(texts)
+    if not re.fullmatch(f"{one}(?:,{one})*+", joined) or not all(text[-1] == "]" for text in texts):
+        raise ValueError("indices are written like `@[0,0],[0,1]`, without blanks")
+    numbers = np.array(
+        json.loads("[" + re.sub(r"\b0+\B", "", joined).replace("[", "").replace("]", "") + "]")
+    )
+    return numbers.reshape(-1, axes), np.array([text.count("[") for text in texts])
+
+
+def _positions(counts: Array) -> tuple[Array, Array]:
+    """For items grouped by line: the line of each, and its position in the line."""
+    lines = np.repeat(np.arange(len(counts)), counts)
+    return lines, np.arange(len(lines)) - (np.cumsum(counts) - counts)[lines]
+
+
+def _notes(parts: Sequence[tuple[str, ...]], dtype: Dtype, first: int) -> Notes:
+    literals, _, index_texts, tolerance_texts = zip(*parts, strict=True)
+    lists = _values(literals, dtype)
+    values = np.array(list(chain(*lists)), np.float64 if dtype.kind == "float" else object)
+    if (values != values).any():
+        raise ValueError("the chip has no NaN")
+    counts = np.array(list(map(len, lists)))
+    indices, index_counts = _indices(index_texts, counts)
+    # Only lanes that have both a value and an index count.
+    lines, lanes = _positions(counts)
+    kept = lanes < index_counts[lines]
+    index_lines, index_lanes = _positions(index_counts)
+    indices = indices[index_lanes < counts[index_lines]]
+    distinct = {text: _tolerances(text) for text in set(tolerance_texts)}
+    atol, rtol = np.array([distinct[text] for text in tolerance_texts])[lines[kept]].T
+    notes = Notes(dtype, values[kept], indices, first + lines[kept], lanes[kept], atol, rtol)
+    if np.prod(notes.shape, dtype=float) > limits.TENSOR_ELEMENTS:
+        raise ValueError(f"a tensor has at most {limits.TENSOR_ELEMENTS:,} elements")
+    return notes
+
+
+def _parse(comments: Sequence[str], default: str) -> list[Notes]:
+    matches = [_NOTE.fullmatch(comment + "\n") for comment in comments]
+    parts = [match.groups("") for match in matches if match]
+    if len(parts) != len(comments):
+        raise ValueError("this comment does not list values")
+    found, first = [], 0
+    for (name, _), run in groupby(
+        parts, lambda part: (part[1], part[2].partition("]")[0].count(",") if part[2] else -1)
+    ):
+        rows = list(run)
+        if not name and not default:
+            raise ValueError("the values need a Dtype, as in `/ Int`")
+        found.append(_notes(rows, dtype_named(name or default), first))
+        first += len(rows)
+    return found
+
+
+def parse_notes(
+    comments: Sequence[str], lines: Sequence[int], source: Source, default: str = ""
+) -> list[Notes]:
+    """`default` is the Dtype of comments that name none. Raises InputError."""
+    try:
+        return _parse(comments, default)
+    except (ValueError, OverflowError) as error:
+        if len(comments) > 1:  # halve the lines until the culprit is found
+            middle = len(comments) // 2
+            parse_notes(comments[:middle], lines[:middle], source, default)
+            parse_notes(comments[middle:], lines[middle:], source, default)
+        text = source.line(lines[0])
+        problem = Problem(
+            "J2", str(error)[:200], (max(text.find("#"), 0), len(text)), f"the form is `{_FORM}`"
+        )
+        raise InputError(source.diagnose(lines[0], problem)) from None

@@ -1,0 +1,203 @@
+"""Reads the text of a testcase. Blocks in the official form are read in bulk."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from vsm.arith.lanes import Array
+from vsm.asm.datalines import parse_location
+from vsm.asm.parse import parse_line
+from vsm.core.chip import LEVELS, depth
+from vsm.core.diagnostics import Diagnostic, InputError, Problem
+from vsm.core.isa import PLACES
+from vsm.core.source import INSERTION_MARKER, OUTPUT_MARKER, Source
+from vsm.core.statements import DebugGet, DebugSet, HostLine, Statement
+from vsm.emu import debug
+from vsm.emu.cells import ALL, Cells, Store, location_array
+from vsm.judge.compare import Expectation, expectation
+from vsm.judge.notes import parse_notes
+
+_HEX = "[0-9a-fA-F]"
+_DRAM = re.compile(rf"r ([0-3]) ({_HEX}{{9}}) 001 ({_HEX}{{16}})(?: #|$)")
+_SET = re.compile(rf"d set \$l([mn])([0-9]{{1,4}})([ncmp][ncbmp0-9]*|) 1 ({_HEX}{{16}})(?: #|$)")
+_GET = re.compile(r"d getd \$l?((?<=l)[mn]|(?<=\$)d)([0-9]{1,9})(n[cbmp0-9]*) 1 #")
+
+
+class Block(NamedTuple):
+    """The data lines between two comment lines: one tensor."""
+
+    header: int  # the line of the comment before it, or 0
+    texts: list[str]
+    lines: list[int]
+
+    @property
+    def comments(self) -> list[str]:
+        return [text.partition("#")[2] for text in self.texts]
+
+
+class Output(NamedTuple):
+    """Consecutive output lines that read one memory."""
+
+    block: Block
+    cells: Cells
+    expectations: list[Expectation]
+
+
+class Parts(NamedTuple):
+    """The lines of each part, as ranges of line numbers."""
+
+    inputs: range
+    suffix: range
+    outputs: range
+
+
+def find_parts(source: Source) -> Parts:
+    found: dict[str, int] = {}
+    for number in [n for n, text in enumerate(source.lines, 1) if text[:1] == "#"]:
+        text = source.line(number).rstrip()
+        if text in (INSERTION_MARKER, OUTPUT_MARKER) and found.setdefault(text, number) != number:
+            raise InputError(source.diagnose(number, Problem("J1", "this marker occurs twice")))
+    if INSERTION_MARKER not in found:
+        message = f"this is not a testcase: it lacks the line `{INSERTION_MARKER}`"
+        advice = "the testcase comes first: `vsm judge TESTCASE SOLUTION`"
+        raise InputError(Diagnostic("J1", message, source.name, help=advice))
+    insertion = found[INSERTION_MARKER]
+    output = found.get(OUTPUT_MARKER, insertion)  # the testcases of 2024 have no such marker
+    if output < insertion:
+        problem = Problem("J1", "the Output marker stands before the place of the solution")
+        raise InputError(source.diagnose(output, problem))
+    return Parts(
+        range(1, insertion), range(insertion + 1, output), range(output + 1, len(source.lines) + 1)
+    )
+
+
+def blocks(source: Source, part: range) -> Iterator[Block]:
+    texts = source.lines[part.start - 1 : part.stop - 1]
+    header, start = 0, 0
+    gaps: set[int] = set()
+    for index in [*(k for k, text in enumerate(texts) if text[:1] not in ("d", "r")), len(texts)]:
+        rest = texts[index].strip() if index < len(texts) else "#"
+        if not rest:
+            gaps.add(index)
+        elif rest[0] == "#":
+            kept = (
+                [k for k in range(start, index) if k not in gaps] if gaps else range(start, index)
+            )
+            if kept:
+                yield Block(header, [texts[k] for k in kept], [part.start + k for k in kept])
+            header, start = part.start + index, index + 1
+            gaps.clear()
+
+
+def _columns(pattern: re.Pattern[str], block: Block) -> list[tuple[str, ...]] | None:
+    """The groups of the pattern, if every line has the form."""
+    if not pattern.match(block.texts[0]):
+        return None
+    try:
+        return list(zip(*map(re.Match.groups, map(pattern.match, block.texts)), strict=True))  # type: ignore[arg-type]
+    except TypeError:  # some line did not match
+        return None
+
+
+def _words(payloads: tuple[str, ...]) -> Array:
+    return np.frombuffer(bytes.fromhex("".join(payloads)), ">u4").astype(np.uint32).reshape(-1, 2)
+
+
+def _cells(
+    places: tuple[str, ...], addresses: tuple[str, ...], locations: tuple[str, ...]
+) -> Cells | None:
+    """None if anything is unusual: the general reader then names the problem, if it is one."""
+    numbers = np.array(list(map(int, addresses)))
+    if len(set(places)) > 1 or numbers.max() >= PLACES[places[0]].size:
+        return None
+    try:
+        return Cells(places[0], 2, numbers, location_array(list(map(parse_location, locations))))
+    except Problem:
+        return None
+
+
+def _bulk_store(block: Block) -> Store | None:
+    if columns := _columns(_SET, block):
+        cells = _cells(*columns[:3])
+        return cells and Store(cells, _words(columns[3]))
+    if columns := _columns(_DRAM, block):
+        groups, digits, payloads = columns
+        addresses = np.frombuffer(bytes.fromhex("0000000" + "0000000".join(digits)), ">u8").astype(
+            np.int64
+        )
+        locations = np.full((len(addresses), len(LEVELS)), ALL)
+        locations[:, 0] = np.frombuffer("".join(groups).encode(), np.uint8) - ord("0")
+        if addresses.max() < PLACES["d"].size:
+            return Store(Cells("d", 2, addresses, locations), _words(payloads))
+    return None
+
+
+def statements(source: Source, block: Block) -> Iterator[tuple[Statement | None, int]]:
+    for text, number in zip(block.texts, block.lines, strict=True):
+        content, problems = parse_line(text)
+        is_data = isinstance(content, DebugGet | DebugSet | HostLine)
+        if problems and content is None:
+            raise InputError(source.diagnose(number, problems[0]))
+        yield content if is_data else None, number  # type: ignore[misc]
+
+
+def input_stores(source: Source, block: Block) -> list[Store]:
+    if store := _bulk_store(block):
+        return [store]
+    writes = []
+    for statement, number in statements(source, block):
+        if not (
+            isinstance(statement, DebugSet)
+            or (isinstance(statement, HostLine) and statement.letter == "r")
+        ):
+            problem = Problem("J3", "the input part of a testcase holds `d set` and `r` lines only")
+            raise InputError(source.diagnose(number, problem))
+        writes.append(statement)
+    return list(debug.stores(writes))
+
+
+def _output_cells(source: Source, block: Block) -> Iterator[Cells]:
+    columns = _columns(_GET, block)
+    cells = _cells(*columns) if columns else None
+    if cells and (cells.locations[:, : depth(PLACES[cells.place].level)] != ALL).all():
+        yield cells
+        return
+    targets = []
+    for statement, number in statements(source, block):
+        if not (
+            isinstance(statement, DebugGet)
+            and statement.dump_lines == 1
+            and statement.target.length == 2
+            and PLACES[statement.target.place].kind != "matrix"
+        ):
+            advice = (
+                "a solution goes in a file of its own, and suffix code before the Output marker"
+            )
+            message = (
+                "each output line of a testcase is a `d getd` of one long word at one location"
+            )
+            raise InputError(source.diagnose(number, Problem("J3", message, help=advice)))
+        targets.append(statement.target)
+    for place, group in groupby(targets, lambda target: target.place):
+        run = list(group)
+        yield Cells(
+            place, 2, np.array([t.address for t in run]), location_array([t.location for t in run])
+        )
+
+
+def outputs(source: Source, block: Block) -> Iterator[Output]:
+    start = 0
+    for cells in _output_cells(source, block):
+        count = len(cells.addresses)
+        part = Block(
+            block.header, block.texts[start : start + count], block.lines[start : start + count]
+        )
+        rows, units = np.arange(count), np.ones(count, int)
+        tensors = parse_notes(part.comments, part.lines, source)
+        yield Output(
+            part, cells, [expectation(n, cells, rows, units, part.lines, source) for n in tensors]
+        )
+        start += count

@@ -1,0 +1,132 @@
+"""Programs that carry their own expectations in `# expect=` comments."""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+
+import numpy as np
+
+from vsm.asm.program import Program, listing_of
+from vsm.core import markup
+from vsm.core.chip import CYCLES
+from vsm.core.clock import Tick
+from vsm.core.diagnostics import Diagnostic, InputError, Problem, counted
+from vsm.core.listing import Listing
+from vsm.core.source import comment_of
+from vsm.core.statements import DebugGet, HostLine
+from vsm.emu.debug import Reading
+from vsm.emu.dump import dump_lines
+from vsm.emu.engine import Engine, Output
+from vsm.emu.initial import Initial
+from vsm.emu.pruning import Needs
+from vsm.emu.state import State
+from vsm.judge.compare import Checked, Comparison, expectation
+from vsm.judge.notes import parse_notes
+
+_DEFAULT_DTYPES = {"d": "Double", "f": "Float", "h": "Half"}
+Printer = Callable[[list[str]], object]
+
+
+def _expects(comment: str) -> bool:
+    return comment[1:].lstrip().startswith("expect=")
+
+
+class Result(Checked):
+    """What a run printed, and how its `# expect=` comments fared."""
+
+    dump: list[str]
+    """The lines of `d get` statements, in the vendor's format."""
+    steps: int
+    """The PE steps that ran."""
+
+    def __init__(self, comparisons: Sequence[Comparison], dump: list[str], steps: int) -> None:
+        super().__init__(comparisons)
+        self.dump = dump
+        self.steps = steps
+
+    @property
+    def cycles(self) -> int:
+        return CYCLES * self.steps
+
+    def __str__(self) -> str:
+        checked = counted(self.correct + self.wrong, "value") + " checked"
+        values = f"{checked}, {f'{self.wrong:,}' if self.wrong else 'none'} wrong; " * bool(
+            self._comparisons
+        )
+        return f"{values}{counted(self.steps, 'step')}, {counted(self.cycles, 'cycle')}"
+
+    def __repr__(self) -> str:
+        return f"<Result {self}>"
+
+    def _repr_html_(self) -> str:
+        dump = "\n".join(map(markup.text, self.dump[: markup.ROWS]))
+        return f"<pre>{dump}</pre>" * bool(dump) + f"<p>{self}</p>" + self._tensors_html()
+
+
+class Watcher(Output):
+    """Prints the dump, and compares it with the expectations in the listing's comments."""
+
+    def __init__(
+        self,
+        listing: Listing,
+        printer: Printer,
+        host_printer: Printer | None = None,
+        checks: bool = True,
+    ) -> None:
+        self.source = listing.source
+        self.printer = printer
+        self.host_printer = host_printer or printer
+        self.checks = checks and "expect=" in self.source.text
+        self.comparisons: list[Comparison] = []
+        self._compared = 0  # the last line with an expectation
+        for statement, line in (
+            zip(listing.statements, listing.lines, strict=True) if self.checks else ()
+        ):
+            # An expectation that nothing reads would pass unnoticed.
+            if type(statement) is not DebugGet and _expects(comment_of(self.source.line(line))):
+                problem = Problem("J2", "`# expect=` belongs on a `d get` line")
+                raise InputError(self.source.diagnose(line, problem))
+
+    def reading(self, reading: Reading) -> None:
+        self.printer(dump_lines(reading))
+        if not self.checks:
+            return
+        found, row = [], 0
+        for line, rows in groupby(reading.lines):
+            count = sum(1 for _ in rows)
+            comment = comment_of(self.source.line(line))
+            if _expects(comment) and line != self._compared:
+                found.append((comment, line, row, count))
+                self._compared = line
+            row += count
+        if found:
+            comments, lines, firsts, units = zip(*found, strict=True)
+            cells = reading.cells._replace(length=reading.words.shape[1])
+            for notes in parse_notes(
+                comments, lines, self.source, _DEFAULT_DTYPES.get(reading.dtype, "")
+            ):
+                expected = expectation(
+                    notes, cells, np.array(firsts), np.array(units), lines, self.source
+                )
+                self.comparisons.append(
+                    Comparison(expected._replace(cells=reading.cells), reading.words)
+                )
+
+    def host(self, line: HostLine, data: bytes) -> None:
+        self.host_printer([f"{line.text}: {data.hex().upper()}"])
+
+
+def run_alone(
+    program: Program,
+    watcher: Watcher,
+    initial: Initial,
+    host_tags: Sequence[int] = (),
+    tick: Tick | None = None,
+) -> tuple[Result, Diagnostic | None]:
+    """Runs a whole program on the PEs that it needs. Also returns a wait that never ended."""
+    listing, needs = listing_of(program), Needs()
+    needs.program(listing.statements)
+    if initial.seed is not None:
+        needs.dirty()
+    engine = Engine(State(needs.shape(), initial), host_tags)
+    engine.run(listing, watcher, goes_on=False, tick=tick)
+    return Result(watcher.comparisons, [], engine.state.steps), engine.stall

@@ -1,0 +1,267 @@
+"""Testcases, and judging a solution on one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from vsm.asm.program import Program, listing_of, translate
+from vsm.core import source as files
+from vsm.core.clock import Tick
+from vsm.core.diagnostics import AssemblyError, Diagnostic, InputError, Problem, RunError, counted
+from vsm.core.listing import Listing
+from vsm.core.source import Path, Source
+from vsm.core.statements import DebugGet, DebugSet, HostLine
+from vsm.emu import cells
+from vsm.emu.debug import Reading
+from vsm.emu.engine import Engine, Output
+from vsm.emu.initial import Initial
+from vsm.emu.pruning import Needs
+from vsm.emu.state import State
+from vsm.judge import reader
+from vsm.judge.compare import Comparison
+from vsm.judge.verdict import ACCEPTED, FAULTED, INVALID, REJECTED, Verdict, byte_count
+
+if TYPE_CHECKING:
+    from vsm.judge.writer import Tensor
+
+
+class Options(NamedTuple):
+    """The flags of the vendor's judge.py."""
+
+    dirty: bool = False
+    enable_get: bool = False
+    enable_set: bool = False
+    device: str = "noto"
+    verbose: bool = False
+
+    @property
+    def mode(self) -> str:
+        return "auto-stride" if self.device == "lime" else "flat"
+
+
+class _Dump(Output):
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+
+    def reading(self, reading: Reading) -> None:
+        from vsm.emu.dump import dump_lines
+
+        self.lines += dump_lines(reading)
+
+
+class Testcase:
+    """A problem of the contest: inputs, expected outputs and their places on the chip.
+
+    It is parsed once, and can judge any number of solutions.
+    """
+
+    __test__ = False  # pytest would take it for a test class
+
+    def __init__(self, text: str, name: str = "<testcase>") -> None:
+        """Reads the text of a testcase. Raises `InputError` if it is broken."""
+        self._source = source = Source(text, name)
+        self._parts = parts = reader.find_parts(source)
+        self._stores = [
+            s
+            for block in reader.blocks(source, parts.inputs)
+            for s in reader.input_stores(source, block)
+        ]
+        self._outputs = [
+            o
+            for block in reader.blocks(source, parts.outputs)
+            for o in reader.outputs(source, block)
+        ]
+        if not self._outputs:
+            raise InputError(Diagnostic("J1", "the testcase has no output lines", name))
+        self._suffix = Source("\n".join(map(source.line, parts.suffix)), name, parts.suffix.start)
+        self._needs = Needs()
+        for store in self._stores:
+            self._needs.load(store.cells)
+        for output in self._outputs:
+            self._needs.observe(output.cells)
+
+    @classmethod
+    def load(cls, path: Path) -> "Testcase":
+        """Reads a testcase file, which may be xz-compressed."""
+        return cls(files.read_text(path), files.display_name(path))
+
+    @classmethod
+    def from_arrays(
+        cls, inputs: Sequence["Tensor"], outputs: Sequence["Tensor"], *, suffix: str = ""
+    ) -> "Testcase":
+        """Makes a testcase in the official format. `suffix` is VSM that runs after the solution.
+
+        Raises `ValueError` if an array does not fit its layout or its Dtype.
+        """
+        from vsm.judge.writer import testcase_text
+
+        return cls(testcase_text(inputs, outputs, suffix))
+
+    @property
+    def name(self) -> str:
+        return self._source.name
+
+    @property
+    def text(self) -> str:
+        return self._source.text
+
+    @property
+    def inputs(self) -> list["Tensor"]:
+        """The input blocks that have a header."""
+        from vsm.judge.blocks import tensors
+
+        return tensors(self._source, self._parts.inputs)
+
+    @property
+    def outputs(self) -> list["Tensor"]:
+        """The output blocks that have a header."""
+        from vsm.judge.blocks import tensors
+
+        return tensors(self._source, self._parts.outputs)
+
+    def save(self, path: Path) -> None:
+        """Writes the file, xz-compressed if its name ends in `.xz`."""
+        data = files.encode(self.text)
+        if files.display_name(path).endswith(".xz"):
+            import lzma
+
+            data = lzma.compress(data)
+        files.write_file(path, [data])
+
+    def judge(
+        self,
+        source: str,
+        *,
+        name: str = "<solution>",
+        dirty: bool = False,
+        enable_get: bool = False,
+        enable_set: bool = False,
+    ) -> Verdict:
+        """Judges the source text of a solution. A bad solution is a verdict, not an exception.
+
+        `dirty` starts the on-chip memories from junk. `d get` and `d set` statements of the
+        solution are dropped unless they are enabled.
+        """
+        return judge(self, source, name, Options(dirty, enable_get, enable_set))
+
+    def __repr__(self) -> str:
+        values = sum(len(each.rows) for output in self._outputs for each in output.expectations)
+        return f"<Testcase {self.name}: {counted(values, 'value')} checked>"
+
+
+def load_inputs(testcase: Testcase, state: State) -> None:
+    for store in testcase._stores:
+        cells.write(state, store)
+
+
+def needs_of(testcase: Testcase) -> Needs:
+    """What its inputs and outputs require of the simulated part of the chip."""
+    return testcase._needs.copy()
+
+
+def _assemble(source: Source, options: Options, tick: Tick | None) -> Program:
+    """Without the data lines that the judge drops, but with a warning about them."""
+    kinds = (
+        HostLine,
+        *[DebugGet] * (not options.enable_get),
+        *[DebugSet] * (not options.enable_set),
+    )
+    dropped: list[int] = []
+
+    def select(listing: Listing) -> Listing:
+        pairs = list(zip(listing.statements, listing.lines, strict=True))
+        dropped.extend(line for statement, line in pairs if isinstance(statement, kinds))
+        if not dropped:
+            return listing
+        kept = [pair for pair in pairs if not isinstance(pair[0], kinds)]
+        return Listing([each for each, _ in kept], [line for _, line in kept], source)
+
+    program = translate(source, options.mode, True, tick, select)
+    # Some people paste their solution into a copy of the testcase, which is fine.
+    if not program.score and files.INSERTION_MARKER in source.lines:
+        line = source.first + source.lines.index(files.INSERTION_MARKER)
+        advice = "the order is `vsm judge TESTCASE SOLUTION`"
+        raise AssemblyError(
+            source.diagnose(line, Problem("T5", "this is a testcase, not a solution", help=advice))
+        )
+    if dropped:
+        more = f" and {len(dropped) - 1:,} more" * (len(dropped) > 1)
+        advice = "`--enable-get` and `--enable-set` keep debug statements"
+        problem = Problem("W5", f"the judge drops this data line{more}", help=advice)
+        program.warnings += (source.diagnose(dropped[0], problem, "warning"),)
+    return program
+
+
+def suffix_program(testcase: Testcase, options: Options) -> Program | None:
+    if not testcase._suffix.text.strip():
+        return None
+    try:
+        return _assemble(testcase._suffix, options, None)
+    except AssemblyError as error:
+        raise InputError(*error.diagnostics) from None
+
+
+def _boundary_warnings(solution: Source, suffix: Source, options: Options) -> list[Diagnostic]:
+    """The vendor assembles the two apart, and so accepts a hazard between them."""
+    try:
+        translate(
+            Source(f"{solution.text}\n{suffix.text}", f"{solution.name} + suffix"), options.mode
+        )
+    except AssemblyError as error:
+        advice = "the hazard spans the end of the solution, where the contest's judge does not look"
+        hazards = [each for each in error.diagnostics if each.code[0] == "H"]
+        return [replace(each, code="W6", severity="warning", help=advice) for each in hazards]
+    return []
+
+
+def judge(
+    testcase: Testcase, text: str, name: str, options: Options, tick: Tick | None = None
+) -> Verdict:
+    suffix = suffix_program(testcase, options)
+    try:
+        source = Source(text, name)
+        program = _assemble(source, options, tick)
+    except (AssemblyError, InputError) as error:
+        return Verdict(REJECTED, None, 0, error.diagnostics)
+    warnings, size = list(program.warnings), byte_count(source.lines)
+    listings = [listing_of(program)]
+    if suffix:
+        warnings += _boundary_warnings(source, testcase._suffix, options)
+        listings.append(listing_of(suffix))
+    needs = needs_of(testcase)
+    needs.program([statement for listing in listings for statement in listing.statements])
+    if options.dirty:
+        needs.dirty()
+    state = State(
+        needs.shape(),
+        Initial(0 if options.dirty else None, "zero" if options.device == "noto" else "unique"),
+    )
+    engine, dump = Engine(state), _Dump()
+    try:
+        load_inputs(testcase, state)
+        for listing in listings:
+            engine.run(listing, dump, goes_on=listing is not listings[-1], tick=tick)
+        words = [cells.read(state, output.cells) for output in testcase._outputs]
+    except RunError as error:
+        return Verdict(FAULTED, program, size, [*warnings, *error.diagnostics], dump=dump.lines)
+    except Problem as problem:
+        raise InputError(Diagnostic(problem.code, problem.message, testcase.name)) from None
+    if engine.stall:  # the vendor's emulator ends normally, so the frozen state is judged
+        warnings.append(replace(engine.stall, severity="warning", help="nothing after it runs"))
+    pairs = list(zip(testcase._outputs, words, strict=True))
+    comparisons = [Comparison(each, read) for output, read in pairs for each in output.expectations]
+    sets = options.enable_set and any(type(each) is DebugSet for each in listings[0].statements)
+    verdict = Verdict(
+        INVALID if sets else ACCEPTED,
+        program,
+        size,
+        warnings,
+        comparisons,
+        dump.lines,
+        options.mode == "flat",
+    )
+    if options.verbose:
+        for output, read in pairs:
+            dump.reading(Reading(output.cells, "d", read, output.block.texts, output.block.lines))
+        verdict._emulator_output = dump.lines
+    return verdict

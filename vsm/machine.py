@@ -1,0 +1,229 @@
+"""The chip as a Python object."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vsm import memories
+from vsm.arith.lanes import Array
+from vsm.asm.program import Program, assemble, listing_of
+from vsm.core import markup
+from vsm.core.diagnostics import Diagnostic, InputError, Problem, RunError, counted
+from vsm.core.listing import Listing
+from vsm.core.statements import Step
+from vsm.emu import cells
+from vsm.emu.engine import Engine
+from vsm.emu.initial import Initial
+from vsm.emu.state import State
+from vsm.judge.dtypes import as_array, dtype_named
+from vsm.judge.layout import parse_layout
+from vsm.judge.selfcheck import Result, Watcher
+from vsm.judge.testcase import Testcase, load_inputs
+
+
+@dataclass(frozen=True)
+class Event:
+    """A statement that has just run."""
+
+    line: int
+    text: str
+    """Its source line."""
+    steps: int
+    """The PE steps that the machine has run so far."""
+    dump: tuple[str, ...] = ()
+    """What it printed."""
+
+
+class Snapshot:
+    """The whole state of a machine at one moment, with its place in the loaded program."""
+
+    def __init__(self, state: State, listing: Listing | None, position: int) -> None:
+        self._state, self._listing, self._position = state, listing, position
+
+    def __repr__(self) -> str:
+        return f"<Snapshot after {counted(self._state.steps, 'step')}>"
+
+
+class MemoryView:
+    """A table of values by location. It shows as text, and in a notebook as HTML."""
+
+    def __init__(self, caption: str, labels: list[str], values: Array) -> None:
+        self._caption = caption
+        self._header = ["", *(f"+{k}" for k in range(values.shape[-1]))]
+        rows = values.reshape(len(labels), -1).tolist()
+        self._rows = [
+            [label, *(f"{value:.7g}" if isinstance(value, float) else str(value) for value in row)]
+            for label, row in zip(labels, rows, strict=True)
+        ]
+
+    def __repr__(self) -> str:
+        rows = [self._header, *self._rows]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join([self._caption, *("  ".join(map(str.rjust, row, widths)) for row in rows)])
+
+    def _repr_html_(self) -> str:
+        return markup.table(self._caption, self._header, self._rows)
+
+
+class Machine:
+    """A whole MN-Core 2. It keeps its state from one run to the next.
+
+    `dirty` starts the memories from junk, made from `seed`, in place of zeros. A `wait` for one
+    of `host_tags` ends at once, as if a host had completed it.
+    """
+
+    def __init__(
+        self, *, dirty: bool = False, seed: int = 0, host_tags: Collection[int] = ()
+    ) -> None:
+        self._host_tags = frozenset(host_tags)
+        self._start(State(initial=Initial(seed, "junk") if dirty else Initial()), None, 0)
+
+    def _start(self, state: State, listing: Listing | None, position: int) -> None:
+        self._engine = Engine(state, self._host_tags)
+        self._listing, self._position = listing, position
+
+    @property
+    def _state(self) -> State:
+        return self._engine.state
+
+    @property
+    def steps(self) -> int:
+        """The PE steps run so far."""
+        return self._state.steps
+
+    def write(self, layout: str, values: Any, *, base: int = 0, dtype: str | None = None) -> None:
+        """Stores an array by layout, such as `((4:2), (2:1, 4_PE:1, 2_W:1))@LM0`.
+
+        Every member of a level that the layout lacks gets a copy. `base` counts words in LM and
+        GRF, long words elsewhere. `dtype` follows the array unless it is named; numpy's float16
+        is converted to the chip's own Half.
+        """
+        parsed = parse_layout(layout)
+        array, element = as_array(values, dtype or parsed.dtype)
+        placement = parsed.placement(array.shape, element, base, writing=True)
+        self._guarded(cells.write, self._state, placement.store(element.encode(array), element))
+
+    def read(
+        self,
+        layout: str,
+        dtype: str | None = None,
+        *,
+        base: int = 0,
+        shape: tuple[int, ...] | None = None,
+    ) -> Array:
+        """Reads an array by layout, from member 0 of each level that the layout lacks.
+
+        `dtype` is a Dtype such as "Float" or "Int"; "Half" comes back as float32. `shape` cuts
+        off the layout's padding.
+        """
+        parsed = parse_layout(layout)
+        element, shape = (
+            dtype_named(dtype or parsed.dtype or ""),
+            shape or parsed.shape or parsed.capacity,
+        )
+        where, rows, lanes = parsed.placement(tuple(shape), element, base, writing=False)
+        words = self._guarded(cells.read, self._state, where)
+        return element.decode(element.unpack(words)[rows, lanes]).reshape(shape)
+
+    def get(
+        self, memory: str, address: int = 0, count: int = 1, *, at: str = "", dtype: str = "UInt"
+    ) -> Array:
+        """Reads `count` consecutive elements of a memory, such as "LM0", "GRF1", "T" or "DRAM".
+
+        `at` is a location such as "n0c0b0m0". The result has an axis for each level that it
+        leaves open, then one for the elements. `dtype` is a Dtype, of which the unsigned ones
+        give the raw bits, or "BlockDouble", "BlockFloat", "BlockPseudo" or "BlockHalf".
+        """
+        return np.asarray(
+            self._guarded(memories.get, self._state, memory, address, count, at, dtype)[1]
+        )
+
+    def set(
+        self, memory: str, address: int, values: Any, *, at: str = "", dtype: str | None = None
+    ) -> None:
+        """The inverse of `get`. Leading axes of `values` broadcast over the open levels."""
+        self._guarded(memories.set_values, self._state, memory, address, values, at, dtype)
+        self._engine.rebind()
+
+    def view(
+        self,
+        memory: str,
+        address: int = 0,
+        count: int = 8,
+        *,
+        at: str = "n0c0b0m0",
+        dtype: str = "Float",
+    ) -> MemoryView:
+        """What `get` reads, as a table with a row for each location."""
+        where, values = self._guarded(memories.get, self._state, memory, address, count, at, dtype)
+        return MemoryView(f"{memory} from address {address}, as {dtype}", where.labels(), values)
+
+    def write_inputs(self, testcase: Testcase) -> None:
+        """Stores the inputs of a testcase, to try a solution step by step."""
+        self._guarded(load_inputs, testcase, self._state)
+
+    @staticmethod
+    def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except Problem as problem:
+            raise InputError(Diagnostic(problem.code, problem.message, "<machine>")) from None
+
+    def load(self, program: Program | str) -> None:
+        """Makes a program or source text the one that `step` works through."""
+        self._listing = listing_of(assemble(program) if isinstance(program, str) else program)
+        self._position = 0
+
+    def step(self) -> Event | None:
+        """Runs the next statement of the loaded program. Returns None at its end."""
+        if self._listing is None or self._position >= len(self._listing.statements):
+            return None
+        dump: list[str] = []
+        return self._advance(self._listing, Watcher(self._listing, dump.extend, checks=False), dump)
+
+    def _advance(self, listing: Listing, watcher: Watcher, dump: list[str]) -> Event:
+        printed, line = len(dump), listing.lines[self._position]
+        self._execute(listing, watcher, range(self._position, self._position + 1))
+        return Event(line, listing.source.line(line), self.steps, tuple(dump[printed:]))
+
+    def _execute(self, listing: Listing, watcher: Watcher, part: range) -> None:
+        self._engine.run(listing, watcher, part)
+        stall, self._engine.stall = self._engine.stall, None
+        if stall:
+            self._state.stalled = False  # so that the machine stays usable
+            raise RunError(stall)
+        self._position = part.stop
+
+    def run(
+        self, program: Program | str, *, hook: Callable[["Machine", Event], object] | None = None
+    ) -> Result:
+        """Runs a program or source text, and checks its `# expect=` comments.
+
+        `hook` is called after each PE statement. Raises `AssemblyError` for source that is
+        rejected, and `RunError` for a fault or a `wait` that never ends.
+        """
+        self.load(program)
+        listing, before = self._listing, self.steps
+        assert listing is not None
+        dump: list[str] = []
+        watcher = Watcher(listing, dump.extend)
+        if hook is None:
+            self._execute(listing, watcher, range(len(listing.statements)))
+        while hook and self._listing is listing and self._position < len(listing.statements):
+            statement = listing.statements[self._position]
+            event = self._advance(listing, watcher, dump)
+            if isinstance(statement, Step):
+                hook(self, event)
+        return Result(watcher.comparisons, dump, self.steps - before)
+
+    def snapshot(self) -> Snapshot:
+        """A copy of the whole state, which `restore` can bring back any number of times."""
+        return Snapshot(self._state.copy(), self._listing, self._position)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._start(snapshot._state.copy(), snapshot._listing, snapshot._position)
+
+    def __repr__(self) -> str:
+        return f"<Machine after {counted(self.steps, 'step')}>"

@@ -1,0 +1,184 @@
+"""Any memory by name and location, as typed numpy arrays."""
+
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vsm.arith.blocks import to_blocks
+from vsm.arith.lanes import Array
+from vsm.asm.datalines import parse_location
+from vsm.core import limits
+from vsm.core.chip import CYCLES, LEVELS, PES, Location, depth, location_name, members
+from vsm.core.diagnostics import Problem, suggestion
+from vsm.core.formats import BLOCK_BITS, HALF
+from vsm.core.isa import FORWARDS, PLACES
+from vsm.core.statements import FIXED_ENTRIES, Target
+from vsm.emu import cells
+from vsm.emu.cells import Cells, Store
+from vsm.emu.dump import floats
+from vsm.emu.state import BLOCK_MEMORIES, State
+from vsm.judge.dtypes import Dtype, as_array, dtype_named
+from vsm.judge.layout import MEMORIES
+
+# Each name: its array in the state, and the words that one address counts.
+_NAMES = {
+    **{title: (name, 1 if PLACES[name].level == "p" else 2) for title, name in MEMORIES.items()},
+    "T": ("t", 1),
+    "X": ("x", 2),
+    "Y": ("y", 2),
+    "MASK": ("omr", CYCLES),
+    "BAR0": ("mb", 1),
+    "BAR1": ("nb", 1),
+    "DAR": ("dar", 1),
+    **{name.upper(): (name, 1) for name in FORWARDS.values()},
+}
+# Each block dtype: its precision letter, and the Dtype of its ordinary form.
+BLOCK_DTYPES = {
+    "BlockDouble": ("d", "Double"),
+    "BlockFloat": ("f", "Float"),
+    "BlockPseudo": ("g", "Float"),
+    "BlockHalf": ("h", "Half"),
+}
+
+
+class Region(NamedTuple):
+    """Consecutive words of one memory, at each selected location."""
+
+    place: str
+    first: int  # word
+    words: int
+    location: Location
+
+    @property
+    def level(self) -> str:
+        """Each PE owns one long word of every row of a matrix register."""
+        return "p" if PLACES[self.place].kind == "matrix" else PLACES[self.place].level
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """The sizes of the levels that the location leaves open."""
+        pairs = list(zip(self.location, LEVELS.values(), strict=True))[: depth(self.level)]
+        return tuple(size for index, size in pairs if index is None)
+
+    def labels(self) -> list[str]:
+        return [location_name(each) for each in product(*members(self.location, self.level))]
+
+    def _cells(self) -> Cells:
+        locations = cells.selected(Target(self.place, 2, 0, self.location, 1))
+        addresses = self.first // 2 + np.arange(self.words // 2)
+        return Cells(
+            self.place,
+            2,
+            np.tile(addresses, len(locations)),
+            np.repeat(locations, len(addresses), axis=0),
+        )
+
+    def _view(self, state: State) -> Array:
+        grid = state.array("dar").T if self.place == "dar" else cells.grid(state, self.place)
+        index = [slice(None) if each is None else each for each in self.location[: grid.ndim - 1]]
+        return np.moveaxis(grid[self.first : self.first + self.words, *index], 0, -1)
+
+    def read(self, state: State) -> Array:
+        """[open level, ..., word]"""
+        if self.place in BLOCK_MEMORIES:
+            return cells.read(state, self._cells()).reshape(*self.axes, self.words)
+        return self._view(state).copy()
+
+    def write(self, state: State, words: Array) -> None:
+        if self.place in BLOCK_MEMORIES:
+            cells.write(state, Store(self._cells(), words.reshape(-1, 2)))
+            return
+        if self.place == "omr" and (
+            words.max() > 15 or not CYCLES <= self.first <= CYCLES * FIXED_ENTRIES - self.words
+        ):
+            raise ValueError("only mask entries 1 to 15 can be written, with flags from 0 to 15")
+        self._view(state)[...] = words
+        if PLACES[self.place].kind == "base":
+            state.based |= {self.place[0]}
+        state.invalid -= {self.place}
+
+
+def region(state: State, memory: str, address: int, bits: int, at: str, whole: int = 1) -> Region:
+    """`whole`: the region is a multiple of this many words."""
+    if memory not in _NAMES:
+        advice = suggestion(str(memory).upper(), _NAMES) or f"the memories are {', '.join(_NAMES)}"
+        raise ValueError(f"there is no memory {memory!r}; {advice}")
+    place, unit = _NAMES[memory]
+    try:  # unlike `d get`, any level may be given by itself
+        location = parse_location(at) if at[:1] == "n" else (None, *parse_location("n0" + at)[1:])
+    except Problem as problem:
+        raise ValueError(
+            f"{at!r} is not a location such as 'n0c0b0m0p0': {problem.message}"
+        ) from None
+    whole = 2 if place in BLOCK_MEMORIES else whole
+    found = Region(place, address * unit, -(-bits // (32 * whole)) * whole, location)
+    size = PLACES[place].size * unit or len(state.array(place))
+    if bits <= 0 or address < 0 or found.first + found.words > size:
+        raise ValueError(
+            f"the values do not lie within {memory}, whose addresses are 0 to {size // unit - 1}"
+        )
+    if found.words * prod(found.axes) > limits.TENSOR_ELEMENTS:
+        raise ValueError(f"at most {limits.TENSOR_ELEMENTS:,} words are moved at a time")
+    return found
+
+
+def _element(name: str) -> Dtype:
+    return dtype_named(BLOCK_DTYPES[name][1] if name in BLOCK_DTYPES else name)
+
+
+def get(
+    state: State, memory: str, address: int, count: int, at: str, dtype: str
+) -> tuple[Region, Array]:
+    element = _element(dtype)
+    where = region(
+        state, memory, address, count * element.width, at, 2 if dtype == "BlockHalf" else 1
+    )
+    bits = element.unpack(where.read(state))
+    if dtype not in BLOCK_DTYPES:
+        return where, element.decode(bits)[..., :count]
+    common = None
+    if dtype == "BlockHalf" and where.level == "p":
+        # An extended half is scaled by the exponent of its block: one long word of four PEs.
+        mab = _across_pes(where)
+        exponents = HALF.split(element.unpack(mab.read(state)).astype(np.int64))[1]
+        common = (
+            exponents.reshape(*exponents.shape[:-1], -1, 4).max(axis=(-3, -1)).repeat(4, axis=-1)
+        )
+        common = common if where.location[-1] is not None else common[..., None, :]
+    return where, floats(bits, "b" + BLOCK_DTYPES[dtype][0], common)[..., :count]
+
+
+def _across_pes(where: Region) -> Region:
+    return where._replace(location=(*where.location[:-1], None))
+
+
+def set_values(
+    state: State, memory: str, address: int, values: Any, at: str, dtype: str | None
+) -> None:
+    block = BLOCK_DTYPES.get(dtype or "")
+    array, element = as_array(values, block[1] if block else dtype)
+    array = np.atleast_1d(array)
+    count = array.shape[-1]
+    where = region(state, memory, address, count * element.width, at, 2 if block else 1)
+    bits = element.unpack(where.read(state))
+    try:
+        np.broadcast_to(array, (*where.axes, count))
+    except ValueError:
+        raise ValueError(
+            f"this location takes shape {(*where.axes, count)}, not {array.shape}"
+        ) from None
+    if block:
+        bits[...] = 0
+    bits[..., :count] = element.encode(array)
+    words = element.pack(bits)
+    if block:
+        if where != _across_pes(where) or where.level != "p":
+            raise ValueError("a block spans the four PEs of a MAB, so its location names no PE")
+        # [..., PE, long word, word] as the buses [long word, word, PE and MAB], and back.
+        buses = words.reshape(-1, PES, where.words // 2, 2).transpose(2, 3, 1, 0)
+        out = np.empty((len(buses), 4, buses[0, 0].size), np.uint32)
+        to_blocks(block[0], BLOCK_BITS[block[0]], False, buses.reshape(len(buses), 2, -1), out)
+        words = out[:, :2].reshape(buses.shape).transpose(3, 2, 0, 1).reshape(words.shape)
+    where.write(state, words)

@@ -1,0 +1,1 @@
+"""Jupyter: the `%%vsm` cell magic."""
