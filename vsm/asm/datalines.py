@@ -19,6 +19,7 @@ _DRAM_LINE = re.compile(r"r ([0-3]) ([0-9a-fA-F]{9}) 001 ([0-9a-fA-F]{16})")
 _TOKEN = re.compile(r"[^ \t]+")
 # The notations of one long word in `d set`: how many groups of digits follow the letter.
 _GROUPS = {"l": 1, "s": 2, "h": 4}
+_NOTATIONS = "a long word is 16 hex digits, or shorter as in `l2a`, `s3f800000_0` or `h1_2_3_4`"
 _MAX_DMA = 0x80000
 
 
@@ -89,7 +90,8 @@ def _debug(words: list[str], code: str) -> DebugGet | DebugSet:
         raise Problem("S36", "`d` is followed by `set`, or by `get` and a dtype", help=advice)
     usage = "TARGET COUNT PAYLOAD" if verb == "set" else "TARGET COUNT"
     if len(words) != 2 + len(usage.split()) or not (words[3].isascii() and words[3].isdigit()):
-        raise Problem("S36", f"expected `d {verb} {usage}`, with a decimal COUNT")
+        advice = f"for example `d {verb} $lm0n0c0b0m0p0 1{' l2a' * (verb == 'set')}`"
+        raise Problem("S36", f"expected `d {verb} {usage}`, with a decimal COUNT", help=advice)
     at = 2
     try:
         target = parse_target(words[2], natural(words[3]))
@@ -118,11 +120,14 @@ def _get(target: Target, dtype: str, text: str) -> DebugGet:
 
 
 def _hex_bytes(digits: str, long_words: int, code: str) -> bytes:
+    advice = _NOTATIONS if code == "S26" else ""
     if not re.fullmatch("[0-9a-fA-F]*", digits):
-        raise Problem(code, "the data must be hex digits, without `0x`")
+        raise Problem(code, "the data must be hex digits, without `0x`", help=advice)
     if len(digits) != 16 * long_words:
         wanted = f"{counted(long_words, 'long word')} of 16 hex digits"
-        raise Problem(code, f"expected {wanted}, found {counted(len(digits), 'digit')}")
+        raise Problem(
+            code, f"expected {wanted}, found {counted(len(digits), 'digit')}", help=advice
+        )
     return bytes.fromhex(digits)
 
 

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from vsm.asm import numbers
+from vsm.asm.hints import ends_operands, unknown_opcode
 from vsm.asm.operands import parse_operand
 from vsm.asm.roles import L1BM_SIDE, input_count, validated
 from vsm.asm.syntax import Head, Unexpected, Word, parts
 from vsm.core import isa
 from vsm.core.chip import L1BS, MABS
-from vsm.core.diagnostics import Problem, quoted, suggestion
+from vsm.core.diagnostics import Problem, quoted
 from vsm.core.formats import BLOCK_BITS
 from vsm.core.isa import EMIT, L2BM, Opcode
 from vsm.core.statements import Expression, L1BSet, Operand, Span
@@ -58,26 +59,11 @@ def parse_operands(words: list[Word]) -> list[Operand]:
             operands.append(parse_operand(word))
         except Problem as problem:
             problems.append(problem)
-            if word.text.count("[") > word.text.count("]"):
-                break  # the following tokens are the rest of this list
+            if ends_operands(word.text):
+                break
     if problems:
         raise Problems(problems)
     return operands
-
-
-def unknown_opcode(text: str) -> Problem:
-    name = re.sub(r"[^a-z0-9].*", "", text)
-    typed = [f"`{p}{name}`" for p in "lisdfgh" if p + name in isa.OPCODES]
-    advice = suggestion(name, [*isa.OPCODES, "mask", "quit"])
-    if typed:
-        advice = f"it needs a precision letter: {', '.join(typed)}"
-    elif name + "u" in isa.OPCODES and name[0] == "d":
-        advice = f"two PEs of a MAB multiply doubles at a time: write `{name}u` or `{name}d`"
-    elif re.fullmatch("[dfh](add|mul|fma)", name):
-        advice = f"float arithmetic is done by the MAU: `{name[0]}v{name[1:]}`"
-    elif name.endswith("mov"):
-        advice = "`lpassa` copies"
-    return Problem("S1", f"unknown opcode {quoted(name or text)}", help=advice)
 
 
 @lru_cache(maxsize=1 << 12)

@@ -131,9 +131,10 @@ def _unwritten(listing: Listing, inputs: Iterable[Statement]) -> Iterator[Diagno
                 written.cells[read.memory] |= missing
                 place, first = PLACES[read.memory], (missing & -missing).bit_length() - 1
                 where = f" address {first}" if place.size > CHUNK and place.kind != "dar" else ""
+                what = f"mask entry {first}" if place.kind == "flags" else place.title + where
                 yield Diagnostic(
                     "W4",
-                    f"{place.title}{where} is read, but nothing has written it",
+                    f"{what} is read, but nothing has written it",
                     listing.source.name,
                     (listing.source.label(line, read.span),),
                     "the emulator starts with zeros, a board with whatever ran before",

@@ -1,6 +1,7 @@
 """MV statements from their tokens (SDM 3.5)."""
 
-from vsm.asm.expressions import parse_operands, unknown_opcode
+from vsm.asm.expressions import parse_operands
+from vsm.asm.hints import unknown_opcode
 from vsm.asm.operands import check_alignment
 from vsm.asm.syntax import Unexpected, Word, parts
 from vsm.core import isa
@@ -87,7 +88,10 @@ def _form(opcodes: list[Opcode], source: Operand, destination: Operand) -> Opcod
         ]
         listed = ", ".join(f"`${a} ${b}`".replace("$c", "$lc") for a, b in near or forms)
         message = f"`{opcodes[0].mnemonic}` has no form with these operands"
-        raise Problem("S35", message, span, f"its forms: {listed} (G: group, L: L2B)")
+        advice = f"its forms: {listed} (G: group, L: L2B)"
+        if not {source.place, destination.place} <= _ALIGNMENT.keys():
+            advice = "an MV reaches PDM, DRAM and L2BM only; `l2bmb` and `l1bmd` go further in"
+        raise Problem("S35", message, span, advice)
     if opcode.reduction and source.group not in (None, destination.group):
         raise Problem("S35", f"`{opcode.mnemonic}` stays within one group", span)
     return opcode

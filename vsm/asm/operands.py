@@ -1,8 +1,8 @@
 """One operand: its spelling and ranges (SDM 3.6.1), whatever expression it stands in."""
 
-import re
 from functools import lru_cache
 
+from vsm.asm.hints import MASKS, unknown_operand
 from vsm.asm.syntax import Addresses, OperandParts, Unexpected, Word, parts
 from vsm.core.chip import CYCLES, GROUPS, L2BS_PER_GROUP, PES
 from vsm.core.diagnostics import Problem, counted, quoted, suggestion
@@ -84,14 +84,11 @@ def _operand(text: str) -> Operand:
 
 def _malformed(text: str, column: int) -> Problem:
     if column <= text.startswith("-"):
-        bare = text.lstrip("-$")
-        names = [f"${PREFIXES[n]}{p.name}" for p in PLACES.values() for n in p.lengths]
-        advice = suggestion("$" + re.sub(r"[0-9]+.*", "", bare), names)
-        if not text.lstrip("-").startswith("$"):
-            advice = "operands start with `$`; a number enters through `imm`"
-        return Problem("S2", f"{quoted(text)} is not an operand", help=advice)
+        return unknown_operand(text)
     if text[column - 1 : column + 1] == "]v":
         return Problem("S10", "a list of addresses takes no `v`")
+    if text[column - 1] == "/" and text.count("/") == 1:
+        return Problem("S3", f"malformed write mask in {quoted(text)}", help=MASKS)
     if column == len(text):
         advice = "an operand holds no blanks, not even in a list"
         return Problem("S3", f"the operand {quoted(text)} is incomplete", help=advice)
@@ -162,9 +159,9 @@ def _check_mask_width(operand: Operand, length: int, mask: Mask, given: str) -> 
         return
     if not needed:
         raise Problem("S17", f"this mask takes no `{given}` on this output")
-    width, change = ("two long words", "drop") if mask.wide else ("one long word", "add")
+    width, change = (4, "drop `ll` from") if mask.wide else (2, "add `ll` to")
     raise Problem(
         "S17",
-        f"the mask covers {width} but the output is {counted(length, 'word')} long",
-        help=f"{change} `ll` in the mask, or confirm the mismatch with the suffix `{needed}`",
+        f"the mask covers {width} words but the output is {counted(length, 'word')} long",
+        help=f"{change} the mask, or confirm the mismatch with the suffix `{needed}`",
     )

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from vsm.asm import coissue
 from vsm.asm.datalines import LETTERS, parse_data_line
 from vsm.asm.expressions import Problems, parse_expression
+from vsm.asm.hazards import REACH
+from vsm.asm.hints import COMMENTS
 from vsm.asm.moves import parse_move
 from vsm.asm.numbers import NATURAL, natural
 from vsm.asm.syntax import Unexpected, Word, mask_entry, parts, tokens
@@ -22,9 +24,12 @@ from vsm.core.statements import Expression, Mask, MaskSetting, Statement, Step
 NOP = Step((Expression(isa.opcode("nop")),))
 # Stands for a PE statement that could not be read, so that its neighbours keep their distances.
 UNREADABLE = Step(())
+# Stands for a faulty `nop` line, whose count is unknown, so that no hazard is blamed on it.
+_PAUSE = Step(NOP.expressions, REACH)
 _MASK_TARGETS = {"r": "r", "s": "s", "t": "t", "m": "m", "n": "n", "k": "omr"}
 _QUIT = "quit"
 _ODD_CHARACTER = re.compile(r"[^\t -~]")
+_TOKEN = re.compile(r"[^ \t;]+")
 _LOOKALIKES = {"“": '"', "”": '"', "‘": '"', "’": '"', "−": "-", "–": "-", "—": "-"}
 
 
@@ -86,6 +91,18 @@ def parse_line(text: str) -> Line:
     code = code_of(text).rstrip(" \t")
     if not code:
         return Line(None)
+    line = _line(code)
+    if line.problems and code.isascii() and code != code.lower():
+        lowered = _line(code.lower())
+        if not lowered.problems:
+            token = next(t for t in _TOKEN.finditer(code) if t[0] != t[0].lower())
+            advice = f"write {quoted(code.lower().strip())}"
+            case = Problem("T4", "opcodes and operands are lower case", token.span(), advice)
+            return Line(lowered.content, [case])
+    return line
+
+
+def _line(code: str) -> Line:
     first = code.lstrip(" \t")[:2].rstrip(" \t")
     if first not in LETTERS:
         if len(code) > limits.STATEMENT_CHARACTERS:
@@ -100,21 +117,15 @@ def parse_line(text: str) -> Line:
 
 @lru_cache(maxsize=1 << 14)
 def _instruction(code: str) -> Line:
+    stand_in = _PAUSE if code.lstrip().startswith("nop") else UNREADABLE
     if odd := _odd_character(code):
-        return Line(UNREADABLE, [odd])
-    expressions = tokens(code)
+        return Line(stand_in, [odd])
     try:
-        line = _statement(expressions, code)
+        return _statement(tokens(code), code)
     except Problem as problem:
-        line = Line(UNREADABLE, [problem])
+        return Line(stand_in, [problem])
     except Problems as found:
-        line = Line(UNREADABLE, found.problems)
-    if line.problems and code != code.lower() and not _instruction(code.lower()).problems:
-        span = next(w.span for words in expressions for w in words if w.text != w.text.lower())
-        advice = f"write {quoted(code.lower().strip())}"
-        case = Problem("T4", "opcodes and operands are lower case", span, advice)
-        return Line(_instruction(code.lower()).content, [case])
-    return line
+        return Line(stand_in, found.problems)
 
 
 def _odd_character(code: str) -> Problem | None:
@@ -151,11 +162,13 @@ def _statement(expressions: list[list[Word]], code: str) -> Line:
         return Line(parse_move(expressions[0]))
     if first.startswith("nop/"):
         return Line(_nops(first))
+    if count := re.fullmatch(rf"[ \t]*nop[ \t]+/?({NATURAL})", code):
+        raise Problem("S25", "the count of `nop` follows a `/`", help=f"write `nop/{count[1]}`")
     if first.startswith("mask"):
         return Line(_mask_setting(code))
     if first in ("i", "j", "m"):
         raise Problem("S1", "this is machine code, not source", help="`vsm disasm` reads it")
-    return _step(expressions)
+    return _step(expressions, code)
 
 
 def _nops(text: str) -> Step | None:
@@ -182,12 +195,20 @@ def setting_text(setting: MaskSetting) -> str:
     return f"mask{'ll' * setting.mask.wide}{targets} {setting.mask.entry}"
 
 
-def _step(tokenised: list[list[Word]]) -> Line:
+def _is_prose(words: list[Word], code: str) -> bool:
+    """Whether these tokens look like a comment that `;` was meant to start."""
+    after_separator = ";" in code[: words[0].span[0]]
+    return after_separator and len(words) > 1 and all(word.text.isalpha() for word in words)
+
+
+def _step(tokenised: list[list[Word]], code: str) -> Line:
     expressions, problems = [], []
     for words in tokenised:
         try:
             expressions.append(parse_expression(words))
         except Problem as problem:
+            if problem.code == "S1" and _is_prose(words, code):
+                problem.help = f"`;` separates expressions; {COMMENTS}"
             problems.append(problem)
         except Problems as found:
             problems += found.problems

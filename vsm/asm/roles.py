@@ -11,6 +11,18 @@ from vsm.core.transfers import l1bm_rate
 _READABLE = ("grf", "lm", "t", "forward")
 _WRITABLE = ("grf", "lm", "t", "base", "nowrite")
 L1BM_SIDE = ("l1bm", "turnaround")
+_READ_ADVICE = {
+    "l1bm": "bring the data to the PEs first, as in `l1bmd $lb0 $lr0v`",
+    "turnaround": "`l1bmm`, `l1bmm4` and `l1bmd` read it",
+    "matrix": "`mread` and the first input of a matrix product read it",
+    "flags": "an entry is read only as a mask, after `/`: `$lr0/$imr1`",
+    "base": "a base register can only be written",
+}
+_WRITE_ADVICE = {
+    "l1bm": "an L1BM expression sends data there, as in `l1bmd $lr0v $lb0`",
+    "matrix": "`mwrite` stores rows there, as in `fmwrite $lr0v $lx0`",
+    "flags": "only the ALU and MAU arithmetic produce flags",
+}
 
 
 def input_count(opcode: Opcode) -> int:
@@ -56,12 +68,14 @@ def _check_input(expression: Expression, operand: Operand, modifiers: str) -> No
             message = f"`${operand.place}` can only be the first input of the ALU"
             raise Problem("F1", message, operand.span, advice)
     elif operand.kind not in _READABLE:
-        raise Problem("S32", f"{name} cannot read {_title(operand)} here", operand.span)
+        message = f"{name} cannot read {_title(operand)} here"
+        raise Problem("S32", message, operand.span, _READ_ADVICE.get(operand.kind, ""))
     for modifier in "-" * operand.negate + operand.convert:
         if modifier not in modifiers:
             allowed = ", ".join(f"`{each}`" for each in modifiers) or "no modifier"
             message = f"`{modifier}` is not allowed on this input of {name}"
-            raise Problem("S28", message, operand.span, f"it takes {allowed}")
+            advice = "only the MAU negates" if modifier == "-" else f"it takes {allowed}"
+            raise Problem("S28", message, operand.span, advice)
 
 
 def _title(operand: Operand) -> str:
@@ -76,6 +90,7 @@ def _check_outputs(expression: Expression) -> None:
         if operand.kind not in kinds:
             name, inputs = expression.opcode.mnemonic, counted(len(expression.inputs), "input")
             advice = f"`{name}` takes {inputs}; every further operand is an output"
+            advice = _WRITE_ADVICE.get(operand.kind, advice)
             raise Problem("S5", f"`{name}` cannot write to {_title(operand)}", operand.span, advice)
         if operand.memory in seen:
             other = Mark(seen[operand.memory].span, "first named here")
