@@ -1,0 +1,34 @@
+"""`vsm profile`."""
+
+import json
+
+import click
+
+from vsm.analysis import profile as profiling
+from vsm.cli import options, terminal
+from vsm.core import source as files
+
+_MOST_DRAWN = 2000  # rich takes a millisecond for a row
+
+
+@click.command()
+@click.argument("file")
+@options.as_json
+@click.option("--summary", is_flag=True, help="Leave out the grid of lines and units.")
+def profile(file: str, as_json: bool, summary: bool) -> None:
+    """Show what FILE keeps busy, which nops it needs, and a lower bound on its score."""
+    found = profiling.profile(files.read_text(file), name=files.display_name(file))
+    if as_json:
+        click.echo(json.dumps(found.to_dict()))
+        return
+    if not summary:
+        header, rows, spare = profiling.grid(found)
+        if len(rows) <= _MOST_DRAWN:
+            terminal.table(header, rows, spare, left=range(1, len(header)))
+        else:
+            widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+            terminal.write_lines(
+                ["  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows)]
+            )
+        terminal.write("\n")
+    terminal.write(f"{found}\n")

@@ -1,0 +1,26 @@
+"""`vsm schedule`."""
+
+import click
+
+from vsm.analysis.schedule import shorten, verified
+from vsm.cli import options, terminal
+from vsm.core import source as files
+from vsm.core.source import Source
+
+
+@click.command()
+@click.argument("file")
+@options.output
+@click.option("--nops-only", is_flag=True, help="Keep the order and only set the gaps.")
+def schedule(file: str, output: str | None, nops_only: bool) -> None:
+    """Make FILE legal and as short as we can find. It needs no nops at all.
+
+    Both versions are run on random state first; if they differ, nothing is written.
+    """
+    source = Source(files.read_text(file), files.display_name(file))
+    with terminal.progress("scheduling") as tick:
+        text = shorten(source, nops_only, tick)
+        before, after = verified(source, text)
+    terminal.report(after.warnings)
+    terminal.deliver([text], output)
+    terminal.write(f"score {before.score:,} -> {after.score:,}\n", err=True)
