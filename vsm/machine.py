@@ -98,7 +98,8 @@ class Machine:
 
         Every member of a level that the layout lacks gets a copy. `base` counts words in LM and
         GRF, long words elsewhere. `dtype` follows the array unless it is named; numpy's float16
-        is converted to the chip's own Half.
+        is converted to the chip's own Half. Lanes of a written long word that hold no element
+        become zero.
         """
         parsed = parse_layout(layout)
         array, element = as_array(values, dtype or parsed.dtype)
@@ -119,10 +120,10 @@ class Machine:
         off the layout's padding.
         """
         parsed = parse_layout(layout)
-        element, shape = (
-            dtype_named(dtype or parsed.dtype or ""),
-            shape or parsed.shape or parsed.capacity,
-        )
+        name = dtype or parsed.dtype
+        if name is None:
+            raise ValueError('name a Dtype, such as "Float" or "Int"')
+        element, shape = dtype_named(name), shape or parsed.shape or parsed.capacity
         where, rows, lanes = parsed.placement(tuple(shape), element, base, writing=False)
         words = self._guarded(cells.read, self._state, where)
         return element.decode(element.unpack(words)[rows, lanes]).reshape(shape)
@@ -223,6 +224,7 @@ class Machine:
         return Snapshot(self._state.copy(), self._listing, self._position)
 
     def restore(self, snapshot: Snapshot) -> None:
+        """Goes back to the state, the program and the position of a snapshot."""
         self._start(snapshot._state.copy(), snapshot._listing, snapshot._position)
 
     def __repr__(self) -> str:

@@ -25,6 +25,9 @@ if sys.executable != PYTHON and os.path.exists(PYTHON):
 
     sys.exit(subprocess.call([PYTHON, "-P", "-m", "vsm.cli.vendor", {tool!r}] + sys.argv[1:]))
 
+if not sys.flags.safe_path:
+    del sys.path[0]  # a vsm.py or a folder vsm/ beside this file must not hide the package
+
 from vsm.cli.vendor import main
 
 main({tool!r}, sys.argv[1:])

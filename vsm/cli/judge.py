@@ -11,7 +11,7 @@ from vsm.cli import options, terminal, wrong
 from vsm.cli.main import REJECTED, WRONG_VALUES
 from vsm.core import limits
 from vsm.core import source as files
-from vsm.core.diagnostics import Diagnostic, InputError
+from vsm.core.diagnostics import Diagnostic, InputError, printable
 from vsm.judge import testcase as judging
 from vsm.judge import verdict as verdicts
 from vsm.judge.testcase import Options, Testcase
@@ -99,13 +99,11 @@ def _load(path: str, solution: str) -> Testcase:
     try:
         return Testcase.load(path)
     except InputError as error:
-        if error.diagnostics[0].code == "J1" and files.INSERTION_MARKER in files.read_text(
-            solution
-        ):
+        first = error.diagnostics[0]
+        lacks_marker = first.code == "J1" and first.help
+        if lacks_marker and files.INSERTION_MARKER in files.read_text(solution):
             message = "the two files are swapped: this one is the solution"
-            raise InputError(
-                Diagnostic("T5", message, path, help=error.diagnostics[0].help)
-            ) from None
+            raise InputError(Diagnostic("T5", message, first.file, help=first.help)) from None
         raise
 
 
@@ -153,7 +151,7 @@ def _watch(testcase_path: str, path: str, flags: Options) -> None:
         # A file counts as saved once it has stayed the same for a moment.
         if stamps != judged and stamps == previous and None not in stamps:
             judged = stamps
-            terminal.write(f"[{time.strftime('%H:%M:%S')}] {path}\n", err=True)
+            terminal.write(f"[{time.strftime('%H:%M:%S')}] {printable(path)}\n", err=True)
             try:
                 if stamps[0] != loaded:
                     testcase, loaded = Testcase.load(testcase_path), stamps[0]

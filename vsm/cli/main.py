@@ -74,6 +74,9 @@ def prepare_process() -> None:
     # We do no linear algebra on the host, and starting BLAS threads is a third of numpy's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000)  # big files make millions of small objects, and hardly any cycles
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:  # closed by the caller, as with `>&-`
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
 
 
 def invoke(command: click.Command, name: str, arguments: list[str] | None = None) -> int:
@@ -86,6 +89,7 @@ def invoke(command: click.Command, name: str, arguments: list[str] | None = None
                 command.invoke(ctx)
         finally:
             sys.stdout.flush()
+            sys.stderr.flush()
     except click.exceptions.Exit as stop:
         return stop.exit_code
     except click.ClickException as error:
@@ -94,12 +98,14 @@ def invoke(command: click.Command, name: str, arguments: list[str] | None = None
     except (KeyboardInterrupt, click.Abort):
         return _INTERRUPTED
     except BrokenPipeError:
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-        )  # or Python complains at exit
+        for stream in sys.stdout, sys.stderr:  # or Python complains when it flushes them at exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         return _BROKEN_PIPE
     except OSError as error:
         click.echo(f"error: {error.strerror or error}", err=True)
+        return BAD_INPUT
+    except MemoryError:
+        click.echo("error: out of memory", err=True)
         return BAD_INPUT
     except vsm.Error as error:
         from vsm.cli.terminal import report

@@ -1,9 +1,11 @@
 """Program text, and reading and writing files."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from io import BytesIO
 from json import detect_encoding
 
 from vsm.core import limits
@@ -101,12 +103,11 @@ def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
 def _unpack(data: bytes, name: str, limit: int) -> bytes:
     import lzma
 
-    unpacker = lzma.LZMADecompressor(memlimit=limits.FILE_BYTES)
-    with suppress(lzma.LZMAError):
-        data = within(unpacker.decompress(data, limit + 1), name, limit)
-    if not unpacker.eof:
-        raise InputError(Diagnostic("T1", "the xz archive is damaged or cut short", name))
-    return data
+    try:
+        with lzma.open(BytesIO(data)) as archive:
+            return within(archive.read(limit + 1), name, limit)
+    except (lzma.LZMAError, EOFError, MemoryError):
+        raise InputError(Diagnostic("T1", "the xz archive is damaged or cut short", name)) from None
 
 
 def decode(data: bytes, name: str, limit: int = limits.FILE_BYTES) -> str:
@@ -114,8 +115,10 @@ def decode(data: bytes, name: str, limit: int = limits.FILE_BYTES) -> str:
     if data.startswith(_XZ_MAGIC):
         data = _unpack(data, name, limit)
     with suppress(UnicodeError):
-        text = data.decode(detect_encoding(data), "surrogateescape")
-        if "\0" not in text:
+        encoding = detect_encoding(data)
+        text = data.decode(encoding, "surrogateescape")
+        # Nearly any bytes can be read as UTF-16, so there one control character is enough.
+        if not ("\0" in text if "8" in encoding else re.search("[\0-\b]", text)):
             return unix_text(text)
     advice = "`vsm disasm` turns it into source" if data.startswith(BINARY_MAGIC) else ""
     raise InputError(Diagnostic("T2", "this is a binary file, not text", name, help=advice))

@@ -1,16 +1,19 @@
 """Many solutions on many testcases, in this process or on any executor."""
 
 import hashlib
+import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 import zlib
-from collections import deque
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import (
     FIRST_COMPLETED,
     BrokenExecutor,
+    CancelledError,
     Executor,
     Future,
     ProcessPoolExecutor,
@@ -30,6 +33,7 @@ from vsm.judge.verdict import ACCEPTED
 
 _CACHED_TESTCASES = 4
 _IN_FLIGHT = 64  # on an executor whose size is unknown
+_TRIES_ALONE = 2  # one death may be someone else's doing
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Entry:
 
     @property
     def accepted(self) -> bool:
+        """Whether the status is `accepted`."""
         return self.status == ACCEPTED
 
 
@@ -67,6 +72,7 @@ class _Task(NamedTuple):
     options: Options
     seconds: float
     size_limit: int
+    failures: int = 0  # while it ran alone
 
 
 _parsed: dict[bytes, Testcase] = {}
@@ -124,62 +130,80 @@ def work(task: _Task) -> Entry:
     return replace(entry, seconds=round(time.monotonic() - start, 3))
 
 
-def _quiet_interrupt() -> None:
+def _start_worker() -> None:
+    """A worker ends quietly on Ctrl-C, and does not outlive a judge that was killed."""
+
+    def follow() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent is not None
+        parent.join()
+        os._exit(1)
+
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=follow, daemon=True).start()
 
 
-def _pool(jobs: int) -> Executor:
-    return ProcessPoolExecutor(jobs, initializer=_quiet_interrupt)
+class _Workers:
+    """The caller's executor or a pool of our own. A pool replaces either once it is broken."""
 
+    def __init__(self, given: Executor | None, jobs: int) -> None:
+        self.given, self.jobs = given, jobs
+        self.executor = given or self._pool()
 
-def _alone(task: _Task) -> Entry:
-    """A dying worker takes all tasks of its pool with it. Alone, only the culprit dies again."""
-    with _pool(1) as pool:
+    def _pool(self) -> Executor:
+        return ProcessPoolExecutor(self.jobs, initializer=_start_worker)
+
+    @property
+    def room(self) -> int:
+        return _IN_FLIGHT if self.executor is self.given else 2 * self.jobs
+
+    def submit(self, task: _Task) -> Future[Entry]:
         try:
-            return pool.submit(work, task).result()
-        except BrokenExecutor as error:
-            return _crash(task, error)
+            return self.executor.submit(work, task)
+        except BrokenExecutor:
+            self.close()
+            self.executor = self._pool()
+            return self.executor.submit(work, task)
+
+    def close(self) -> None:
+        if self.executor is not self.given:
+            self.executor.shutdown(cancel_futures=True)
 
 
 def _spread(tasks: Iterator[_Task | Entry], given: Executor | None, jobs: int) -> Iterator[Entry]:
-    executor = given or _pool(jobs)
-    flying: dict[
-        Future[Entry], tuple[_Task, bool]
-    ] = {}  # each task, and whether it has failed before
-    again: deque[tuple[_Task, bool]] = deque()
+    """A dying worker takes other tasks with it. Each runs again alone, so only a culprit fails."""
+    workers = _Workers(given, jobs)
+    flying: dict[Future[Entry], _Task] = {}
+    suspects: list[_Task] = []
     try:
         while True:
-            while len(flying) < (_IN_FLIGHT if executor is given else 2 * jobs):
-                task, failed = again.popleft() if again else (next(tasks, None), False)
+            alone = bool(suspects) and not flying
+            if alone:
+                suspect = suspects.pop()
+                flying[workers.submit(suspect)] = suspect
+            while not (alone or suspects) and len(flying) < workers.room:
+                task = next(tasks, None)
                 if task is None:
                     break
                 if isinstance(task, Entry):
                     yield task
-                    continue
-                try:
-                    flying[executor.submit(work, task)] = task, failed
-                except BrokenExecutor:
-                    executor = _pool(jobs)
-                    again.append((task, failed))
+                else:
+                    flying[workers.submit(task)] = task
             if not flying:
                 return
             for future in wait(flying, return_when=FIRST_COMPLETED).done:
-                task, failed = flying.pop(future)
-                try:
-                    entry = future.result()
-                except BrokenExecutor:
-                    entry = _alone(task)
-                except Exception as error:  # such as Dask's KilledWorker
-                    if not failed:
-                        again.append((task, True))
-                        continue
-                    entry = _crash(task, error)
-                yield entry
+                task = flying.pop(future)
+                error = CancelledError() if future.cancelled() else future.exception()
+                if error is None:
+                    yield future.result()
+                elif task.failures + alone == _TRIES_ALONE:
+                    yield _crash(task, error)
+                else:
+                    suspects.append(task._replace(failures=task.failures + alone))
     finally:
         for future in flying:
             future.cancel()
-        if executor is not given:
-            executor.shutdown(cancel_futures=True)
+        workers.close()
 
 
 def judge_many(
@@ -210,12 +234,24 @@ def entries(
     size_limit: int,
     options: Options,
 ) -> Iterator[Entry]:
-    if isinstance(testcases, str) or isinstance(solutions, str):
-        raise TypeError("testcases and solutions are lists, not single strings")
+    if isinstance(testcases, str | os.PathLike | Testcase) or isinstance(
+        solutions, str | os.PathLike
+    ):
+        raise TypeError("testcases and solutions are lists, even if they hold one item")
     loaded = [each if isinstance(each, Testcase) else Testcase.load(each) for each in testcases]
     for testcase in loaded:
         suffix_program(testcase, options)
+    # `rank` groups by name, and testcases made from arrays all have the same one.
+    taken = Counter(testcase.name for testcase in loaded)
+    loaded = [
+        Testcase(each.text, f"{each.name} #{k}") if taken[each.name] > 1 else each
+        for k, each in enumerate(loaded)
+    ]
     names, here = [os.fspath(each) for each in solutions], executor is None and jobs == 1
+
+    # stdin can be read only once, however many testcases there are.
+    piped = "-" in names and not isinstance(solutions, Mapping)
+    stdin = sys.stdin.buffer.read(size_limit + 1) if piped else None
 
     def tasks() -> Iterator[_Task | Entry]:
         for testcase in loaded:
@@ -224,6 +260,8 @@ def entries(
                 try:
                     if isinstance(solutions, Mapping):
                         data = files.within(files.encode(solutions[name]), name, size_limit)
+                    elif name == "-" and stdin is not None:
+                        data = files.within(stdin, name, size_limit)
                     else:
                         data = files.read_bytes(name, size_limit)
                     yield _Task(sent, name, data, options, seconds, size_limit)

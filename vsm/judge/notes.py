@@ -22,6 +22,7 @@ _NOTE = re.compile(
     r"((?:[ \t]*[ar]tol=\S+){0,2})[ \t]*\n"
 )
 _FORM = "# expect=[1.0, 2.0] / Float @[0],[1] atol=1e-05"
+_ESCAPE = re.compile(r"""\\(?:([\\'"abfnrtvxuUN0-7])|.)""")
 _MOST_AXES = 16
 
 
@@ -49,7 +50,9 @@ class Notes(NamedTuple):
 
 
 def _string(literal: str) -> list[int]:
-    return list(literal[1:-1].encode("latin-1").decode("unicode_escape").encode("latin-1"))
+    # As in Python, the backslash of an unknown escape stays; the codec would warn about it.
+    text = _ESCAPE.sub(lambda match: match[0] if match[1] else "\\" + match[0], literal[1:-1])
+    return list(text.encode("latin-1").decode("unicode_escape").encode("latin-1"))
 
 
 def _values(literals: Sequence[str], dtype: Dtype) -> list[list[Any]]:
@@ -113,7 +116,8 @@ def _notes(parts: Sequence[tuple[str, ...]], dtype: Dtype, first: int) -> Notes:
     literals, _, index_texts, tolerance_texts = zip(*parts, strict=True)
     lists = _values(literals, dtype)
     values = np.array(list(chain(*lists)), np.float64 if dtype.kind == "float" else object)
-    if (values != values).any():
+    # Tolerances are floats, so an integer beyond their range raises OverflowError here.
+    if np.isnan(values.astype(np.float64)).any():
         raise ValueError("the chip has no NaN")
     counts = np.array(list(map(len, lists)))
     indices, index_counts = _indices(index_texts, counts)

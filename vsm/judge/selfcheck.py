@@ -45,6 +45,7 @@ class Result(Checked):
 
     @property
     def cycles(self) -> int:
+        """Four for each step."""
         return CYCLES * self.steps
 
     def __str__(self) -> str:
@@ -59,6 +60,8 @@ class Result(Checked):
 
     def _repr_html_(self) -> str:
         dump = "\n".join(map(markup.text, self.dump[: markup.ROWS]))
+        if len(self.dump) > markup.ROWS:
+            dump += f"\nand {counted(len(self.dump) - markup.ROWS, 'more line')}"
         return f"<pre>{dump}</pre>" * bool(dump) + f"<p>{self}</p>" + self._tensors_html()
 
 

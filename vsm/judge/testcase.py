@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, NamedTuple
 from vsm.asm.program import Program, listing_of, translate
 from vsm.core import source as files
 from vsm.core.clock import Tick
-from vsm.core.diagnostics import AssemblyError, Diagnostic, InputError, Problem, RunError, counted
+from vsm.core.diagnostics import (
+    AssemblyError,
+    Diagnostic,
+    Error,
+    InputError,
+    Problem,
+    RunError,
+    counted,
+)
 from vsm.core.listing import Listing
 from vsm.core.source import Path, Source
 from vsm.core.statements import DebugGet, DebugSet, HostLine
@@ -99,10 +107,12 @@ class Testcase:
 
     @property
     def name(self) -> str:
+        """What diagnostics and rankings call it."""
         return self._source.name
 
     @property
     def text(self) -> str:
+        """The contents of its file."""
         return self._source.text
 
     @property
@@ -201,13 +211,17 @@ def suffix_program(testcase: Testcase, options: Options) -> Program | None:
         raise InputError(*error.diagnostics) from None
 
 
-def _boundary_warnings(solution: Source, suffix: Source, options: Options) -> list[Diagnostic]:
+def _boundary_warnings(
+    solution: Source, suffix: Source, options: Options, tick: Tick | None
+) -> list[Diagnostic]:
     """The vendor assembles the two apart, and so accepts a hazard between them."""
     try:
         translate(
-            Source(f"{solution.text}\n{suffix.text}", f"{solution.name} + suffix"), options.mode
+            Source(f"{solution.text}\n{suffix.text}", f"{solution.name} + suffix"),
+            options.mode,
+            tick=tick,
         )
-    except AssemblyError as error:
+    except Error as error:
         advice = "the hazard spans the end of the solution, where the contest's judge does not look"
         hazards = [each for each in error.diagnostics if each.code[0] == "H"]
         return [replace(each, code="W6", severity="warning", help=advice) for each in hazards]
@@ -226,7 +240,7 @@ def judge(
     warnings, size = list(program.warnings), byte_count(source.lines)
     listings = [listing_of(program)]
     if suffix:
-        warnings += _boundary_warnings(source, testcase._suffix, options)
+        warnings += _boundary_warnings(source, testcase._suffix, options, tick)
         listings.append(listing_of(suffix))
     needs = needs_of(testcase)
     needs.program([statement for listing in listings for statement in listing.statements])

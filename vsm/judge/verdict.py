@@ -25,6 +25,7 @@ class Verdict(Checked):
     program: Program | None
     """The assembled solution, unless it was rejected."""
     bytes: int
+    """The tie-break: characters without comments, outer blanks and empty lines."""
     diagnostics: tuple[Diagnostic, ...]
     """Errors and warnings."""
     dump: list[str]
@@ -51,6 +52,7 @@ class Verdict(Checked):
 
     @property
     def accepted(self) -> bool:
+        """Whether the contest would accept it. This is also the truth of the verdict."""
         return self.status == ACCEPTED
 
     @property

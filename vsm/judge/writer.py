@@ -62,6 +62,8 @@ def _block(tensor: Tensor, number: int, is_input: bool) -> Iterator[str]:
     ):
         indices[row][lane] = f"[{','.join(map(str, index))}]"
     given = {"atol": tensor.atol, "rtol": tensor.rtol}
+    if not all(value >= 0 for value in given.values()):
+        raise ValueError("a tolerance is not negative")
     tolerances = "".join(
         f" {name}={float(value)!r}" for name, value in given.items() if value and not is_input
     )

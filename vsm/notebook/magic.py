@@ -1,5 +1,6 @@
 """`%load_ext vsm` and the `%%vsm` cell magic."""
 
+import os
 import shlex
 from typing import Any
 
@@ -45,7 +46,10 @@ def _cell(
     if testcase:
         known = variables.get(testcase)
         loaded = known if isinstance(known, vsm.Testcase) else vsm.Testcase.load(testcase)
-        return loaded.judge(source, name="<cell>")
+        verdict = loaded.judge(source, name="<cell>")
+        if output and verdict.program:
+            variables[output] = verdict.program
+        return verdict
     if action == "profile":
         return vsm.profile(source, name="<cell>")
     program = vsm.assemble(source, name="<cell>", check=not no_check)
@@ -73,6 +77,13 @@ class _Failure:
         return markup.notes(self.error.diagnostics)
 
 
+def _arguments(line: str) -> list[str]:
+    try:
+        return shlex.split(line.replace("\\", "\\\\") if os.name == "nt" else line)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+
+
 def load_ipython_extension(ipython: Any) -> None:
     """Registers `%%vsm`. IPython calls this for `%load_ext vsm`."""
 
@@ -81,7 +92,7 @@ def load_ipython_extension(ipython: Any) -> None:
         try:
             # The empty first line stands for the magic itself, so line numbers match the cell's.
             with _cell.make_context(
-                "%%vsm", shlex.split(line), obj=(ipython.user_ns, "\n" + cell)
+                "%%vsm", _arguments(line), obj=(ipython.user_ns, "\n" + cell)
             ) as ctx:
                 return _cell.invoke(ctx)
         except vsm.Error as error:

@@ -1,0 +1,93 @@
+from html.parser import HTMLParser
+
+import pytest
+
+import vsm
+from tests.judge.samples import RIGHT, WRONG, copying, text_of
+
+TAGS = "<script>alert(1)</script><img src=x>"
+
+
+@pytest.fixture(scope="module")
+def shell(tmp_path_factory):
+    module = pytest.importorskip("IPython.core.interactiveshell")
+    from traitlets.config import Config
+
+    config = Config({"HistoryManager": {"enabled": False}})
+    shell = module.InteractiveShell(ipython_dir=str(tmp_path_factory.mktemp("ipy")), config=config)
+    shell.run_line_magic("load_ext", "vsm")
+    return shell
+
+
+@pytest.fixture
+def cell(shell):
+    shell.user_ns.pop("machine", None)
+    return lambda options, text: shell.run_cell_magic("vsm", options, text)
+
+
+def test_cells_share_a_machine(shell, cell):
+    check = "d getf $r0n0c0b0m0p0 1 # expect=[1.5]"
+    cell("", 'imm f"1.5" $lr0')
+    assert cell("", check).wrong == 0
+    assert cell("-m other", check).wrong == 1
+    assert cell("--reset", check).wrong == 1
+    assert isinstance(shell.user_ns["machine"], vsm.Machine)
+
+
+def test_check_assembles_without_running(shell, cell):
+    assert cell("--check -o program", "nop/3") is shell.user_ns["program"]
+    assert (shell.user_ns["program"].score, "machine" in shell.user_ns) == (3, False)
+
+
+def test_judge_takes_a_variable_or_a_file(shell, cell, tmp_path):
+    shell.user_ns["problem"] = copying()
+    copying().save(tmp_path / "a b.vsm")
+    assert cell("--judge problem -o best", RIGHT).accepted
+    assert shell.user_ns["best"].score == 1
+    assert cell(f'--judge "{tmp_path / "a b.vsm"}"', WRONG).wrong == 2
+
+
+def test_errors_are_shown_with_the_cells_line_numbers(cell):
+    assert "<cell>:3:1" in repr(cell("", "nop\nbad"))
+
+
+@pytest.mark.parametrize("options", ["--bogus", '--judge "open', "-m get_ipython"])
+def test_bad_options_give_a_message(cell, options, capsys):
+    assert cell(options, "nop") is None
+    assert "Error: " in capsys.readouterr().err
+
+
+class Page(HTMLParser):
+    def __init__(self, shown):
+        super().__init__()
+        self.tags, self.text = set(), ""
+        self.feed(shown._repr_html_())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_users_text_stays_text(cell, tmp_path):
+    (tmp_path / "p.asm").write_text(vsm.assemble("nop").to_asm() + f"d getd $d0n0 1 # {TAGS}")
+    for shown in (
+        vsm.assemble(f"nop # {TAGS}"),
+        vsm.check("bad", name=TAGS)[0],
+        copying().judge(TAGS),
+        vsm.Machine().run(vsm.load(tmp_path / "p.asm")),
+        cell("", f"bad # {TAGS}"),
+    ):
+        page = Page(shown)
+        assert TAGS in page.text
+        assert not page.tags & {"script", "img"}
+
+
+def test_tensors_and_memories_are_tables():
+    assert "0 (7)0 (8)" in Page(copying().judge(WRONG)).text
+    string = vsm.Testcase(text_of(("0" * 16, '"<" / String @[0]')))
+    assert "&lt;" in string.judge("")._repr_html_()
+    page = Page(vsm.Machine().view("LM0", at=""))
+    assert "table" in page.tags
+    assert page.text.endswith("and 3,696 more rows")
