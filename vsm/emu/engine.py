@@ -65,6 +65,8 @@ def _hidden_needs(
         & {*(each.place for each in step.inputs()), *["lbf"] * _overwrites_turnaround(step)}
         for step in {each for each in statements if type(each) is Step}
     }
+    if goes_on:  # the run may also end at a wait
+        used.update((step, _BOTH) for step in list(used) if isa.WAIT in step.units)
     needs, wanted = {}, _BOTH if goes_on else _NEITHER
     anywhere = any(used.values())
     for index in reversed(range(len(statements))):
