@@ -1,0 +1,141 @@
+"""Runs the notebook, and the code blocks of the pages that teach by example.
+
+The blocks of a page run in order, in a folder that holds a copy of programs/:
+
+- `python` blocks share one namespace.
+- `vsm` blocks run on a new machine, and their `# expect=` comments must hold. One whose first line
+  is `# rejected: CODE` must give that error. A line `# file: NAME` saves the block for later ones.
+- `console` blocks are `$ command` lines, each followed by its output, in which `...` is a wildcard.
+  A command may fail only if that output shows an error or wrong values.
+- `sh` blocks are install commands, which are tested with the packaging; `text` blocks are not run.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+import vsm
+
+ROOT = Path(__file__).parent.parent
+PAGES = ["README.md", "programs/README.md", "docs/tutorial.md"]
+PAGES += [name for name in ("docs/python.md", "docs/shortening.md") if (ROOT / name).exists()]
+
+
+def blocks(page):
+    """The first line number, the language and the text of each fenced block."""
+    pieces = re.split(r"^( *)```(.*)\n?", page, flags=re.MULTILINE)
+    assert len(pieces) % 6 == 1, "a code block is not closed"
+    line = 1 + pieces[0].count("\n")
+    for k in range(1, len(pieces), 6):
+        indent, language, text, _, _, prose = pieces[k : k + 6]
+        yield line + 1, language.strip(), re.sub(f"(?m)^{indent}", "", text)
+        line += 2 + text.count("\n") + prose.count("\n")
+
+
+def run_vsm(text):
+    if saved := re.search(r"^# file: (\S+)$", text, re.MULTILINE):
+        Path(saved[1]).write_text(text, encoding="utf-8")
+    if rejected := re.match(r"# rejected: (\w+)", text):
+        assert rejected[1] in [each.code for each in vsm.check(text) if each.severity == "error"]
+    else:
+        assert vsm.Machine().run(text).mismatches == []
+
+
+def matches(expected, output):
+    """`...` stands for any text, and on a line of its own for any number of lines."""
+    pattern = "".join(
+        "(?:.*\n)?" if line == "..." else ".*".join(map(re.escape, line.split("..."))) + "\n"
+        for line in map(str.rstrip, expected.rstrip().splitlines())
+    )
+    lines = "".join(line.rstrip() + "\n" for line in output.rstrip().splitlines())
+    return re.fullmatch(pattern, lines, re.DOTALL)
+
+
+def run_console(text):
+    before, *pieces = re.split(r"^\$ (.*)\n", text, flags=re.MULTILINE)
+    assert pieces and not before, "a console block starts with `$ `"
+    path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
+    for command, expected in zip(pieces[::2], pieces[1::2], strict=True):
+        done = subprocess.run(
+            command,
+            shell=True,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            env=os.environ | {"PATH": path, "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"},
+            timeout=120,
+        )
+        shown = f"$ {command}\n{done.stdout}"
+        assert matches(expected, done.stdout), shown
+        assert not done.returncode or re.search(r"(?i)error|mismatch|(?<!none )wrong", expected), (
+            shown
+        )
+
+
+def run_page(page, name="<page>"):
+    namespace = {"__name__": "__main__"}
+    for line, language, text in blocks(page):
+        try:
+            if language == "python":
+                exec(compile("\n" * (line - 1) + text, name, "exec"), namespace)
+            elif language not in ("sh", "text"):
+                assert language in ("vsm", "console"), f"no test for the language {language!r}"
+                {"vsm": run_vsm, "console": run_console}[language](text)
+        except Exception as error:
+            error.add_note(f"in the block at {name}:{line}")
+            raise
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "programs", tmp_path / "programs")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_every_code_block(name, folder):
+    run_page((ROOT / name).read_text(encoding="utf-8"), str(ROOT / name))
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "```python\nassert False\n```",
+        "- In a list:\n  ```python\n  assert False\n  ```",
+        "```vsm\nd getf $r0n0c0b0m0p0 1 # expect=[1.0] / Float @[0]\n```",
+        "```vsm\n# rejected: H10\nnop\n```",
+        "```vsm\n# rejected: H10\nlmov $lr0 $ls0\n```",
+        "```console\n$ vsm --version\nsomething else\n```",
+        "```console\n$ vsm run missing.vsm\n...\n```",
+        "```console\nvsm --version\n```",
+        "```bash\ntrue\n```",
+        "```\ntrue\n```",
+        "```text\nnever closed",
+    ],
+)
+def test_a_wrong_block_fails(page, folder):
+    with pytest.raises(AssertionError):
+        run_page(page)
+
+
+def test_the_notebook(tmp_path):
+    notebook = nbformat.read(ROOT / "docs" / "example.ipynb", as_version=4)
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert not any(cell.outputs or cell.execution_count for cell in cells)
+    NotebookClient(notebook, timeout=120, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in cells for output in cell.outputs]
+    assert [each.text for each in outputs if each.get("name") == "stderr"] == []
+    # The magic shows a rejected cell and raises nothing, so look at what each cell showed.
+    views = [each.data["text/html"] for each in outputs if "data" in each]
+    shown = ["2 steps", "GRF0 from address 0", "H10", "gmread", "mismatch", "ACCEPTED!! score=8"]
+    for view, text in zip(views, shown, strict=True):
+        assert text in view
