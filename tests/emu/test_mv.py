@@ -12,7 +12,10 @@ import vsm
 from tests.model import inputs, mv
 from tests.model.mv import FORMS, SIZES
 from tests.model.numerics import BITS, REDUCTIONS
+from vsm.asm.program import listing_of
 from vsm.emu import blockmemory
+from vsm.emu.engine import Engine, Output
+from vsm.emu.state import State
 
 NAMES = {"p": "PDM", "d": "DRAM", "lc": "L2BM"}
 WINDOW = 2048  # long words that are watched at each end of a memory
@@ -128,6 +131,12 @@ def test_mvnop_does_nothing_and_takes_no_step():
     machine = vsm.Machine()
     assert machine.run("mvnop").steps == 0
     assert not machine._state.blocks
+
+
+def test_a_time_limit_is_looked_at_between_any_two_transfers():
+    ticks, program = [], vsm.assemble("mvp/n64 $d0@0 $p0@0\n" * 3)
+    Engine(State()).run(listing_of(program), Output(), tick=lambda done, _: ticks.append(done))
+    assert ticks == [0, 1, 2]
 
 
 def fault(source, **options):

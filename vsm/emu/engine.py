@@ -114,6 +114,7 @@ class Engine:
                 step = statements[index]
                 if type(step) is not Step:
                     index = self._other(listing, index, stop, output)
+                    next_tick = index  # one MV or `d get` can take as long as many steps
                     continue
                 key = (step, hidden[index]) if index in hidden else step
                 bound = known.get(key) or self._bind(key, step, hidden.get(index, _NEITHER))
