@@ -156,6 +156,38 @@ def test_matrix_operations(each_kernels, kind, op, r, seed):
         assert_equal(bench, expected, xs, cs)
 
 
+@pytest.mark.parametrize("kind", ["dv", "fv", "hv", "dm", "fm", "gm", "hm"])
+def test_both_edges_of_the_adders_window(each_kernels, kind, seed):
+    """The larger of the product and c is a tie, which the smaller breaks only if it is in reach."""
+    rng, (prec, mode) = seeded(kind, seed), kind
+    f, fc, out, *_, below, above = (VEC if mode == "v" else MAT)[prec]
+    n, half, one = mau.SIZE[prec] // 4, "u" * (prec == "d"), bias(f) << f[1]
+    a, b = np.full((2, 4, MABS, 4, n), one, f"u{BITS[prec] // 8}")
+    if mode == "v":  # 1.5 * (1 + a unit in the last place of the result)
+        a |= 1 << (f[1] - 1)
+        b |= 1 << (f[1] - out[1])
+    else:  # 1 * 1 + x * x, where x * x is half a unit
+        a[:, :, 0, 0] |= 1 << (f[1] - 1)
+        a[:, :, 1, 0] |= 1 << (f[1] - 1 - (out[1] + 1) // 2)
+        b = a
+    gaps = rng.choice([*range(-below - 3, -below + 2), *range(above - 2, above + 2)], a.shape)
+    ties = rng.choice([0, 1, 3], a.shape) << (fc[1] - out[1] - 1)
+    bench, xs, ys, cs = loaded(a, b, inputs.assembled(rng, fc, bias(fc) + gaps, ties))
+    bench.run("\n".join(f"{prec}mwrite $ls0 $lx{k}" for k in range(0, 16, 4)))
+    factor = "$ls0v4" if mode == "v" else "$lx"
+    bench.run(f"{kind}fma{half}r {factor} $lr0v4 $llm0v $lln0v $omr1")
+
+    def expected(c, m):
+        x = [mau.operand(bus, f, 1 if kind == "fm" else n) for bus in xs[c][m]]
+        addends = [mau.operand(bus, fc, n) for bus in cs[c][m]]
+        if mode == "m":
+            return mau.matrix_op(prec, [[y >> 64 for y in ys[c][m]]] * 16, x, addends, half, True)
+        y = mau.operand(ys[c][m][0], f, n)
+        return [mau.vector_op(prec, p, y, x[p], addends[p], half, True) for p in range(4)]
+
+    assert_equal(bench, expected, cs)
+
+
 def test_products_of_extended_halves(each_kernels, seed):
     """Each result is a single product, so that no wrong rounding can hide in a sum."""
     rng = seeded(seed)
