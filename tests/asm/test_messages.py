@@ -1,0 +1,174 @@
+"""What a reader of the diagnostics sees."""
+
+from textwrap import dedent
+
+import pytest
+
+import vsm
+
+
+def check(source, **options):
+    return vsm.check(source.replace(" | ", "\n"), name="a.vsm", **options)
+
+
+WHOLE = {
+    "linc $lm0 $lr0 | nop | fvpassa $lr0 $ls0 # copy": """
+        error[H10]: GRF0 address 0 is read 5 cycles after it is written; 7 are needed
+         --> a.vsm:3:9
+        1 | linc $lm0 $lr0
+          |           ---- written in cycle 3
+        3 | fvpassa $lr0 $ls0 # copy
+          |         ^^^^ read in cycle 0, 2 steps later
+          = help: read `$aluf` instead, which needs no wait
+          = help: insert 1 nop before line 3
+        """,
+    "zero $lm0 | linc $lm8 $ls0": """
+        error[H9]: LM0 is read 4 cycles after a write; 12 are needed, whatever the address
+         --> a.vsm:2:6
+        1 | zero $lm0
+          |      ---- this write keeps the port busy
+        2 | linc $lm8 $ls0
+          |      ^^^^ read 1 step later
+          = help: insert 2 nops before line 2
+        """,
+    "linc $lm0v $lr0v; dvpassa $ln0v $lr8v": """
+        error[P11]: the write port of GRF0 is used twice in one step
+         --> a.vsm:1:33
+        1 | linc $lm0v $lr0v; dvpassa $ln0v $lr8v
+          |            ----- takes the write port of GRF0
+          |                                 ^^^^^ needs it too
+          = help: move one of the two to another step
+        """,
+    "zero\t$lr[0,4,8,13]": """
+        error[S9]: addresses and strides of `$lr` are multiples of 2
+         --> a.vsm:1:6
+        1 | zero $lr[0,4,8,13]
+          |      ^^^^^^^^^^^^^
+          = help: they count 32-bit words, and this operand is 2 words long
+        """,
+}
+
+
+@pytest.mark.parametrize("source", WHOLE)
+def test_whole_messages(source):
+    assert list(map(str, check(source))) == [dedent(WHOLE[source]).strip()]
+
+
+ADVICE = r"""
+add $r0 $s0 $n0 => `ladd`, `iadd`, `sadd`
+vmul $r0 $s0 $n0 => `dvmulu`, `dvmuld`, `fvmul`, `hvmul`
+fadd $r0 $s0 $n0 => `fvadd`
+dvmul $lr0 $ls0 $ln0 => `dvmulu` or `dvmuld`
+dmfma $lx $lr0 $ls0 $ln0 => `dmfmau` or `dmfmad`
+hvsub $r0 $s0 $n0 => `hvadd $lr0 -$ls0 $ln0`
+imul $r0 $s0 $n0 => no integer multiplication
+fdiv $r0 $s0 $n0 => no division
+mov $r0 $s0 => `lpassa` copies
+lpasa $r0 $s0 => did you mean `lpassa`
+l1bmr $lr0 $lb0 => `l1bmrffadd`
+mvr/n64 $lc0 $d0 => `mvrffadd`
+dget $lr0 1 => `d get`
+d gett $lr0 1 => did you mean `get`
+d get $lr0 => `d get $lm0n0c0b0m0p0 1`
+d set $lr0 1 1.0 => 16 hex digits
+loop: => no labels
+// a note => comments start with `#`
+zero $r0 // a note => comments start with `#`
+zero $r0 ; a note => comments start with `#`
+zero $r0; mask 0 => a line of its own
+zero $r0 fvpassa $s0 $n0 => separated by `;`
+zero lr0v => write `$lr0v`
+iadd $r0 1 $s0 => through `imm`
+linc $alu $s0 => did you mean `$aluf`
+linc $pid $s0 => did you mean `$peid`
+linc $imr1 $s0 => only as a mask
+linc $r0, $s0 => not commas
+linc $r[0, 1, 2, 3] $s0 => no blanks
+zero $r0/100 => four binary digits
+linc $lb0 $s0 => `l1bmd $lb0 $lr0v`
+linc $s0 $lb0 => `l1bmd $lr0v $lb0`
+fpassa -$r0 $s0 => only the MAU negates
+mvb/n64 $d0 $lm0 => PDM, DRAM and L2BM only
+l2bmb@[0,1,2] $lc0 $lb0 => [0,1,2,3]
+imm s"0xffff" $r0 => us"0xffff"
+nop 3 => `nop/3`
+Zero $R0 => write `zero $r0`
+D GET $lr0 1 => write `d get $lr0 1`
+d get $LR0 1 => write `d get $lr0 1`
+zero　$r0 => a plain space
+"""
+
+
+@pytest.mark.parametrize("row", ADVICE.strip().split("\n"))
+def test_one_slip_gives_one_error_with_advice(row):
+    source, advice = row.split(" => ")
+    (found,) = check(source)
+    assert advice in found.help
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("zero $lm0 | linc $lm0 $r0 | linc $lm0 $s0", [("H9", 2)]),
+        ("zero $lm0 | nop 2 | linc $lm0 $r0", [("S25", 2)]),
+        ("zero $lm0 | nop/two | linc $lm0 $r0", [("S25", 2)]),
+        ("zero $lm0 | NOP/2 | linc $lm0 $r0", [("T4", 2)]),
+        ("zero $lr0v | bad | linc $lr0v $s0", [("S1", 2)]),
+        ("l1bmp $lb0 $q0 | linc $lbf $s0", [("S2", 1)]),
+        ("l1bmd $lr1v $lbi | l1bmd $lbi $s0", [("S9", 1)]),
+        # Independent problems are all reported.
+        ("zero $lm0 $ln0 | ladd $lm0 $ln0 $r0", [("H9", 2), ("H9", 2)]),
+        ("ladd $lr1 $q $ls0; fvmull $r0", [("S9", 1), ("S2", 1), ("S1", 1)]),
+        ("bad | zero $t | linc $t $r0 | bad", [("S1", 1), ("H11", 3), ("S1", 4)]),
+        ("quit | bad", []),
+    ],
+)
+def test_no_cascades(source, expected):
+    assert [(each.code, each.line) for each in check(source)] == expected
+
+
+def test_the_list_of_errors_is_cut_off():
+    found = vsm.check("bad\n" * 2000)
+    assert (len(found), found[-1].code) == (501, "L5")
+
+
+def test_control_characters_stay_out_of_messages():
+    for source in "zero $r0\x1b[2J", "bad # \x1b[2J", "d get \x1b[2J 1":
+        assert "\x1b" not in str(check(source)[0])
+
+
+IN, OUT = "mvb2/n64i01 $d0 $lc0", "d set $lc0 64 " + "l0" * 64 + " | mvp/n64i02 $lc0@.0 $d0"
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (f"{IN} | l2bmb $lc0 $lb0 | l2bmb $lc0 $lb64", ["W2"]),
+        (f"{IN} | nop; wait i02 | l2bmb $lc0 $lb0", ["W2"]),
+        (f"{IN} | nop; wait i01 | l2bmb $lc0 $lb0", []),
+        (f"{IN} | mvp/n64 $lc0@2.1 $p0@0", ["W2"]),
+        (f"{IN} | mvb2/n64 $d0 $lc64", []),
+        ("mvp/n64 $d0@0 $p0@0 | mvp/n64 $p0@1 $d0@1", []),
+        ("mvp/n128 $d0@0 $p524224@0 | mvp/n64 $p0@0 $d0@1", ["W2"]),
+        ("mvb/n64 $d0 $lc0 | mvp/n64 $p0@3 $d16@3", []),  # it reads 16 long words of each DRAM
+        ("mvb/n128 $d0 $lc0 | mvp/n64 $p0@3 $d16@3", ["W3"]),
+        (f"{OUT} | mvb/n64 $p0@0 $lc0", ["W3"]),
+        (f"{OUT} | nop; wait i02 | mvb/n64 $p0@0 $lc0", []),
+        ("linc $lr0 $ls0 | linc $lr0 $ls2", ["W4"]),
+        ("zero $r0 | nop/2 | linc $lr0 $ls0", ["W4"]),
+        ("zero $lr0v/1110 | nop/2 | linc $lr0v $ls0", ["W4"]),
+        ("zero $lr0v | nop/2 | linc $llr[0,4,0,4] $ls0", []),
+        ("d set $lm0 1 l1 | linc $lm0 $ls0 | d get $ln0n0 1", []),
+        ("zero $r0/$imr1 | zero $r0/$imr31", ["W4"]),
+        ("dmread $lx0 $lr0v | l1bmp $lb0 $ls0v | zero $lmt", ["W4", "W4", "W4"]),
+        ("mvb/n64 $di0 $lc0", ["W4"]),
+    ],
+)
+def test_hardware_warnings(source, expected):
+    assert [each.code for each in check(source, hardware=True)] == expected
+    assert check(source) == []
+
+
+def test_an_unwritten_mask_entry_is_named():
+    (found,) = check("zero $r0/$imr3", hardware=True)
+    assert found.message == "mask entry 3 is read, but nothing has written it"
