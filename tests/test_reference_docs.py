@@ -1,0 +1,54 @@
+"""docs/isa/, errors.md, limits.md and formats.md: up to date, and their examples true."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import vsm
+from docs import generate
+
+PAGES = generate.pages()
+_BLOCK = re.compile(r"```vsm\n(.*?)```\n(?:\n```dump\n(.*?)```)?", re.DOTALL)
+# The generated examples come from isa/, and tests/asm/test_manual.py runs those.
+EXAMPLES = {
+    f"{page.stem} {number}": block
+    for page in PAGES
+    for number, block in enumerate(_BLOCK.findall(generate.PART.sub("", page.read_text("utf-8"))))
+}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_generated_parts_are_fresh(page):
+    text = page.read_text("utf-8")
+    assert text == generate.filled(text), "run `python docs/generate.py`"
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_example(name):
+    source, dump = EXAMPLES[name]
+    assert vsm.check(source) == []
+    result = vsm.Machine().run(source)
+    listed = re.findall(r"expect=\[(.*?)\]", source)
+    assert (result.correct, result.wrong) == (sum(each.count(",") + 1 for each in listed), 0)
+    assert not dump or result.dump == dump.splitlines()
+
+
+def anchors(page: Path):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
+    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / name if name else page
+        assert target.is_file(), name
+        assert not anchor or anchor in anchors(target), anchor
+
+
+def test_a_new_limit_must_be_described(monkeypatch):
+    monkeypatch.setattr(generate.limits, "NEW", 1, raising=False)
+    with pytest.raises(KeyError, match="NEW"):
+        generate.bounds()
