@@ -67,6 +67,7 @@ def test_a_message_names_the_cause(call, command, data, status, cause):
         ("judge right.vsm right.vsm", 2, "not a testcase"),
         ("judge t.vsm absent.vsm", 2, "absent.vsm"),
         ("judge absent.vsm right.vsm", 2, "absent.vsm"),
+        ("judge t.vsm right.vsm --watch --json", 2, "--watch"),
         ("judge t.vsm", 2, "SOLUTION"),
         ("run .", 2, "cannot read"),
         ("run right.vsm --host-tag 1", 2, "--host-tag"),

@@ -12,6 +12,7 @@ import pytest
 import vsm
 from tests.judge.samples import RIGHT, VALUES, WRONG, copying
 from vsm.cli.main import cli, invoke
+from vsm.cli.ranking import _Cluster
 from vsm.judge import batch
 
 SIZE_LIMIT = 100_000
@@ -23,7 +24,7 @@ ODD_ONES = {
     "endless": (b"nop/99999999999", "rejected"),
     "typo": (b"lpasa $lm0v $ln0v", "rejected"),
     "utf16": (RIGHT.encode("utf-16"), "accepted"),
-    "slow": (b"mvrffadd/n32704 $lc0 $d0\n" * 3900, "too slow"),
+    "slow": (b"mvrffadd/n4096 $lc0 $d0\n" * 3900, "too slow"),
 }
 needs_fork = pytest.mark.skipif(
     multiprocessing.get_all_start_methods()[0] != "fork", reason="workers must inherit a patch"
@@ -64,7 +65,6 @@ def cluster():
         ) as running,
         distributed.Client(running) as client,
     ):
-        client.run(exec, "import vsm; vsm.assemble('nop')", {})  # off the submissions' clock
         yield client
 
 
@@ -74,7 +74,7 @@ def test_200_submissions_are_ranked_alike_everywhere(contest, where, request, ca
     flags = ["--jobs", 2] * (where == "jobs")
     if where == "cluster":
         flags = ["--cluster", request.getfixturevalue("cluster").scheduler.address]
-    limits = ["--size-limit", SIZE_LIMIT, "--time-limit", 2]
+    limits = ["--size-limit", SIZE_LIMIT, "--time-limit", 0.5]
     arguments = ["judge", folder / "testcase.vsm", folder / "in", "--json", *limits, *flags]
     assert invoke(cli, "vsm", list(map(str, arguments))) == 1
     ranking = json.loads(capsys.readouterr().out)
@@ -130,6 +130,7 @@ def test_a_testcase_is_parsed_once_for_each_worker(monkeypatch):
 # Run in a worker: "killer" ends it every time, and "unlucky" the first time only.
 SABOTAGE = """
 import os
+from vsm.cli.ranking import _Cluster
 from vsm.judge import batch
 def judge(testcase, text, name, *rest, real=batch.judge):
     if name == "killer" or name == "unlucky" and not os.path.exists(mark):
@@ -161,3 +162,20 @@ def test_a_dying_process_loses_no_submission(tmp_path, monkeypatch, own_pool):
 def test_a_dying_dask_worker_loses_no_submission(tmp_path, cluster):
     cluster.register_worker_callbacks(partial(exec, SABOTAGE, {"mark": tmp_path / "mark"}))
     survives(tmp_path, executor=cluster.get_executor(pure=False))
+
+
+def test_leaving_early_stops_the_workers():
+    before = set(multiprocessing.active_children())
+    solutions = {"a": RIGHT, "b": ODD_ONES["slow"][0].decode() * 50}
+    results = vsm.judge_many([copying()], solutions, jobs=2, time_limit=3600)
+    assert next(results).solution == "a"
+    results.close()
+    assert set(multiprocessing.active_children()) <= before
+
+
+def test_no_work_goes_to_a_cluster_that_has_gone(cluster):
+    address = cluster.scheduler.address
+    with type(cluster)(address, set_as_default=False) as client:
+        gone = _Cluster(client, address)
+    with pytest.raises(vsm.InputError, match="has gone"):
+        list(vsm.judge_many([copying()], {"a": RIGHT}, executor=gone))

@@ -205,6 +205,7 @@ def test_a_solution_may_be_pasted_into_a_copy_of_the_testcase():
     ("old", "new", "code", "line"),
     [
         (HERE, "", "J1", 0),
+        (HERE, HERE.replace(" ", "\xa0"), "J1", 7),
         (OUTPUT, HERE, "J1", 8),
         (f"{HERE}\n{OUTPUT}", f"{OUTPUT}\n{HERE}", "J1", 7),
         ("d set $lm2 1 0", "d set $lm2 1 x", "S26", 3),

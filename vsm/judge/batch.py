@@ -9,7 +9,7 @@ import threading
 import time
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import (
     FIRST_COMPLETED,
     BrokenExecutor,
@@ -20,12 +20,15 @@ from concurrent.futures import (
     wait,
 )
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import groupby
-from typing import NamedTuple
+from multiprocessing import connection
+from typing import Any, NamedTuple
 
+from vsm.asm.program import assemble
 from vsm.core import limits
 from vsm.core import source as files
-from vsm.core.clock import Timeout, deadline
+from vsm.core.clock import Tick
 from vsm.core.diagnostics import InputError
 from vsm.core.source import Path
 from vsm.judge.testcase import Options, Testcase, judge, suffix_program
@@ -48,6 +51,7 @@ class Entry:
     score: int | None = None
     bytes: int | None = None
     seconds: float = 0.0
+    """Of processor time."""
     rank: int | None = None
     """Set by `rank` for accepted solutions. Equal ones share a rank."""
 
@@ -111,32 +115,54 @@ def _crash(task: _Task, error: BaseException) -> Entry:
     )
 
 
+class _Timeout(Exception):
+    pass
+
+
+def _deadline(seconds: float) -> Tick:
+    """Counts processor time, so that a verdict does not depend on what else the machine does."""
+    end = time.thread_time() + seconds
+
+    def tick(done: int, total: int) -> None:
+        if time.thread_time() > end:
+            raise _Timeout
+
+    return tick
+
+
+@cache
+def _warm_up() -> None:
+    """Loads the grammar, which is not to be charged to a worker's first submission."""
+    assemble("lpassa $lm0 $ln0")
+
+
 def work(task: _Task) -> Entry:
     testcase = task.testcase if isinstance(task.testcase, Testcase) else _unpack(task.testcase)
-    names, start = (task.testcase.name, task.name), time.monotonic()
+    _warm_up()
+    names, start = (task.testcase.name, task.name), time.thread_time()
     try:
         text = files.decode(task.data, task.name, task.size_limit)
-        verdict = judge(testcase, text, task.name, task.options, deadline(task.seconds))
+        verdict = judge(testcase, text, task.name, task.options, _deadline(task.seconds))
         size = None if verdict.program is None else verdict.bytes
         entry = Entry(
             *names, verdict.status, " ".join(str(verdict).splitlines()), verdict.score, size
         )
     except InputError as error:
         entry = _refusal(*names, error)
-    except Timeout:
+    except _Timeout:
         entry = Entry(*names, "too slow", f"stopped after {task.seconds:g} seconds")
     except Exception as error:  # one submission must not end a contest
         entry = _crash(task, error)
-    return replace(entry, seconds=round(time.monotonic() - start, 3))
+    return replace(entry, seconds=round(time.thread_time() - start, 3))
 
 
-def _start_worker() -> None:
-    """A worker ends quietly on Ctrl-C, and does not outlive a judge that was killed."""
+def _start_worker(stop: Any) -> None:
+    """A worker ends at once and quietly on Ctrl-C, on a word from the judge or with the judge."""
 
     def follow() -> None:
         parent = multiprocessing.parent_process()
         assert parent is not None
-        parent.join()
+        connection.wait([parent.sentinel, stop])
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -151,7 +177,8 @@ class _Workers:
         self.executor = given or self._pool()
 
     def _pool(self) -> Executor:
-        return ProcessPoolExecutor(self.jobs, initializer=_start_worker)
+        heard, self.stop = multiprocessing.Pipe(duplex=False)
+        return ProcessPoolExecutor(self.jobs, initializer=_start_worker, initargs=(heard,))
 
     @property
     def room(self) -> int:
@@ -165,8 +192,13 @@ class _Workers:
             self.executor = self._pool()
             return self.executor.submit(work, task)
 
-    def close(self) -> None:
-        if self.executor is not self.given:
+    def close(self, unfinished: Collection[Future[Entry]] = ()) -> None:
+        if self.executor is self.given:
+            for future in unfinished:
+                future.cancel()
+        else:
+            if unfinished:
+                self.stop.send_bytes(b"stop")
             self.executor.shutdown(cancel_futures=True)
 
 
@@ -201,9 +233,7 @@ def _spread(tasks: Iterator[_Task | Entry], given: Executor | None, jobs: int) -
                 else:
                     suspects.append(task._replace(failures=task.failures + alone))
     finally:
-        for future in flying:
-            future.cancel()
-        workers.close()
+        workers.close(flying)
 
 
 def judge_many(
@@ -219,8 +249,9 @@ def judge_many(
     """Judges every solution on every testcase, and yields the entries as they finish.
 
     `solutions` are paths, or a mapping from names to source text. The work runs on `executor`,
-    or on `jobs` processes, or else right here. Each solution gets `time_limit` seconds on each
-    testcase and `size_limit` bytes. A broken testcase raises `InputError` before any work starts.
+    or on `jobs` processes, or else right here. Each solution gets `size_limit` bytes, and
+    `time_limit` seconds of processor time on each testcase. A broken testcase raises `InputError`
+    before any work starts.
     """
     return entries(testcases, solutions, executor, jobs, time_limit, size_limit, Options(dirty))
 

@@ -61,6 +61,10 @@ def find_parts(source: Source) -> Parts:
         if text in (INSERTION_MARKER, OUTPUT_MARKER) and found.setdefault(text, number) != number:
             raise InputError(source.diagnose(number, Problem("J1", "this marker occurs twice")))
     if INSERTION_MARKER not in found:
+        for number, text in enumerate(source.lines, 1):
+            if "INSERTED" in text and "=======" in text:
+                message = f"this line must read exactly `{INSERTION_MARKER}`"
+                raise InputError(source.diagnose(number, Problem("J1", message)))
         message = f"this is not a testcase: it lacks the line `{INSERTION_MARKER}`"
         advice = "the testcase comes first: `vsm judge TESTCASE SOLUTION`"
         raise InputError(Diagnostic("J1", message, source.name, help=advice))
