@@ -52,4 +52,6 @@ def board_cycles(listing: Listing) -> int:
 
 def estimate_text(listing: Listing) -> str:
     cycles = board_cycles(listing)
-    return f"on a board at least {cycles:,} cycles, {1e6 * cycles / CLOCK_HZ:.3g} us (estimate)"
+    micro = 1e6 * cycles / CLOCK_HZ
+    time = f"{micro:.3g}" if micro < 100 else f"{micro:,.0f}"
+    return f"on a board at least {cycles:,} cycles, {time} us (estimate)"

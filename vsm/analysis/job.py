@@ -1,0 +1,133 @@
+"""What a trace or a debugging session runs: a program alone, or a solution in its testcase."""
+
+from collections.abc import Collection
+from functools import lru_cache
+from itertools import accumulate
+
+from vsm.asm.parse import parse_line
+from vsm.asm.program import Program, listing_of
+from vsm.core.clock import Tick
+from vsm.core.diagnostics import Diagnostic, InputError, Problem, RunError
+from vsm.core.isa import ALU, Opcode
+from vsm.core.listing import Listing
+from vsm.core.source import Source, code_of
+from vsm.core.statements import DataLine, Expression, Step
+from vsm.emu.engine import Engine, Output
+from vsm.emu.initial import Initial
+from vsm.emu.pruning import Needs
+from vsm.emu.shape import WHOLE_CHIP, Shape
+from vsm.emu.state import State
+from vsm.judge import testcase as judging
+from vsm.judge.selfcheck import Result, Watcher, run_alone
+from vsm.judge.testcase import Options, Testcase
+from vsm.judge.verdict import Verdict
+
+
+@lru_cache(maxsize=1 << 12)
+def _alu_opcode(code: str) -> Opcode | None:
+    """None for a line of machine code."""
+    step, problems = parse_line(code)
+    if problems or not isinstance(step, Step) or ALU not in step.units:
+        return None
+    return step.units[ALU].opcode
+
+
+class Job:
+    """A position counts the statements of the program, then those of the testcase's suffix."""
+
+    def __init__(
+        self,
+        program: Program,
+        initial: Initial = Initial(),  # noqa: B008
+        host_tags: Collection[int] = (),
+        testcase: Testcase | None = None,
+        options: Options = Options(),  # noqa: B008
+    ) -> None:
+        self.program, self.initial, self.host_tags = program, initial, host_tags
+        self.testcase, self.options = testcase, options
+        self.main = listing_of(program)
+        suffix = judging.suffix_program(testcase, options) if testcase else None
+        self._suffix = listing_of(suffix) if suffix else self.main._replace(statements=[], lines=[])
+        self.statements = self.main.statements + self._suffix.statements
+        self.lines = self.main.lines + self._suffix.lines
+        sizes = (each.repeat if type(each) is Step else 0 for each in self.statements)
+        self.steps = list(accumulate(sizes, initial=0))  # how many come before each position
+
+    @classmethod
+    def solving(
+        cls, testcase: Testcase, solution: Source, options: Options, tick: Tick | None = None
+    ) -> "Job":
+        """The run that the judge makes."""
+        program = judging._assemble(solution, options, tick)
+        return cls(program, Initial(0 if options.dirty else None), (), testcase, options)
+
+    def _part(self, position: int) -> tuple[Listing, int]:
+        """The listing that holds a position, and the position of its first statement."""
+        size = len(self.main.statements)
+        return (self.main, 0) if position < size else (self._suffix, size)
+
+    def source(self, position: int) -> Source:
+        return self._part(position)[0].source
+
+    def text(self, position: int) -> str:
+        return self.source(position).line(self.lines[position]).strip()
+
+    def where(self, position: int) -> str:
+        """`line 7`, or `suffix line 7` for a line of the testcase."""
+        return (
+            f"{'suffix ' * (self._part(position)[0] is not self.main)}line {self.lines[position]}"
+        )
+
+    def spelled(self, position: int, expression: Expression) -> Expression:
+        """With the ALU opcode of the source: the word of `fpassa` decodes as `ipassa`."""
+        opcode = _alu_opcode(code_of(self.text(position))) if expression.unit == ALU else None
+        return expression._replace(opcode=opcode) if opcode else expression
+
+    def needs(self) -> Needs:
+        needs = judging.needs_of(self.testcase) if self.testcase else Needs()
+        needs.program(self.statements)
+        if self.initial.seed is not None:
+            needs.dirty()
+        return needs
+
+    def start(self, shape: Shape = WHOLE_CHIP) -> State:
+        """The state at position 0."""
+        state = State(shape, self.initial)
+        if self.testcase:
+            try:
+                judging.load_inputs(self.testcase, state)
+            except Problem as problem:
+                name = self.testcase.name
+                raise InputError(Diagnostic(problem.code, problem.message, name)) from None
+        return state
+
+    def batch(self, position: int, stop: int) -> range:
+        """One statement, or the run of data lines that starts here, which is quick as a whole."""
+        listing, first = self._part(position)
+        end, stop = position + 1, min(stop, first + len(listing.statements))
+        if isinstance(self.statements[position], DataLine):
+            while end < stop and isinstance(self.statements[end], DataLine):
+                end += 1
+        return range(position, end)
+
+    def run(self, engine: Engine, batch: range, output: Output) -> None:
+        """Raises RunError for a fault, and for a wait that never ends."""
+        listing, first = self._part(batch.start)
+        engine.run(listing, output, range(batch.start - first, batch.stop - first))
+        if engine.stall:
+            raise RunError(engine.stall)
+
+    def culprit(self, batch: range, fault: Diagnostic) -> int:
+        """The position of the statement that faulted."""
+        return next((each for each in batch if self.lines[each] == fault.line), batch.start)
+
+    def outcome(self, tick: Tick | None = None) -> Verdict | Result:
+        """What `vsm judge` or `vsm run` says of the whole run."""
+        if self.testcase:
+            source = self.main.source
+            return judging.judge(self.testcase, source.text, source.name, self.options, tick)
+        watcher = Watcher(self.main, lambda lines: None)
+        result, stall = run_alone(self.program, watcher, self.initial, list(self.host_tags), tick)
+        if stall:
+            raise RunError(stall)
+        return result

@@ -1,0 +1,146 @@
+"""Runs a job and records, for chosen PEs, what each unit reads and writes in each cycle."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+
+from vsm.analysis import tracetransfers, traceunits
+from vsm.analysis.job import Job
+from vsm.analysis.traceorigins import Origins
+from vsm.analysis.tracerecords import Record, Row
+from vsm.core import isa, limits
+from vsm.core.chip import CYCLES, L2BS_PER_GROUP, Location, members
+from vsm.core.clock import Tick
+from vsm.core.diagnostics import Diagnostic, InputError, RunError, counted
+from vsm.core.isa import DARW, L2BM
+from vsm.core.statements import Move, Step
+from vsm.emu.cells import Cells
+from vsm.emu.engine import Engine, Output
+
+_PE_UNITS = tuple(unit for unit in isa.WORKING_UNITS if unit not in (L2BM, DARW))
+
+
+def chosen_pes(locations: Sequence[Location]) -> list[tuple[int, ...]]:
+    """A level that a location leaves out stands for all of its members."""
+    return sorted({at for location in locations for at in product(*members(location, "p"))})
+
+
+class Trace:
+    """Iterating runs the job, once, and gives a row for each PE or MV statement in the range."""
+
+    def __init__(
+        self,
+        job: Job,
+        pes: Sequence[tuple[int, ...]],
+        steps: range | None = None,
+        lines: range | None = None,
+        tick: Tick | None = None,
+    ) -> None:
+        self.job, self.pes, self._tick = job, pes, tick
+        self.fault: Diagnostic | None = None  # known once the rows have ended
+        self.faulted: int | None = None  # the position of the fault
+        self._l1bs = sorted({at[:3] for at in pes})
+        self._groups = sorted({at[0] for at in pes})
+        self._owners = dict.fromkeys(_PE_UNITS, len(pes))
+        self._owners |= {L2BM: len(self._l1bs), DARW: len(self._groups)}
+        self.positions = [
+            position
+            for position, statement in enumerate(job.statements)
+            if isinstance(statement, Step | Move)
+            and (lines is None or (position < len(job.main.lines) and job.lines[position] in lines))
+            and (steps is None or self._overlaps(position, steps))
+        ]
+        records = sum(self._size(job.statements[position]) for position in self.positions)
+        if records > limits.TRACE_RECORDS:
+            message = (
+                f"a trace holds at most {limits.TRACE_RECORDS:,} records, and this one of "
+                f"{counted(len(pes), 'PE')} would have {records:,}"
+            )
+            advice = "choose fewer PEs with `--pe`, or a range with `--steps` or `--lines`"
+            raise InputError(Diagnostic("L7", message, job.main.source.name, help=advice))
+
+    def _overlaps(self, position: int, steps: range) -> bool:
+        """An MV belongs to the step after it."""
+        first, stop = self.job.steps[position : position + 2]
+        return first < steps.stop and max(stop, first + 1) > steps.start
+
+    def _size(self, statement: object) -> int:
+        units = statement.units if isinstance(statement, Step) else ()
+        return max(1, CYCLES * sum(self._owners.get(unit, 0) for unit in units))
+
+    def __iter__(self) -> Iterator[Row]:
+        job, needs, wanted = self.job, self.job.needs(), set(self.positions)
+        needs.observe(Cells("r", 1, np.zeros(len(self.pes), int), np.array(self.pes)))
+        shape = needs.shape()
+        engine, origins = Engine(job.start(shape), job.host_tags), Origins(job, shape)
+        pes = [traceunits.locate(shape, at) for at in self.pes]
+        position, stop = 0, self.positions[-1] + 1 if self.positions else 0
+        if not any(isinstance(each, Step | Move) for each in job.statements[stop:]):
+            stop = len(job.statements)  # the last data lines can fault too
+        while position < stop and not self.fault:
+            if self._tick:
+                self._tick(position, stop)
+            batch, statement = job.batch(position, stop), job.statements[position]
+            groups: list[list[Record]] = []
+            watch = self._watch(engine, origins, position, pes, groups)
+            next(watch)
+            try:
+                job.run(engine, batch, Output())
+            except RunError as error:  # the row keeps its reads
+                self.fault = error.diagnostics[0]
+                self.faulted = job.culprit(batch, self.fault)
+            else:
+                next(watch, None)
+                if not isinstance(statement, Step | Move):
+                    origins.note_data(batch)
+            if position in wanted:
+                yield Row(position, [record for group in groups for record in group])
+            position = batch.stop
+
+    def _watch(
+        self,
+        engine: Engine,
+        origins: Origins,
+        position: int,
+        pes: list[traceunits.Pe],
+        groups: list[list[Record]],
+    ) -> Iterator[None]:
+        """Fills `groups` with the reads, yields while the statement runs, then adds the writes."""
+        statement = self.job.statements[position]
+        if isinstance(statement, Move) and statement.moves:
+            groups.append([Record(isa.MV, None, ())])
+            l2bs = {L2BS_PER_GROUP * at[0] + at[1] for at in self.pes}
+            record = groups[0][0]
+            yield from tracetransfers.watch_move(
+                engine.state, origins, position, statement, l2bs, record
+            )
+            return
+        if not isinstance(statement, Step):
+            yield
+            return
+        view, watches = traceunits.StepView(engine, origins, position, statement), []
+        for pe, unit in product(pes, (unit for unit in _PE_UNITS if unit in statement.units)):
+            watcher = traceunits.Watcher(
+                view, self.job.spelled(position, statement.units[unit]), pe
+            )
+            groups.append(watcher.records)
+            watches.append(watcher.watch())
+        for at in self._l1bs if L2BM in statement.units else ():
+            groups.append([])
+            watches.append(tracetransfers.watch_l2bm(view, at, groups[-1]))
+        for group in self._groups if DARW in statement.units else ():
+            groups.append([])
+            watches.append(tracetransfers.watch_dar(view, group, groups[-1]))
+        for watch in watches:
+            next(watch)
+        yield
+        traceunits.mark_collected(view)
+        if L2BM in statement.units:
+            tracetransfers.mark_l2bm(view)
+        for watch in watches:
+            next(watch, None)
+        for _, put in sorted(view.l1bm_marks, key=lambda pair: pair[0]):
+            put()
+        if statement.updates:
+            origins.updated = position

@@ -1,0 +1,338 @@
+"""The commands of `vsm debug`. A command's docstring is its help."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from vsm.analysis.debugger import Change, Debugger, Stop
+from vsm.analysis.job import Job
+from vsm.analysis.probes import Probe, moved, parse_format
+from vsm.analysis.tracerecords import input_type, result_type
+from vsm.asm.numbers import natural
+from vsm.asm.printer import operand_text
+from vsm.cli import terminal, wrong
+from vsm.core.chip import LEVELS, Location, location_name
+from vsm.core.diagnostics import Error, Problem, counted, printable, quoted, suggestion
+from vsm.core.statements import Move, Operand, Step
+from vsm.judge.selfcheck import Watcher
+
+_SHOWN, _CHANGES, _WRONG, _AROUND, _WIDTH = 256, 8, 10, 5, 160
+
+
+def _say(*lines: str) -> None:
+    terminal.write_lines([printable(line) for line in lines])
+
+
+def _number(text: str, what: str) -> int:
+    if not (text.isascii() and text.isdigit()):
+        raise Problem("", f"{what} is a decimal number, not {quoted(text)}")
+    return natural(text)
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _WIDTH else text[:_WIDTH] + "..."
+
+
+class Shell:
+    def __init__(self, job: Job) -> None:
+        self.job, self.done = job, False
+        output = Watcher(job.main, terminal.write_lines, checks=False)
+        self.debugger = Debugger(job, output)
+        self.pe: Location = (0,) * len(LEVELS)
+        self.dtype = "Float"
+        self._repeat = ""  # what an empty line does
+        self._listed: int | None = None  # the line at which `list` goes on
+        self._watch_texts: dict[int, str] = {}
+
+    def greet(self) -> None:
+        program = self.job.program
+        sizes = f"{counted(program.steps, 'step')}, {counted(program.moves, 'MV')}"
+        _say(f"{self.job.main.source.name}: {sizes}. `help` lists the commands.")
+        self._where()
+
+    def execute(self, line: str) -> None:
+        """Raises Problem for a command that cannot be carried out."""
+        self.debugger.interrupted = False
+        line = line.strip() or self._repeat
+        name, *words = line.split() or [""]
+        if not name or name[0] == "#":
+            return
+        self._repeat = ""
+        name, slash, form = name.partition("/")  # as in `print/x`
+        command = _command(name)
+        words += [form] * bool(slash and form and words)
+        if not command.least <= len(words) <= command.most:
+            raise Problem("", f"expected `{command.usage}`")
+        command.run(self, *words)
+        self._repeat = line if command.repeats else ""
+
+    def _where(self) -> None:
+        """Show the statement that runs next."""
+        job, position = self.job, self.debugger.position
+        if position == self.debugger.end:
+            _say(f"at the end, after {counted(job.steps[position], 'step')}")
+        else:
+            _say(f"step {job.steps[position]}, {job.where(position)}: {_short(job.text(position))}")
+
+    def _report(self, stop: Stop) -> None:
+        self._listed = None
+        if self.debugger.interrupted:
+            _say("interrupted")
+        for change in stop.changes:
+            self._change(change)
+        if stop.breakpoint:
+            _say(f"breakpoint {stop.breakpoint}")
+        if stop.fault:
+            terminal.report([stop.fault], err=False)
+            _say("stopped before the statement that faults")
+        self._where()
+        if self.debugger.position == self.debugger.end and not self.debugger.interrupted:
+            self._verdict()
+
+    def _change(self, change: Change) -> None:
+        probe, (number, position, old, new) = self.debugger.watches[change.number], change
+        _say(f"watch {number}, {self._watch_texts[number]}: changed by {self.job.where(position)}")
+        units = np.argwhere(new.differs(old)).tolist()
+        for unit in units[:_CHANGES]:
+            _say(f"  {probe.label(new, *unit)} = {probe.text(new, *unit)}")
+            _say(f"  {'was':>{len(probe.label(new, *unit)) + 2}} {probe.text(old, *unit)}")
+        _say(*[f"  and {len(units) - _CHANGES:,} more"] * (len(units) > _CHANGES))
+
+    def _verdict(self) -> None:
+        """Show what `vsm judge`, or `vsm run` for a file alone, says of the whole run."""
+
+        def tick(done: int, total: int) -> None:
+            if self.debugger.interrupted:
+                raise Problem("", "interrupted before the verdict")
+
+        try:
+            outcome = self.job.outcome(tick)
+        except Error as error:
+            terminal.report(error.diagnostics, err=False)
+            return
+        sys.stdout.flush()
+        wrong.list_values(outcome, _WRONG)
+        sys.stderr.flush()
+        _say(*str(outcome).splitlines())
+
+    def _step(self, count: str = "1") -> None:
+        """Run one statement, or COUNT. A breakpoint or a watch ends it early."""
+        self._report(self.debugger.forward(self.debugger.position + _number(count, "COUNT")))
+
+    def _back(self, count: str = "1") -> None:
+        """Undo one statement, or COUNT. A breakpoint or a watch ends it early."""
+        self._report(self.debugger.backward(self.debugger.position - _number(count, "COUNT")))
+
+    def _continue(self) -> None:
+        """Run to a breakpoint, a change of a watched operand, a fault or the end."""
+        self._report(self.debugger.forward(self.debugger.end))
+
+    def _reverse(self) -> None:
+        """Go back to a breakpoint, to before the last change of a watch, or to the start."""
+        self._report(self.debugger.backward(0))
+
+    def _position(self, first: str, second: str | None) -> int:
+        if second is None:
+            position = self.debugger.position_of(_number(first, "LINE"))
+            missing = f"there is no statement on or after line {first}"
+        elif first == "step":
+            position = self.debugger.position_of_step(_number(second, "N"))
+            missing = f"the program has {counted(self.job.steps[-1], 'step')}, counted from 0"
+        else:
+            raise Problem("", "expected a LINE, or `step N`")
+        if position is None:
+            raise Problem("", missing)
+        return position
+
+    def _goto(self, first: str, second: str | None = None) -> None:
+        """Go to before a line or step, in either direction, past breakpoints and watches."""
+        self._report(self.debugger.seek(self._position(first, second)))
+
+    def _restart(self) -> None:
+        """Go to the start. Breakpoints and watches stay."""
+        self._report(self.debugger.seek(0))
+
+    def _break(self, first: str | None = None, second: str | None = None) -> None:
+        """Stop before a line or step, or before the current one."""
+        position = self.debugger.position if first is None else self._position(first, second)
+        if position == self.debugger.end:
+            raise Problem("", "there is no statement here, at the end")
+        self._point(self.debugger.add(position))
+
+    def _watch(self, *words: str) -> None:
+        """Stop when the bits of an operand change.
+
+        It takes what `print` takes, and stays with the PE that is chosen now.
+        """
+        probe = Probe.parse(list(words), self.pe, self.dtype)
+        number = self.debugger.add(probe)
+        self._watch_texts[number] = " ".join(words)
+        self._point(number)
+
+    def _point(self, number: int) -> None:
+        if number in self.debugger.breakpoints:
+            position = self.debugger.breakpoints[number]
+            text = _short(self.job.text(position))
+            _say(f"breakpoint {number}, {self.job.where(position)}: {text}")
+            return
+        first, *others = self.debugger.watches[number].locations
+        more = f" and {len(others):,} more" * bool(others)
+        _say(f"watch {number}, {self._watch_texts[number]}: in {location_name(first)}{more}")
+
+    def _info(self) -> None:
+        """List the breakpoints and watches, the chosen PE and the format."""
+        for number in sorted([*self.debugger.breakpoints, *self.debugger.watches]):
+            self._point(number)
+        self._pe()
+        self._format()
+
+    def _delete(self, number: str | None = None) -> None:
+        """Remove one breakpoint or watch, or all."""
+        points = self.debugger.breakpoints, self.debugger.watches
+        known = [each for kind in points for each in kind]
+        doomed = known if number is None else [_number(number, "NUMBER")]
+        if not set(doomed) <= set(known):
+            raise Problem("", f"there is no breakpoint or watch {number}", help="`info` lists them")
+        for kind in points:
+            for each in doomed:
+                kind.pop(each, None)
+
+    def _show(self, probe: Probe, indent: str = "") -> None:
+        sample = probe.read(self.debugger.engine)
+        units = list(np.ndindex(sample.addresses.shape))
+        invalid = "  [invalid]" * (probe.operand.place in self.debugger.engine.state.invalid)
+        labels = [probe.label(sample, *unit) for unit in units[:_SHOWN]]
+        width = max(map(len, labels))
+        for label, unit in zip(labels, units, strict=False):
+            _say(f"{indent}{label:<{width}} = {probe.text(sample, *unit)}{invalid}")
+        _say(*[f"and {len(units) - _SHOWN:,} more"] * (len(units) > _SHOWN))
+
+    def _print(self, *words: str) -> None:
+        """Show an operand; without one, the operands of the next statement.
+
+        OPERAND   as in an instruction: $lm0, $lr8v, $lmt16v4, $t, $aluf, $imr1, $mb, $lx, $lb0,
+                  $lbi, $lc0, $p0, $d0, $dar0, $peid; or as in `d get`: $lm0n0c0b0m1p2
+        COUNT     that many from the address on; without it, one for each cycle that differs
+        FORMAT    d f h (floats), l i s (integers), ul ui us, bd bf bg bh (block floats),
+                  x (hex), b (binary), or a Dtype such as Byte or E4M3; also as print/FORMAT
+        LOCATION  levels that replace those of the chosen PE: m3, n1p2; p* is all four PEs of the
+                  MAB, and * the whole chip
+        """
+        if words:
+            self._show(Probe.parse(list(words), self.pe, self.dtype))
+            return
+        for operand, dtype in self._operands():
+            _say(f"{operand_text(operand)} as {dtype}")
+            self._show(Probe(operand, self.pe, dtype), "  ")
+
+    def _operands(self) -> list[tuple[Operand, str]]:
+        """Those of the next statement, each in the type that its opcode gives it."""
+        position = self.debugger.position
+        found: list[tuple[Operand, str]] = []
+        for each in self.job.statements[position : position + 1]:
+            if isinstance(each, Move):
+                found += [(each.source, ""), (each.destination, "")]
+            for decoded in each.expressions if isinstance(each, Step) else ():
+                expression = self.job.spelled(position, decoded)
+                found += [(o, input_type(expression, k)) for k, o in enumerate(expression.inputs)]
+                found += [(output, result_type(expression)) for output in expression.outputs]
+        found = [(o, dtype or self.dtype) for o, dtype in found if o.place != "nowrite"]
+        if not found:
+            raise Problem("", "there is no next statement with operands", help="name one to print")
+        return found
+
+    def _pe(self, location: str | None = None) -> None:
+        """Choose the PE that `print` and `watch` look at: n1c0b2m3p0, m3, or p* for all four."""
+        self.pe = self.pe if location is None else moved(self.pe, location)
+        pairs = zip(LEVELS, self.pe, strict=True)
+        _say("PE " + "".join(f"{level}{'*' if k is None else k}" for level, k in pairs))
+
+    def _format(self, name: str | None = None) -> None:
+        """Choose the format that `print` and `watch` use unless they are given one."""
+        self.dtype = self.dtype if name is None else parse_format(name)
+        _say(f"format {self.dtype}")
+
+    def _list(self, line: str | None = None) -> None:
+        """Show the source around the next statement or around LINE; again, what follows."""
+        job, position = self.job, min(self.debugger.position, self.debugger.end - 1)
+        source = job.main.source if line or position < 0 else job.source(position)
+        middle = _number(line, "LINE") if line else job.lines[position] if position >= 0 else 1
+        first = max(source.first, self._listed if self._listed and not line else middle - _AROUND)
+        last = source.first + len(source.text.removesuffix("\n").split("\n")) - 1
+        if first > last:
+            raise Problem("", f"the source ends at line {last}")
+
+        def lines(positions: list[int]) -> set[int]:
+            return {
+                job.lines[k] for k in positions if k < self.debugger.end and job.source(k) is source
+            }
+
+        breaks, now = (
+            lines(list(self.debugger.breakpoints.values())),
+            lines([self.debugger.position]),
+        )
+        self._listed = min(last, first + 2 * _AROUND) + 1
+        for number in range(first, self._listed):
+            marks = f"{'*' if number in breaks else ' '}{'>' if number in now else ' '}"
+            _say(f"{marks}{number:>{len(str(last)) + 1}}  {_short(source.line(number))}".rstrip())
+
+    def _help(self, name: str | None = None) -> None:
+        """List the commands, or describe one."""
+        if name is not None:
+            _say(_command(name).usage, "", *_command(name).help.splitlines())
+            return
+        for each in _COMMANDS:
+            _say(f"{' '.join(each.short):<4}{each.usage}", f"        {each.help.splitlines()[0]}")
+        _say("An empty line repeats a move. Ctrl-C interrupts one, and Ctrl-D quits.")
+
+    def _quit(self) -> None:
+        """Leave."""
+        self.done = True
+
+
+class _Command(NamedTuple):
+    usage: str
+    short: tuple[str, ...]
+    run: Callable[..., None]
+    most: int = 0
+    least: int = 0
+    repeats: bool = False
+
+    @property
+    def help(self) -> str:
+        return inspect.cleandoc(self.run.__doc__ or " ")
+
+
+_COMMANDS = (
+    _Command("step [COUNT]", ("s", "n"), Shell._step, 1, repeats=True),
+    _Command("back [COUNT]", ("rs",), Shell._back, 1, repeats=True),
+    _Command("continue", ("c",), Shell._continue, repeats=True),
+    _Command("reverse-continue", ("rc",), Shell._reverse, repeats=True),
+    _Command("goto LINE | step N", ("g",), Shell._goto, 2, 1),
+    _Command("restart", (), Shell._restart),
+    _Command("break [LINE | step N]", ("b",), Shell._break, 2),
+    _Command("watch OPERAND [COUNT] [FORMAT] [LOCATION]", ("w",), Shell._watch, 4, 1),
+    _Command("delete [NUMBER]", ("d",), Shell._delete, 1),
+    _Command("info", ("i",), Shell._info),
+    _Command("print [OPERAND] [COUNT] [FORMAT] [LOCATION]", ("p",), Shell._print, 4),
+    _Command("pe [LOCATION]", (), Shell._pe, 1),
+    _Command("format [FORMAT]", (), Shell._format, 1),
+    _Command("list [LINE]", ("l",), Shell._list, 1),
+    _Command("where", (), Shell._where),
+    _Command("verdict", (), Shell._verdict),
+    _Command("help [COMMAND]", ("h", "?"), Shell._help, 1),
+    _Command("quit", ("q",), Shell._quit),
+)
+_NAMES = {name: each for each in _COMMANDS for name in (each.usage.split()[0], *each.short)}
+# What gdb users type.
+_NAMES |= {"next": _NAMES["step"], "reverse-step": _NAMES["back"], "exit": _NAMES["quit"]}
+
+
+def _command(name: str) -> _Command:
+    if name not in _NAMES:
+        advice = suggestion(name, _NAMES) or "`help` lists them"
+        raise Problem("", f"{quoted(name)} is not a command", help=advice)
+    return _NAMES[name]

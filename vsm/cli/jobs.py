@@ -1,0 +1,70 @@
+"""The arguments that `vsm trace` and `vsm debug` share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from vsm.analysis.job import Job
+from vsm.asm.machinecode import from_bytes
+from vsm.cli import options, terminal
+from vsm.core import source as files
+from vsm.core.diagnostics import Diagnostic, InputError
+from vsm.core.source import Source
+from vsm.emu.initial import Initial
+from vsm.judge.testcase import Options, Testcase
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+_ALONE, _JUDGED = ("mode", "no_check", "seed", "host_tags"), ("enable_get", "enable_set")
+
+
+def arguments(command: _Command) -> _Command:
+    """Adds the parameters that `load` takes."""
+    parameters = (
+        click.argument("file", metavar="FILE | TESTCASE"),
+        click.argument("solution", required=False),
+        options.mode,
+        options.no_check,
+        options.dirty,
+        options.seed,
+        options.host_tags,
+        click.option("--enable-get", is_flag=True, help="Keep a solution's `d get` statements."),
+        click.option("--enable-set", is_flag=True, help="Keep a solution's `d set` statements."),
+    )
+    for parameter in reversed(parameters):
+        command = parameter(command)
+    return command
+
+
+def load(ctx: click.Context, file: str, solution: str | None, **given: Any) -> Job:
+    """Assembles the program, and reports its warnings."""
+    for parameter in ctx.command.params:
+        name = parameter.name or ""
+        typed = ctx.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE
+        if typed and name in (_ALONE if solution else _JUDGED):
+            use = "a FILE alone" if solution else "a TESTCASE with a SOLUTION"
+            raise click.UsageError(f"{parameter.opts[0]} is for {use}")
+    if file == solution == "-":
+        raise click.UsageError("only one of the two files can be stdin")
+    with terminal.progress("assembling") as tick:
+        if solution is None:
+            data, name = files.read_bytes(file), files.display_name(file)
+            program = from_bytes(data, name, given["mode"], not given["no_check"], tick)
+            initial = Initial(given["seed"], "junk") if given["dirty"] else Initial()
+            job = Job(program, initial, given["host_tags"])
+        else:
+            source = Source(files.read_text(solution), files.display_name(solution))
+            flags = Options(given["dirty"], given["enable_get"], given["enable_set"])
+            job = Job.solving(_testcase(file, source), source, flags, tick)
+    terminal.report(job.program.warnings)
+    return job
+
+
+def _testcase(path: str, solution: Source) -> Testcase:
+    try:
+        return Testcase.load(path)
+    except InputError as error:
+        if error.diagnostics[0].code == "J1" and files.INSERTION_MARKER in solution.lines:
+            message = "the two files are swapped: this one is the solution"
+            raise InputError(Diagnostic("T5", message, path)) from None
+        raise

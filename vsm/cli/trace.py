@@ -1,0 +1,96 @@
+"""`vsm trace`."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import click
+
+from vsm.analysis.trace import Trace, chosen_pes
+from vsm.analysis.traceformats import FORMATS
+from vsm.analysis.tracerecords import TYPES
+from vsm.asm.datalines import parse_location
+from vsm.cli import jobs, options, terminal
+from vsm.core.chip import Location
+from vsm.core.diagnostics import Problem, RunError, counted, quoted
+
+
+def _locations(ctx: click.Context, _: click.Parameter, given: Sequence[str]) -> list[Location]:
+    try:
+        return [parse_location(each) for text in given for each in text.split(",")]
+    except Problem as problem:
+        raise click.BadParameter("; ".join(filter(None, [problem.message, problem.help]))) from None
+
+
+def _range(ctx: click.Context, _: click.Parameter, text: str | None) -> range | None:
+    if text is None:
+        return None
+    match = re.fullmatch("([0-9]{0,15})(?:([-:])([0-9]{0,15}))?", text)
+    if not match or not (match[1] or match[3]):
+        raise click.BadParameter(f"{quoted(text)} is not a range such as 7, 10-20, 10- or -20")
+    first, last = int(match[1] or 0), int((match[3] if match[2] else match[1]) or sys.maxsize - 1)
+    if last < first:
+        raise click.BadParameter(f"{quoted(text)} ends before it starts")
+    return range(first, last + 1)
+
+
+@click.command()
+@jobs.arguments
+@click.option(
+    "--pe",
+    "locations",
+    multiple=True,
+    default=["n0c0b0m0p0"],
+    show_default=True,
+    metavar="LOCATION",
+    callback=_locations,
+    help="A PE to follow, or several, as in n0c0b0m1. May be repeated.",
+)
+@click.option("--steps", metavar="A-B", callback=_range, help="Only these steps, counted from 0.")
+@click.option("--lines", metavar="A-B", callback=_range, help="Only these source lines.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(list(FORMATS)),
+    help="[default: by the ending of OUT, else text]",
+)
+@click.option(
+    "--dtype",
+    type=click.Choice(TYPES, case_sensitive=False),
+    metavar="DTYPE",
+    help="A type such as Float, for the values to which no opcode has given one.",
+)
+@options.output
+@click.pass_context
+def trace(
+    ctx: click.Context,
+    /,
+    locations: list[Location],
+    steps: range | None,
+    lines: range | None,
+    form: str | None,
+    dtype: str | None,
+    output: str | None,
+    **given: Any,
+) -> None:
+    """Record what each unit reads and writes in each cycle, and where each value comes from.
+
+    Runs FILE, or SOLUTION on the inputs of TESTCASE. After a fault, the trace ends at its line.
+    """
+    job = jobs.load(ctx, **given)
+    ending = os.path.splitext(output or "")[1][1:].lower()
+    render = FORMATS[form or (ending if ending in FORMATS else "text")]
+    on_screen = output in (None, "-") and sys.stdout.isatty()
+    with nullcontext() if on_screen else terminal.progress("tracing") as tick:
+        recording = Trace(job, chosen_pes(locations), steps, lines, tick)
+        if not recording.positions and (steps or lines):
+            size = (
+                f"{counted(job.steps[-1], 'step')}, on lines up to {max(job.main.lines, default=0)}"
+            )
+            raise click.UsageError(f"no statement lies in the range: the program has {size}")
+        terminal.deliver(render(recording, dtype or ""), output)
+    if recording.fault:
+        raise RunError(recording.fault)
