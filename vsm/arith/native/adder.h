@@ -13,14 +13,16 @@ INLINE double odd_sum(double a, double b) {
     return double_of((bits - ((bits ^ bits_of(error)) >> 63 & inexact)) | inexact);
 }
 
-/* value * 2^scale as a single or a half, rounded and normalised. */
+/* value * 2^scale as a single or a half, rounded and normalised. `value` is within the range of
+ * the host's normal floats, or zero. */
 INLINE u32 pack(Format f, double value, i32 scale) {
-    u64 bits = bits_of(value);
-    int drop = 52 - f.fraction;
-    u64 rounded = bits + ((1ull << (drop - 1)) - 1) + (bits >> drop & 1);
-    u32 high = (u32)(rounded >> 32), fraction = (u32)(rounded >> drop) & ((1u << f.fraction) - 1);
-    i32 field = high >> 20 & 0x7ff, exponent = field + scale + bias(f) - 1023;
-    u32 result = high >> 31 << sign_bit(f) | (u32)least(exponent, top(f)) << f.fraction;
+    if (f.fraction != 23) { /* round here, so that the conversion below is exact */
+        u64 bits = bits_of(value), unit = 1ull << (52 - f.fraction);
+        value = double_of((bits + (unit / 2 - 1) + (bits / unit & 1)) & (0 - unit));
+    }
+    u32 single = bits_of_float((float)value), fraction = (single & 0x7fffff) >> (23 - f.fraction);
+    i32 field = single >> 23 & 255, exponent = field + scale + bias(f) - 127;
+    u32 result = single >> 31 << sign_bit(f) | (u32)least(exponent, top(f)) << f.fraction;
     return (result | (fraction & when(exponent < top(f)))) & when(exponent > 0) & when(field != 0);
 }
 
@@ -43,11 +45,12 @@ INLINE u32 accumulate(Format out, Window window, double product, i32 scale, i32 
 /* A product of doubles, or a sum of them: hi * 2^52 + lo, where lo ends in 16 zero bits. */
 typedef struct { i64 hi, lo; } Wide;
 
-INLINE Wide wide_product(u64 x, u64 y, i64 negative) {
-    u64 mask = (1 << 26) - 1, x_hi = x >> 26, x_lo = x & mask, y_hi = y >> 26, y_lo = y & mask;
-    u64 middle = x_hi * y_lo + x_lo * y_hi, low = (u32)(x & 0xffff) * (u32)(y & 0xffff);
-    u64 hi = x_hi * y_hi + (middle >> 26);
-    u64 lo = ((middle & mask) << 26) + x_lo * y_lo - low + (1 << 30 & when64(low != 0));
+/* The significands come as their high and low words. */
+INLINE Wide wide_product(u32 x0, u32 x1, u32 y0, u32 y1, i64 negative) {
+    u32 mask = (1 << 26) - 1, low = (x1 & 0xffff) * (y1 & 0xffff);
+    u32 x_hi = x0 << 6 | x1 >> 26, x_lo = x1 & mask, y_hi = y0 << 6 | y1 >> 26, y_lo = y1 & mask;
+    u64 middle = (u64)x_hi * y_lo + (u64)x_lo * y_hi, hi = (u64)x_hi * y_hi + (middle >> 26);
+    u64 lo = ((middle & mask) << 26) + (u64)x_lo * y_lo - low + (1u << 30 & when(low != 0));
     return (Wide){(i64)(hi ^ negative) - negative, (i64)(lo ^ negative) - negative};
 }
 

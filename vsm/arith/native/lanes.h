@@ -79,5 +79,6 @@ INLINE u32 round_shift(u32 value, i32 shift) {
 
 INLINE u64 bits_of(double value) { u64 bits; memcpy(&bits, &value, 8); return bits; }
 INLINE double double_of(u64 bits) { double value; memcpy(&value, &bits, 8); return value; }
+INLINE u32 bits_of_float(float value) { u32 bits; memcpy(&bits, &value, 4); return bits; }
 INLINE float float_of(u32 bits) { float value; memcpy(&value, &bits, 4); return value; }
 INLINE double power_of_two(int exponent) { return double_of((u64)(1023 + exponent) << 52); }

@@ -63,10 +63,10 @@ INLINE void vector_tile_wide(int rounds, Operation op, const Bus *a, const Bus *
         i32 live = when(least(ex, ey) != 0) & when(i >= first) & when(i < last);
         u32 sign = (a0[i] ^ b0[i]) >> 31 ^ op.negate_product;
         u32 high = c0[i] ^ (u32)op.negate_addend << 31;
-        u64 x = (u64)((a0[i] & 0xfffff) | 0x100000) << 32 | a1[i];
-        u64 y = (u64)((b0[i] & 0xfffff) | 0x100000) << 32 | b1[i];
-        u64 sum = accumulate_wide(rounds, op.window, wide_product(x, y, -(i64)sign), 104,
-                                  ex + ey - 2046, live, (u64)high << 32 | c1[i]);
+        Wide product = wide_product((a0[i] & 0xfffff) | 0x100000, a1[i],
+                                    (b0[i] & 0xfffff) | 0x100000, b1[i], -(i64)sign);
+        u64 sum = accumulate_wide(rounds, op.window, product, 104, ex + ey - 2046, live,
+                                  (u64)high << 32 | c1[i]);
         u64 endless = infinity_wide(rounds, sign & when(high >> 20 != 0x7ff));
         z[i] = pick64(live & when(greatest(ex, ey) == 0x7ff), endless, sum);
     }
@@ -94,64 +94,72 @@ KERNEL void vector_fma(Operation op, const Bus *a, const Bus *b, const Bus *c, c
 /* One block float in each MAB of a tile. */
 typedef struct {
     u32 high[16][TILE], low[4][TILE]; /* the elements' bits; `low` for doubles only */
-    double value[16][TILE];           /* their signed mantissas, except for doubles */
-    i32 exponent[TILE], malformed[TILE], has_extended;
-    int size;
+    float value[16][TILE];            /* their signed mantissas; 0 for an extended half */
+    i32 exponent[TILE], malformed[TILE];
+    int extended_count;
+    uint16_t extended[16 * TILE]; /* element * TILE + MAB */
 } Blocks;
+
+INLINE int block_size(int precision) { return precision == 'f' ? 4 : PES * lane_count(precision); }
 
 INLINE void load_blocks(int precision, const Bus *bus, int row, ptrdiff_t mab, int n, Blocks *to) {
     Format f = precision == 'h' ? HALF : precision == 'd' ? (Format){11, 20} : SINGLE;
-    int share = precision == 'f' ? 1 : lane_count(precision), drop = precision == 'g' ? 5 : 0;
-    i32 extended = 0, may_extend = when(precision == 'h');
-    to->size = PES * share;
-    for (int i = 0; i < n; i++) to->exponent[i] = to->malformed[i] = 0;
-    for (int k = 0; k < to->size; k++) {
+    int share = block_size(precision) / PES, drop = precision == 'g' ? 5 : 0;
+    i32 highest[TILE], lowest[TILE], extended[TILE], any_extended = 0;
+    for (int i = 0; i < n; i++) highest[i] = extended[i] = 0, lowest[i] = top(f);
+    for (int k = 0; k < PES * share; k++) {
         ptrdiff_t pe = k / share * (bus->pes / PES) + mab;
         const u32 *words = input(bus, row, word_of(f, k % share), pe);
-        int shift = shift_of(f, k % share);
-        for (int i = 0; i < n; i++) to->high[k][i] = words[i] >> shift;
         if (precision == 'd') memcpy(to->low[k], input(bus, row, 1, pe), n * sizeof(u32));
-        for (int i = 0; i < n; i++)
-            to->exponent[i] = greatest(to->exponent[i], to->high[k][i] >> f.fraction & top(f));
-    }
-    for (int k = 0; k < to->size; k++)
         for (int i = 0; i < n; i++) {
-            u32 bits = to->high[k][i];
-            i32 field = bits >> f.fraction & top(f), flip = -(i32)(bits >> sign_bit(f) & 1);
+            u32 bits = to->high[k][i] = words[i] >> shift_of(f, k);
+            i32 field = bits >> f.fraction & top(f), small = when(precision == 'h' && field == 0);
             i32 mantissa = (bits & ((1 << f.fraction) - 1)) >> drop;
-            i32 small = when(field == 0) & may_extend;
-            to->malformed[i] |= (field != to->exponent[i]) & ~small;
-            extended |= mantissa & small;
-            to->value[k][i] = (mantissa ^ flip) - flip;
+            highest[i] = greatest(highest[i], field);
+            lowest[i] = least(lowest[i], field | (top(f) & small));
+            extended[i] |= 1 << k & small & when(mantissa != 0);
+            u32 magnitude = bits_of_float((float)(mantissa & ~small));
+            to->value[k][i] = float_of(magnitude | bits >> sign_bit(f) << 31);
         }
-    to->has_extended = extended;
+    }
+    for (int i = 0; i < n; i++) {
+        to->exponent[i] = highest[i];
+        to->malformed[i] = lowest[i] < highest[i];
+        any_extended |= extended[i];
+    }
+    to->extended_count = 0;
+    for (int i = 0; i < n && any_extended; i++)
+        for (u32 left = extended[i]; left; left &= left - 1) {
+            int k = (bits_of_float((float)(i32)(left & (0 - left))) >> 23) - 127; /* its lowest bit */
+            to->extended[to->extended_count++] = (uint16_t)(k * TILE + i);
+        }
 }
 
 INLINE void dot(int precision, const Blocks *a, const Blocks *x, int n, double *restrict sum) {
-    for (int i = 0; i < n; i++) sum[i] = 0;
-    for (int k = 0; k < a->size; k += 4)
-        for (int i = 0; i < n; i++)
-            sum[i] += a->value[k][i] * x->value[k][i] + a->value[k + 1][i] * x->value[k + 1][i]
-                      + a->value[k + 2][i] * x->value[k + 2][i]
-                      + a->value[k + 3][i] * x->value[k + 3][i];
-    for (int k = 0; k < a->size && precision == 'f'; k++)
-        for (int i = 0; i < n; i++) { /* take out what the multiplier leaves out */
+    for (int i = 0; i < n; i++) {
+        float halves = 0; /* sixteen products of 18 bits fit */
+        double singles = 0;
+        i32 missing = 0; /* what the multiplier leaves out */
+        for (int k = 0; k < block_size(precision); k++) {
+            halves += a->value[k][i] * x->value[k][i];
+            singles += (double)a->value[k][i] * x->value[k][i];
             u32 left = a->high[k][i], right = x->high[k][i];
             i32 low = (left & 31) * (right & 31), flip = -(i32)((left ^ right) >> 31);
-            sum[i] -= ((low - (256 & when(low != 0))) ^ flip) - flip;
+            missing += ((low - (256 & when(low != 0))) ^ flip) - flip;
         }
+        sum[i] = precision == 'h' ? halves : precision == 'f' ? singles - missing : singles;
+    }
 }
 
-INLINE void dot_extended(const uint8_t *round_up, const Blocks *a, const Blocks *x, int n, double *sum) {
-    for (int i = 0; i < n; i++) {
-        i32 total = 0;
-        for (int k = 0; k < 16; k++) {
-            u32 left = a->high[k][i], right = x->high[k][i], p = left & 511, q = right & 511;
-            i32 count = !(left & 0x7e00) + !(right & 0x7e00), flip = -(i32)((left ^ right) >> 15 & 1);
-            i32 product = (p * q >> 6 * count) + (count ? round_up[(count * 512 + p) * 512 + q] : 0);
-            total += (product ^ flip) - flip;
-        }
-        sum[i] = total;
+/* Adds the products of the extended halves of `a`, each rounded by itself. Those whose other
+ * factor is extended too count only if `both` is set, so that they count once. */
+INLINE void add_extended(const uint8_t *round_up, const Blocks *a, const Blocks *x, int both, double *sum) {
+    for (int entry = 0; entry < a->extended_count; entry++) {
+        int k = a->extended[entry] / TILE, i = a->extended[entry] % TILE;
+        u32 left = a->high[k][i], right = x->high[k][i], p = left & 511, q = right & 511;
+        i32 count = 1 + !(right & 0x7e00), flip = -(i32)((left ^ right) >> 15 & 1);
+        i32 product = (p * q >> 6 * count) + round_up[(count * 512 + p) * 512 + q];
+        sum[i] += ((product ^ flip) - flip) & when(both || count == 1);
     }
 }
 
@@ -171,11 +179,10 @@ INLINE void finish_row(Format result, Operation op, const Blocks *a, const Block
 INLINE void row_wide(int rounds, Operation op, const Blocks *a, const Blocks *x, i32 active,
                      const u32 *c0, const u32 *c1, int n, u64 *restrict z) {
     i64 hi[TILE] = {0}, lo[TILE] = {0};
-    for (int k = 0; k < PES && active; k++)
-        for (int i = 0; i < n; i++) {
+    for (int i = 0; i < (n & active); i++)
+        for (int k = 0; k < PES; k++) {
             u32 left = a->high[k][i], right = x->high[k][i];
-            Wide product = wide_product((u64)(left & 0xfffff) << 32 | a->low[k][i],
-                                        (u64)(right & 0xfffff) << 32 | x->low[k][i],
+            Wide product = wide_product(left & 0xfffff, a->low[k][i], right & 0xfffff, x->low[k][i],
                                         -(i64)((left ^ right) >> 31 ^ op.negate_product));
             hi[i] += product.hi, lo[i] += product.lo;
         }
@@ -190,9 +197,10 @@ INLINE void row_wide(int rounds, Operation op, const Blocks *a, const Blocks *x,
 enum { MALFORMED = 1, NEEDS_TABLE = 2 };
 
 /* Returns MALFORMED or 0; or gives up with NEEDS_TABLE at an extended half if `round_up` is NULL. */
-KERNEL int matrix_fma(Operation op, const Bus *matrix, const Bus *x, const Bus *c, const Bus *out,
-                      const Bus *malformed, const uint8_t *round_up) {
+INLINE int multiply(int precision, Operation op, const Bus *matrix, const Bus *x, const Bus *c,
+                    const Bus *out, const Bus *malformed, const uint8_t *round_up) {
     Blocks vectors[CYCLES], a;
+    op.precision = precision;
     ptrdiff_t mabs = out->pes / PES;
     int count = lane_count(op.precision), found = 0;
     for (ptrdiff_t mab = 0; mab < mabs; mab += TILE) {
@@ -218,9 +226,12 @@ KERNEL int matrix_fma(Operation op, const Bus *matrix, const Bus *x, const Bus *
                     store_wide(op.rounds, wide, n, out, cycle, pe);
                     continue;
                 }
-                if (!a.has_extended && !v->has_extended) dot(op.precision, &a, v, n, sum);
-                else if (round_up) dot_extended(round_up, &a, v, n, sum);
-                else return NEEDS_TABLE;
+                dot(op.precision, &a, v, n, sum);
+                if (op.precision == 'h' && a.extended_count + v->extended_count) {
+                    if (!round_up) return NEEDS_TABLE;
+                    add_extended(round_up, &a, v, 1, sum);
+                    add_extended(round_up, v, &a, 0, sum);
+                }
                 if (op.rounds) finish_row(HALF, op, &a, v, active, sum, cs, n, z);
                 else finish_row(SINGLE, op, &a, v, active, sum, cs, n, z);
                 store(op.rounds ? HALF : SINGLE, lane, z, n, out, cycle, pe);
@@ -233,4 +244,16 @@ KERNEL int matrix_fma(Operation op, const Bus *matrix, const Bus *x, const Bus *
     }
     clear_from(out, result_words(op));
     return found ? MALFORMED : 0;
+}
+
+KERNEL int matrix_fma(Operation op, const Bus *matrix, const Bus *x, const Bus *c, const Bus *out,
+                      const Bus *malformed, const uint8_t *round_up) {
+#define ARGUMENTS op, matrix, x, c, out, malformed, round_up
+    switch (op.precision) {
+    case 'd': return multiply('d', ARGUMENTS);
+    case 'f': return multiply('f', ARGUMENTS);
+    case 'g': return multiply('g', ARGUMENTS);
+    default: return multiply('h', ARGUMENTS);
+    }
+#undef ARGUMENTS
 }
