@@ -129,6 +129,6 @@ def _conflict(held: Claim, claim: Claim) -> Problem:
         f"{claim.part} is used {how}",
         claim.span,
         _ADVICE.get(rule, "move one of the two to another step"),
-        "needs it too" if exclusive else "needs it otherwise",
+        "needs it too" if exclusive else "needs it set differently",
         Mark(held.span, f"takes {claim.part}"),
     )

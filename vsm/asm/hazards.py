@@ -46,14 +46,14 @@ def _hazard(rule: Rule, write: Access, read: Access) -> Hazard | None:
         return None
     if rule.kind == "region":
         return Hazard(rule, rule.distance, write, read, address=_lowest(shared))
-    lag, written, address = max(
-        (written - cycle, written, -_lowest(cells & wanted))
+    lead, written, address = min(
+        (cycle - written, written, _lowest(cells & wanted))
         for written, cells in enumerate(write.cycles)
         for cycle, wanted in enumerate(read.cycles)
         if cells & wanted
     )
-    steps = -(-(rule.distance + lag) // CYCLES)
-    return Hazard(rule, steps, write, read, written, written - lag, -address)
+    steps = -(-(rule.distance - lead) // CYCLES)
+    return Hazard(rule, steps, write, read, written, written + lead, address)
 
 
 def hazards(writer: Footprint, reader: Footprint) -> Iterator[Hazard]:
