@@ -141,7 +141,8 @@ class Generator:
 
     def mread(self):
         opcode = self.opcode(isa.MREAD)
-        return f"{opcode.mnemonic}{self.flush()} {self.matrix(opcode.precision == 'h')} {self.outputs()}"
+        matrix = self.matrix(opcode.precision == "h")
+        return f"{opcode.mnemonic}{self.flush()} {matrix} {self.outputs()}"
 
     def l1bm_head(self, opcode):
         shift = self.pick("", "+1", "-3") * (opcode.name == "l1bmd")
@@ -153,7 +154,8 @@ class Generator:
         head, side, address = self.l1bm_head(self.opcode(isa.EMIT))
         if self.turnaround and self.chance.random() < 0.6:
             (head, side), address = self.turnaround, "i"
-        return f"{head}{self.flush()} {side}{address} {self.outputs(length=4 if side == '$llb' else None)}"
+        outputs = self.outputs(length=4 if side == "$llb" else None)
+        return f"{head}{self.flush()} {side}{address} {outputs}"
 
     def collect(self):
         opcode = self.opcode(isa.COLLECT)
@@ -194,7 +196,8 @@ class Generator:
             sides.append(f"${name}{self.address(1 if name == 'di' else 64)}{position}")
             parameters += self.pick("", "nd2") * (name == "di")
         self.tag = tag
-        return f"{opcode.mnemonic}/{parameters}{f'i0{tag}' * bool(tag)}{self.pick('', 'p2')} {' '.join(sides)}"
+        parameters += f"i0{tag}" * bool(tag) + self.pick("", "p2")
+        return f"{opcode.mnemonic}/{parameters} {' '.join(sides)}"
 
     def location(self):
         group = self.pick("n0", "n3", "n0c0b0", "n1c1b5", "n2b3")
@@ -202,13 +205,17 @@ class Generator:
 
     def debug(self):
         target = self.pick(
-            *(f"$l{each}{self.address(8)}" for each in self.memories + ["b", "c"]), "$llt"
+            *(f"$l{each}{self.address(8)}" for each in [*self.memories, "b", "c"]), "$llt"
         )
         if self.pick(False, True):
             return f"d get {target}{self.pick('n0c0b0m0', 'n1c1b5m9', 'n0c1b2m3p1')} 2"
         words = 4 if target == "$llt" else 2
         payload = "".join(f"{self.chance.getrandbits(64):016x}" for _ in range(words))
         return f"d set {target}{self.pick('', 'p1', self.location())} 2 {payload}"
+
+    def setting(self):
+        targets = self.pick("", "r", "smk", "rstmnk")
+        return f"mask{self.pick('', 'll')}{targets} {self.pick(0, 1, 2, 26)}"
 
     def step(self):
         self.mask = None
@@ -231,8 +238,7 @@ class Generator:
             if "l2bm" in self.units and self.chance.random() < 0.15:
                 kind = self.move
             elif self.odd():
-                setting = f"mask{self.pick('', 'll')}{self.pick('', 'r', 'smk', 'rstmnk')} {self.pick(0, 1, 2, 26)}"
-                kind = self.pick(self.debug, self.debug, lambda: setting, lambda: "nop")  # noqa: B023
+                kind = self.pick(self.debug, self.debug, self.setting, lambda: "nop")
             text = kind()
             if not any(each.code[0] not in "HW" for each in vsm.check(f"{before}nop\n{text}")):
                 break

@@ -127,7 +127,8 @@ def test_nops_only_keeps_the_order_and_the_text():
 
 
 def test_comments_follow_their_statements():
-    source = "# head\nlinc $lm0v $lr0 # one\n# about two\nlinc $lr0 $lr8v # two\n# about three\nzero $ls0 # three\nquit\nany text"
+    source = "# head\nlinc $lm0v $lr0 # one\n"
+    source += "# about two\nlinc $lr0 $lr8v # two\n# about three\nzero $ls0 # three\nquit\nany text"
     assert vsm.schedule(source).splitlines() == [
         "# head",
         "linc $lm0v $lr0  # one",

@@ -86,8 +86,8 @@ def chains(nodes: list[Node]) -> list[Chain]:
             owner[each] for bundle in chain.bundles for node in bundle for each in node.after
         } - {chain}
         chain.waits_for = len(earlier)
-        for each in earlier:
-            each.successors.append(chain)
+        for other in earlier:
+            other.successors.append(chain)
     heights = [0] * len(nodes)
     for chain in reversed(found):
         for bundle in reversed(chain.bundles):

@@ -14,7 +14,16 @@ from vsm.asm.hazards import distance
 from vsm.core import isa
 from vsm.core.isa import COLLECT, EMIT, FORWARDS, PLACES, PRODUCERS
 from vsm.core.listing import Listing
-from vsm.core.statements import ALL_CYCLES, DebugSet, Expression, HostLine, Move, Statement, Step
+from vsm.core.statements import (
+    ALL_CYCLES,
+    DebugSet,
+    Expression,
+    HostLine,
+    Move,
+    Operand,
+    Statement,
+    Step,
+)
 from vsm.core.transfers import l1bm_side
 
 _MEMORY_BITS = {name: 1 << bit for bit, name in enumerate(PLACES)}
@@ -189,6 +198,10 @@ def by_statement(nodes: list[Node]) -> Iterator[list[Node]]:
 def _link_forwards(nodes: list[Node]) -> None:
     producers: dict[str, Node] = {}
     steady: dict[str, bool] = {}  # of the forwarding registers and T
+
+    def is_known_steady(operand: Operand) -> bool:
+        return steady.get(operand.place, False)
+
     for step in by_statement(nodes):
         statement = step[0].statement
         if not isinstance(statement, Step):
@@ -204,9 +217,7 @@ def _link_forwards(nodes: list[Node]) -> None:
             for producer in node.links:
                 producer.updates = producer.forwarded = True
                 node.depend(producer, 1)
-            node.steady = not node.barrier and is_steady(
-                expressions[0], lambda o: steady.get(o.place, False)
-            )
+            node.steady = not node.barrier and is_steady(expressions[0], is_known_steady)
         for node in step:
             for output in (
                 o for each in node.form.expressions for o in each.outputs if o.place == "t"

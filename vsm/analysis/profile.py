@@ -110,7 +110,7 @@ class Profile:
             share = self.flops / self.peak_flops
             lines.insert(
                 2,
-                f"FLOPs: {self.flops:,}, {share:.1%} of the matrix peak ({rate:.3g} TFLOPS at 750 MHz)",
+                f"FLOPs: {self.flops:,} ({rate:.3g} TFLOPS), {share:.1%} of the matrix peak",
             )
         return "\n".join(lines)
 
@@ -126,7 +126,8 @@ def grid(found: Profile) -> tuple[list[str], list[list[str]], set[tuple[int, int
     """The header, a row for each line, and the cells of nops that can go. A dot is a free unit."""
     units = [unit for unit in UNITS if found.busy[unit] or unit in (isa.ALU, isa.MAU)]
     nops = {nop.line: nop for nop in found.nops}
-    rows, spare = [], set()
+    rows: list[list[str]] = []
+    spare = set()
     for each in found.lines:
         nop = nops.get(each.line)
         if nop and nop.needed < nop.steps:

@@ -70,7 +70,7 @@ def _packed(listing: Listing, tick: Tick | None) -> str | None:
             best = timeline
         if best and best.length <= bound:
             break
-    return best and rewrite.from_timeline(listing, best)
+    return rewrite.from_timeline(listing, best) if best else None
 
 
 def _words(listing: Listing) -> int:
