@@ -1,0 +1,135 @@
+"""Generated programs and testcases, sized like the real ones that they stand for."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+import vsm
+
+MATMUL = Path(__file__).parents[1] / "programs" / "matmul"
+# Each takes a base address, so that a run moves through memory.
+STEPS = {
+    "iadd": "iadd $lm{0}v $ln{0}v $lr{0}v",
+    "masked iadd": "iadd $lm{0}v $ln{0}v $lr{0}v/$imr1",
+    "gbfn": "gbfn $lm{0}v $lr{0}v",
+    "l1bmrffadd": "l1bmrffadd $lm{0}v $lb{0}",
+    "fvfma": "fvfma $lm{0}v $ln{0}v $ls{0}v $lr{0}v",
+    "dvfma": "dvfmau $lm{0}v $ln{0}v $ls{0}v $lr{0}v",
+    "gmfma": "gmfma $lx $lm{0}v $ls{0}v $lr{0}v",
+    "hmfma": "hmfma $lx $lm{0}v $lls{0}v $llr{0}v",
+    "hmfma, extended halves": "hmfma $lx $lm{0}v $lls{0}v $llr{0}v",
+}
+_BLOCK_FORMS = {"gmfma": "gbfn", "hmfma": "hbfn/9", "hmfma, extended halves": "hbfe/9"}
+
+
+def whole_chip(name, steps):
+    """A machine full of random data, and a program of one kind of step."""
+    machine, chance = vsm.Machine(), np.random.default_rng(0)
+    dtype = {"d": "Double", "h": "Half"}.get(name[0], "Float")
+    count = {"Double": 32, "Float": 64, "Half": 128}[dtype]
+    for memory in "LM0", "LM1", "GRF1":
+        machine.set(memory, 0, chance.normal(size=(4, 2, 8, 16, 4, count)), dtype=dtype)
+    machine.set("MASK", 1, chance.integers(0, 16, (4, 2, 8, 16, 4, 4)), dtype="UInt")
+    if name in _BLOCK_FORMS:
+        lines = [f"{_BLOCK_FORMS[name]} $lm{a}v $lm{a}v" for a in range(0, 64, 8)]
+        lines += [f"{name[0]}mwrite $lm{2 * row}v $lx{row}" for row in range(0, 16, 4)]
+        machine.run(vsm.assemble("\n".join(lines), check=False))
+    return machine, vsm.assemble("\n".join(STEPS[name].format(k % 4 * 16) for k in range(steps)))
+
+
+def matmul_variants(count):
+    """The example's solution, with other registers and other spacing: no line comes twice."""
+    text = (MATMUL / "solution.vsm").read_text(encoding="utf-8")
+    lines = [line.partition("#")[0].strip() for line in text.splitlines()]
+    for k in range(count):
+
+        def moved(match, k=k):
+            return f"{match[1]}{int(match[2]) + 8 * (k % 40)}"
+
+        spacing = format(k, "012b").replace("0", " ").replace("1", "\t")
+        yield "\n".join(spacing + re.sub(r"(\$l+[rs])(\d+)", moved, line) for line in lines if line)
+
+
+def scalar(steps):
+    """A particle on a spring, logged to one L1BM: scalar float code with many nops."""
+    start = ["d set $lm0n0c0b0m0p0 2 s3f800000_3f800000s0_0", 'imm f"0.001" $lr0', "nop/2"]
+    loop = """\
+        fvmul $lm0 $lm0 $lr4
+        nop/2
+        frsqrt $lr4 $nowrite
+        fvmul $aluf $aluf $ls4
+        imm f"0.5" $nowrite
+        fvmul $aluf $lr0 $t
+        nop
+        fvfma $t -$lm0 $ln0 $ln0
+        nop/2
+        fvfma $lr0 $ln0 $lm0 $lm0
+        fvmul $ls4 $lr4 $nowrite
+        nop
+        fvfma $t -$mauf $ln0 $ln0
+        fvpassa $mauf $ls8
+        nop
+        fvadd $lm0 $ls4 $nowrite
+        l1bmm@0 $mauf $lb{}""".splitlines()
+    body = "\n".join(line.strip() for line in loop)
+    rounds = steps // vsm.assemble(body.format(0)).steps
+    return "\n".join(
+        [*start, *(body.format(k % 800 * 4) for k in range(rounds)), "d getf $lb0n0c0b0 3200"]
+    )
+
+
+def _solved(inputs, source, layout, base=0):
+    """A testcase that expects whatever the source computes."""
+    machine = vsm.Machine()
+    for tensor in inputs:
+        machine.write(tensor.layout, tensor.values, base=tensor.base)
+    machine.run(source)
+    result = vsm.Tensor(layout, machine.read(layout, "Float", base=base), base=base, atol=1e-4)
+    return vsm.Testcase.from_arrays(inputs, [result]), source
+
+
+def _values(shape):
+    return (np.random.default_rng(0).integers(-4000, 4000, shape) / 4).astype(np.float32)
+
+
+def upload():
+    """32,768 `d set` lines and 8,192 outputs: a 16 x 1024 matrix goes from the PEs to DRAM."""
+    lines = [f"l1bmd $lm{8 * k}v $lb{256 * k}" for k in range(4)]
+    lines += [f"l2bmd $lb{32 * k} $lc{256 * k}" for k in range(32)]
+    lines += [f"mvp/n2048 $lc{2048 * g}@{g}.0 $d0@{g}" for g in range(4)]
+    matrix = vsm.Tensor("((16:1), (8_L1B:1, 16_MAB:1, 4_PE:1, 2_W:1))@LM0", _values((16, 1024)))
+    source = vsm.schedule("\n".join(lines), nops_only=True)
+    return _solved([matrix], source, "((4_L2B:2, 4:512), (512:1, 2_W:1))@DRAM")
+
+
+def layers(count):
+    """Rounds of download, product, activation, reduction and upload, on the whole chip."""
+    for k in range(count):
+        near, far, own = 256 * (k % 24), 2048 * (k % 16), 32 * (k % 12)
+        yield f"mvp/n2048i01 $d{far} $lc{far}@.{k % 2}"
+        yield "nop; wait i01"
+        yield from (f"l2bmd $lc{far + 256 * j} $lb{near + 32 * j}" for j in range(8))
+        yield f"l1bmd $lb{near} $lm{own}v"
+        for j in range(2):
+            yield f"l1bmm $lb{near + 16 * j} $ln{own + 8 * j}v"
+            yield f"gbfn $ln{own + 8 * j}v $nowrite"
+            yield f"gmwrite $aluf $lx{4 * j}"
+        yield f"gbfn $lm{own}v $nowrite"
+        yield f"gmmul $lx $aluf $lr{own}v"
+        yield f"fmax $lr{own}v $lm{own}v $ls{own}v"
+        yield "msr $aluf $nowrite"
+        yield f"fvadd $aluf $lr{own}v $nowrite"
+        yield f"fvmul $mauf $ln{own}v $lr{own + 8}v"
+        yield f"fvadd $ls{own}v $lr{own + 8}v $lm{own + 8}v"
+        yield f"l1bmd $lm{own + 8}v $lb{near}"
+        yield from (f"l2bmd $lb{near + 32 * j} $lc{far + 256 * j}" for j in range(2))
+        yield f"mvp/n512 $lc{far}@.{k % 2} $d{40960 + 512 * (k % 10)}"
+
+
+def training(rows=2180, rounds=72):
+    """With the defaults: 139,520 `r` lines, 37,440 values checked and about 2,900 words."""
+    data = vsm.Tensor(f"((4_L2B:2, {rows}:16), (16:1, 2_W:1))@DRAM", _values((4 * rows, 32)))
+    source = vsm.schedule("\n".join(layers(rounds)), nops_only=True)
+    checked = f"((4_L2B:2), ({4680 * rows // 2180}:1, 2_W:1))@DRAM"
+    return _solved([data], source, checked, base=40960)
