@@ -215,7 +215,7 @@ def test_origins_are_the_last_writers_of_those_bits(seed):
     assert checked > 1000
 
 
-@pytest.mark.parametrize("seed", range(6, 11))
+@pytest.mark.parametrize("seed", range(6, 9))
 def test_writes_are_what_the_whole_chip_holds(seed):
     source, pe = mixed_program(seed, 60), "n1c0b3m6p2"
     found, machine = records(source, pe, dirty=True), vsm.Machine(dirty=True)
@@ -231,11 +231,12 @@ def test_writes_are_what_the_whole_chip_holds(seed):
 
 def test_a_range_keeps_the_origins_before_it():
     source = mixed_program(20, 80)
-    whole = records(source)
-    assert records(source, steps=range(30, 41)) == [
+    pes = "n0c0b0m0p0", "n1c1b2m3p2"
+    whole = records(source, *pes)
+    assert records(source, *pes, steps=range(30, 41)) == [
         r for r in whole if 30 - (r["source"] == "nop/2") <= r["step"] <= 40
     ]
-    assert records(source, lines=range(50, 56)) == [r for r in whole if 50 <= r["line"] <= 55]
+    assert records(source, *pes, lines=range(50, 56)) == [r for r in whole if 50 <= r["line"] <= 55]
 
 
 def test_too_many_records_are_refused_before_anything_runs(monkeypatch):

@@ -5,10 +5,11 @@ from itertools import product
 
 import numpy as np
 
-from vsm.analysis import tracetransfers, traceunits
+from vsm.analysis import tracemarks, tracetransfers, traceunits
 from vsm.analysis.job import Job
 from vsm.analysis.traceorigins import Origins
-from vsm.analysis.tracerecords import Record, Row
+from vsm.analysis.tracerecords import Record, Row, result_type
+from vsm.arith.lanes import Array
 from vsm.core import isa, limits
 from vsm.core.chip import CYCLES, L2BS_PER_GROUP, Location, members
 from vsm.core.clock import Tick
@@ -51,6 +52,7 @@ class Trace:
             and (lines is None or (position < len(job.main.lines) and job.lines[position] in lines))
             and (steps is None or self._overlaps(position, steps))
         ]
+        self._wanted = set(self.positions)
         records = sum(self._size(job.statements[position]) for position in self.positions)
         if records > limits.TRACE_RECORDS:
             message = (
@@ -70,11 +72,12 @@ class Trace:
         return max(1, CYCLES * sum(self._owners.get(unit, 0) for unit in units))
 
     def __iter__(self) -> Iterator[Row]:
-        job, needs, wanted = self.job, self.job.needs(), set(self.positions)
+        job, needs = self.job, self.job.needs()
         needs.observe(Cells("r", 1, np.zeros(len(self.pes), int), np.array(self.pes)))
         shape = needs.shape()
         engine, origins = Engine(job.start(shape), job.host_tags), Origins(job, shape)
         pes = [traceunits.locate(shape, at) for at in self.pes]
+        columns = np.array([pe.column for pe in pes])
         position, stop = 0, self.positions[-1] + 1 if self.positions else 0
         if not any(isinstance(each, Step | Move) for each in job.statements[stop:]):
             stop = len(job.statements)  # the last data lines can fault too
@@ -83,7 +86,7 @@ class Trace:
                 self._tick(position, stop)
             batch, statement = job.batch(position, stop), job.statements[position]
             groups: list[list[Record]] = []
-            watch = self._watch(engine, origins, position, pes, groups)
+            watch = self._watch(engine, origins, position, pes, columns, groups)
             next(watch)
             try:
                 job.run(engine, batch, Output())
@@ -94,7 +97,7 @@ class Trace:
                 next(watch, None)
                 if not isinstance(statement, Step | Move):
                     origins.note_data(batch)
-            if position in wanted:
+            if position in self._wanted:
                 yield Row(position, [record for group in groups for record in group])
             position = batch.stop
 
@@ -104,6 +107,7 @@ class Trace:
         origins: Origins,
         position: int,
         pes: list[traceunits.Pe],
+        columns: Array,
         groups: list[list[Record]],
     ) -> Iterator[None]:
         """Fills `groups` with the reads, yields while the statement runs, then adds the writes."""
@@ -119,23 +123,31 @@ class Trace:
         if not isinstance(statement, Step):
             yield
             return
-        view, watches = traceunits.StepView(engine, origins, position, statement), []
-        for pe, unit in product(pes, (unit for unit in _PE_UNITS if unit in statement.units)):
-            watcher = traceunits.Watcher(
-                view, self.job.spelled(position, statement.units[unit]), pe
-            )
+        view, watches = tracemarks.StepView(engine, origins, position, statement), []
+        # Outside the range one watcher is enough, and only where a type may be handed on.
+        wanted = position in self._wanted
+        shown, expressions = slice(None if wanted else -1, None), []
+        for unit in filter(statement.units.__contains__, _PE_UNITS):
+            expression = self.job.spelled(position, statement.units[unit])
+            if wanted or unit not in (isa.ALU, isa.MAU) or not result_type(expression):
+                expressions.append(expression)
+            else:
+                origins.note_type(position, unit, result_type(expression))
+        for pe, expression in product(pes[shown], expressions):
+            watcher = traceunits.Watcher(view, expression, pe)
             groups.append(watcher.records)
             watches.append(watcher.watch())
-        for at in self._l1bs if L2BM in statement.units else ():
+        for at in self._l1bs[shown] if L2BM in statement.units else ():
             groups.append([])
             watches.append(tracetransfers.watch_l2bm(view, at, groups[-1]))
-        for group in self._groups if DARW in statement.units else ():
+        for group in self._groups[shown] if DARW in statement.units else ():
             groups.append([])
             watches.append(tracetransfers.watch_dar(view, group, groups[-1]))
         for watch in watches:
             next(watch)
+        tracemarks.mark_pes(view, columns)
         yield
-        traceunits.mark_collected(view)
+        tracemarks.mark_collected(view)
         if L2BM in statement.units:
             tracetransfers.mark_l2bm(view)
         for watch in watches:

@@ -35,6 +35,7 @@ class Origins:
         self.buffered = 0  # the mark of the DAR's buffer
         self._types: dict[int, str] = {}
         self._pairs: list[tuple[int, int]] = []
+        self._splits: dict[tuple[int, int], int] = {}
         # For each row of L1BM and of the turnaround register, the MAB and PE that sent it.
         self.senders = {
             place: np.zeros((len(self.shadow.array(place)), 2), np.int8) for place in ("b", "bi")
@@ -70,14 +71,21 @@ class Origins:
     def _halves(self, word: int) -> tuple[int, int]:
         return (word, word) if word < _SPLIT else self._pairs[word - _SPLIT]
 
-    def blended(self, old: int, new: int, enable: int) -> int:
-        """The mark of a word after a write of the bits in `enable`."""
-        high, low = self._halves(old)
-        high, low = new if enable >> 16 else high, new if enable & 0xFFFF else low
-        if high == low:
-            return high
-        self._pairs.append((high, low))
-        return _SPLIT + len(self._pairs) - 1
+    def _joined(self, high: int, low: int) -> int:
+        if high != low and (high, low) not in self._splits:
+            self._splits[high, low] = _SPLIT + len(self._pairs)
+            self._pairs.append((high, low))
+        return high if high == low else self._splits[high, low]
+
+    def blended(self, old: Array, new: int, enable: Array) -> Array:
+        """The marks of words after a write of the bits in `enable`."""
+        high, low = enable >> 16 != 0, enable & 0xFFFF != 0
+        found = np.where(high & low, new, old)
+        for word in set(old[high != low].tolist()):
+            halves = self._halves(word)
+            found[(old == word) & high & ~low] = self._joined(new, halves[1])
+            found[(old == word) & low & ~high] = self._joined(halves[0], new)
+        return found
 
     def _origin(self, word: int, at: Location, sender: Sequence[int]) -> Origin:
         if word < _PER_STATEMENT:

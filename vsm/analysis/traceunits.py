@@ -4,12 +4,11 @@ A watcher is a generator: it notes the reads, yields while the step runs, then n
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from vsm.analysis.traceorigins import Origins, mark
+from vsm.analysis.tracemarks import EVERY_CYCLE, StepView, first_rows, register_rows
 from vsm.analysis.tracerecords import (
     FLAGS,
     Access,
@@ -27,15 +26,12 @@ from vsm.core import isa
 from vsm.core.chip import BUS_WORDS, CYCLES, MABS, PES, location_name
 from vsm.core.formats import WIDTHS
 from vsm.core.isa import COLLECT, EMIT, FORWARDS, PLACES
-from vsm.core.statements import Expression, Mask, Operand, Step
+from vsm.core.statements import Expression, Mask, Operand
 from vsm.core.transfers import l1bm_shape
 from vsm.emu import l1bm, mau, ports
-from vsm.emu.engine import Engine
 from vsm.emu.shape import Shape, coordinates, positions
 
-ALL_BITS = 0xFFFFFFFF
 _NAMES = {"mb": "BAR0", "nb": "BAR1", "omr": "MASK", "x": "X", "y": "Y", "bi": "turnaround"}
-EVERY_CYCLE = range(CYCLES)
 
 
 def memory_name(place: str) -> str:
@@ -59,27 +55,6 @@ def locate(shape: Shape, at: tuple[int, ...]) -> Pe:
     return Pe(at, mab, int(np.ravel_multi_index(indices, [len(each) for each in shape[:3]])))
 
 
-class StepView:
-    """One step, as its watchers share it."""
-
-    def __init__(self, engine: Engine, origins: Origins, position: int, step: Step) -> None:
-        self.space, self.state, self.step = engine.space, engine.state, step
-        self.origins, self.shadow, self.position = origins, origins.shadow, position
-        self.l1bm_marks: list[tuple[int, Callable[[], object]]] = []  # applied in cycle order
-
-    def bus(self, operand: Operand, width: int) -> Array:
-        """[cycle, word, PE]: an input, before the step."""
-        binder = ports.Binder(self.space, self.step)
-        bus = binder.read(operand, width)
-        for action in binder.reads:
-            action()
-        return bus
-
-    def result(self, unit: str) -> Array:
-        """[cycle, word, PE]: after the step."""
-        return ports.Binder(self.space, self.step).result(unit)
-
-
 class Watcher:
     """One expression in one PE."""
 
@@ -89,9 +64,6 @@ class Watcher:
         self.unit = expression.unit
         self.records = [Record(self.unit, cycle, pe.at) for cycle in EVERY_CYCLE]
         self.carried = ""  # the type of the first input, which an untyped copy passes on
-
-    def _mark(self, cycle: int) -> int:
-        return mark(self.view.position, self.unit, cycle)
 
     def _result_type(self) -> str:
         dtype = shown_type(result_type(self.expression), self.carried, self.unit)
@@ -119,9 +91,7 @@ class Watcher:
 
     def _rows(self, operand: Operand) -> list[int]:
         """For each cycle, the first word that an operand reaches in its array."""
-        if operand.kind in ("grf", "lm"):
-            return list(ports.addresses(self.state, operand)[:, self.pe.column].tolist())
-        return [BUS_WORDS * cycle * (operand.kind != "base") for cycle in EVERY_CYCLE]
+        return list(first_rows(self.state, operand)[:, self.pe.column].tolist())
 
     def _word(self, cycle: int, name: str, place: str, row: int, note: str) -> None:
         """A read that steers the access: an index, a base or the flags of a mask."""
@@ -189,7 +159,7 @@ class Watcher:
         if side.place == "b":
             return l1bm.rows(self.expression, (mab,))[:, :, pe, 0]
         shape = self.state.turnaround if self.unit == EMIT else l1bm_shape(self.expression)
-        return _register_rows(*shape[:2], shift * shape[2], (mab,))[:, :, pe, 0]
+        return register_rows(*shape[:2], shift * shape[2], (mab,))[:, :, pe, 0]
 
     def _l1bm_access(self, operand: Operand, rows: Array, dtype: str) -> Access:
         words = tuple(self.state.array(operand.place)[rows, self.pe.l1b].tolist())
@@ -213,18 +183,16 @@ class Watcher:
         if output.kind == "flags":
             return lambda bus, dtype: self._flags(output)
         firsts, part = self._rows(output), ports.stored_words(output)
-        array, marked = self.state.array(output.place), self.shadow.array(output.place)
+        array = self.state.array(output.place)
         enables = ports.write_enables(self.state, output)[:, :, column].tolist()
         spans = [range(first, first + len(enables[0])) for first in firsts]
         held = {row: int(array[row, column]) for span in spans for row in span}
 
         def finish(bus: Array, dtype: str) -> None:
             for cycle, (span, enable) in enumerate(zip(spans, enables, strict=True)):
-                fresh, own = bus[cycle, part, column].tolist(), self._mark(cycle)
+                fresh = bus[cycle, part, column].tolist()
                 for row, word, bits in zip(span, fresh, enable, strict=True):
                     held[row] ^= (held[row] ^ word) & bits
-                    bits = ALL_BITS if bits and output.kind == "base" else bits
-                    marked[row, column] = self.origins.blended(int(marked[row, column]), own, bits)
                 enabled = "".join(f"{bits >> 16 & 1}{bits & 1}" for bits in enable)
                 access = Access(name, memory, span[0], tuple(held[row] for row in span), dtype)
                 if output.kind == "base":
@@ -239,7 +207,6 @@ class Watcher:
     def _flags(self, output: Operand) -> None:
         flags = self.state.flags(output.address)[:, 0, self.pe.column].tolist()
         for cycle, word in enumerate(flags):
-            self.shadow.flags(output.address)[cycle, 0, self.pe.column] = self._mark(cycle)
             access = Access(operand_text(output), "MASK", output.address, (word,), FLAGS)
             self.records[cycle].writes.append(access)
 
@@ -271,10 +238,9 @@ class Watcher:
         yield
         (target,), precision = self.expression.outputs, self.expression.opcode.precision
         rows = mau.logical_rows(self.state, target.place, precision)
-        marked, dtype = mau.logical_rows(self.shadow, target.place, precision), self._result_type()
+        dtype = self._result_type()
         for cycle, lines in enumerate(mau.matrix_lines(target, precision)):
             for row in lines:
-                marked[row, :, self.pe.column] = self._mark(cycle)
                 words = tuple(rows[row][:, self.pe.mab].T.ravel().tolist())
                 access = Access(operand_text(target), memory_name(target.place), row, words, dtype)
                 exponents = self._exponents(rows[row], dtype) * PES
@@ -300,36 +266,3 @@ class Watcher:
         return {isa.MWRITE: self._to_matrix, COLLECT: self._to_l1bm}.get(
             self.unit, self._producer
         )()
-
-
-def _register_rows(streams: int, length: int, shift: int, mabs: tuple[int, ...]) -> Array:
-    """[cycle, word, PE, MAB]: rows of the turnaround register's array."""
-    firsts = PES * MABS * np.arange(CYCLES * BUS_WORDS).reshape(CYCLES, BUS_WORDS, 1, 1)
-    return np.asarray(firsts + l1bm.slots(streams, length, shift, mabs))
-
-
-def mark_collected(view: StepView) -> None:
-    """Marks what the step sends to L1BM and the turnaround register, from all PEs."""
-    step, origins = view.step, view.origins
-    expression = step.units.get(COLLECT)
-    if expression is None:
-        if EMIT not in step.units or not step.units[EMIT].turnaround:
-            return
-        expression = l1bm.OVERWRITE
-    streams, length, _ = l1bm_shape(expression)
-    firsts = tuple(range(0, MABS, MABS // streams))
-    mabs = [-1] * streams if expression.opcode.reduction else l1bm.senders(expression)
-    senders = np.stack(np.broadcast_arrays(mabs, np.arange(PES)[:, None]), axis=-1)
-
-    def put(place: str, rows: Array, cycle: int) -> None:
-        view.shadow.array(place)[rows] = mark(view.position, COLLECT, cycle)
-        origins.senders[place][rows] = senders
-
-    targets = {"b": l1bm.rows(expression, firsts)} if expression.outputs[0].place == "b" else {}
-    if step.updates:
-        targets["bi"] = _register_rows(streams, length, 0, firsts)[:, :length]
-    view.l1bm_marks += [
-        (cycle, partial(put, place, rows[cycle], cycle))
-        for place, rows in targets.items()
-        for cycle in EVERY_CYCLE
-    ]
