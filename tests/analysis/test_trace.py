@@ -312,3 +312,8 @@ def test_bad_usage_writes_nothing(cli, tmp_path, arguments, message):
     done = cli("trace", "-", "-o", "t.html", *arguments, stdin="zero $lr0\n" * 30)
     assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
     assert message in done.stderr
+
+
+def test_machine_code_is_shown_as_source(cli):
+    done = cli("trace", "-", stdin=vsm.assemble("iinc $lr0v $ls0v").to_asm())
+    assert done.stdout.startswith("step 0, line 1: iinc $lr0v $ls0v\n")

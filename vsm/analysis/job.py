@@ -5,6 +5,7 @@ from functools import lru_cache
 from itertools import accumulate
 
 from vsm.asm.parse import parse_line
+from vsm.asm.printer import statement_text
 from vsm.asm.program import Program, listing_of
 from vsm.core.clock import Tick
 from vsm.core.diagnostics import Diagnostic, InputError, Problem, RunError
@@ -22,10 +23,11 @@ from vsm.judge.selfcheck import Result, Watcher, run_alone
 from vsm.judge.testcase import Options, Testcase
 from vsm.judge.verdict import Verdict
 
+_WORDS = ("j", "i", "m")
+
 
 @lru_cache(maxsize=1 << 12)
 def _alu_opcode(code: str) -> Opcode | None:
-    """None for a line of machine code."""
     step, problems = parse_line(code)
     if problems or not isinstance(step, Step) or ALU not in step.units:
         return None
@@ -70,7 +72,9 @@ class Job:
         return self._part(position)[0].source
 
     def text(self, position: int) -> str:
-        return self.source(position).line(self.lines[position]).strip()
+        """Its source line, or the disassembly of a line of machine code."""
+        text = self.source(position).line(self.lines[position]).strip()
+        return statement_text(self.statements[position]) if text.split()[0] in _WORDS else text
 
     def where(self, position: int) -> str:
         """`line 7`, or `suffix line 7` for a line of the testcase."""
