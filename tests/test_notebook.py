@@ -39,6 +39,10 @@ def test_check_assembles_without_running(shell, cell):
     assert (shell.user_ns["program"].score, "machine" in shell.user_ns) == (3, False)
 
 
+def test_profile(cell):
+    assert isinstance(cell("--profile", RIGHT), vsm.Profile)
+
+
 def test_judge_takes_a_variable_or_a_file(shell, cell, tmp_path):
     shell.user_ns["problem"] = copying()
     copying().save(tmp_path / "a b.vsm")

@@ -62,7 +62,7 @@ def _own_tool(ctx: click.Context, parameter: click.Parameter, path: str | None) 
     "--time-limit",
     type=click.FloatRange(0, min_open=True),
     metavar="SECONDS",
-    help=f"Processor time for each solution of a ranking.  [default: {limits.SUBMISSION_SECONDS:g}]",
+    help=f"CPU time for each solution of a ranking.  [default: {limits.SUBMISSION_SECONDS:g}]",
 )
 @click.option(
     "--size-limit",
