@@ -120,6 +120,11 @@ def test_a_t_indirect_write_may_alias_any_read():
     assert code(vsm.schedule(source)) == ["lpassa $lr0v $lmt0v", "nop/2", "dvpassa $lm512v $ls0v"]
 
 
+def test_a_masked_write_with_j_still_writes_the_next_low_long_word():
+    source = "dvpassa $lr0v $ln16v\nzero $lln0vj1/0000p\nlpassa $ln16v $t"
+    assert_equivalent(source, vsm.schedule(source))
+
+
 def test_nops_only_keeps_the_order_and_the_text():
     source = "zero   $ln0 # first\nnop/9 # wait\nzero $lr0\n# then\nlinc $ln0 $ls0\nnop\n"
     expected = "zero   $ln0 # first\n# wait\nzero $lr0\nnop\n# then\nlinc $ln0 $ls0\n"

@@ -77,10 +77,10 @@ def _pe_access(operand: Operand, cycles: int = ALL_CYCLES) -> Access:
         return Access(operand.memory, "PE", _WHOLE, operand.span, exact=False)
     addresses = operand.addresses or range(0, CYCLES * BUS_WORDS, BUS_WORDS)
     # With `j`, some PEs use the following unit instead.
-    cells = (1 << operand.length * (1 if operand.offset is None else 2)) - 1
-    unmasked = 0
+    units = 1 if operand.offset is None else 1 | 1 << operand.length
+    cells, unmasked = units * ((1 << operand.length) - 1), 0
     if operand.mask and operand.length == 4 and operand.mask.selectors(operand.place)[-1] == ALWAYS:
-        unmasked = 0b1100
+        unmasked = units * 0b1100
     touched = tuple(
         (cells if has_cycle(cycles, cycle) else unmasked) << address
         for cycle, address in enumerate(addresses)
