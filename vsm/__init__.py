@@ -5,7 +5,7 @@ __version__ = "0.1.0"
 TYPE_CHECKING = False  # importing `typing` for this would slow every command down
 if TYPE_CHECKING:
     from vsm.analysis.profile import Profile, profile
-    from vsm.analysis.schedule import schedule
+    from vsm.analysis.scheduling.schedule import schedule
     from vsm.asm.disassemble import disassemble
     from vsm.asm.lint import check
     from vsm.asm.machinecode import load
@@ -62,7 +62,7 @@ __all__ = [
 # A name is imported when it is first used, so that each command loads only what it needs.
 _MODULES = {
     "analysis.profile": "Profile profile",
-    "analysis.schedule": "schedule",
+    "analysis.scheduling.schedule": "schedule",
     "asm.disassemble": "disassemble",
     "asm.lint": "check",
     "asm.machinecode": "load",

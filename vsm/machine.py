@@ -163,7 +163,7 @@ class Machine:
 
     def write_inputs(self, testcase: Testcase) -> None:
         """Stores the inputs of a testcase, to try a solution step by step."""
-        self._guarded(load_inputs, testcase, self._state)
+        load_inputs(testcase, self._state)
 
     @staticmethod
     def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:

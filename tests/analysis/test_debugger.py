@@ -7,9 +7,9 @@ import pytest
 
 import vsm
 from tests.analysis.mixed import mixed_program
-from vsm.analysis.debugger import Debugger
+from vsm.analysis.debugging.debugger import Debugger
+from vsm.analysis.debugging.probes import Probe
 from vsm.analysis.job import Job
-from vsm.analysis.probes import Probe
 from vsm.cli.debugshell import Shell
 from vsm.core.diagnostics import Problem
 from vsm.emu.engine import Output
@@ -27,7 +27,7 @@ class SmallJob(Job):
         return super().start(Shape((0,), (0,), tuple(range(8)), tuple(range(16))))
 
 
-def debugger_of(source, job=Job, initial=Initial(), **options):  # noqa: B008
+def debugger_of(source, job=Job, initial=Initial(), **options):
     return Debugger(job(vsm.assemble(source, check=False), initial), Output(), **options)
 
 

@@ -6,9 +6,9 @@ from hypothesis import assume, given
 
 import vsm
 from tests.generator import Generator, seeds
-from vsm.analysis import schedule as scheduling
-from vsm.analysis.dependences import graph
-from vsm.analysis.nodes import by_statement
+from vsm.analysis.scheduling import schedule as scheduling
+from vsm.analysis.scheduling.dependences import graph
+from vsm.analysis.scheduling.nodes import by_statement
 from vsm.asm.printer import expression_text, statement_text
 from vsm.asm.program import listing_of
 from vsm.core import isa

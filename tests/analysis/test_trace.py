@@ -7,9 +7,9 @@ import pytest
 
 import vsm
 from tests.analysis.mixed import mixed_program
-from vsm.analysis import traceformats
 from vsm.analysis.job import Job
-from vsm.analysis.trace import Trace, chosen_pes
+from vsm.analysis.tracing import formats
+from vsm.analysis.tracing.tracer import Trace, chosen_pes
 from vsm.asm.datalines import parse_location
 from vsm.core import limits
 from vsm.emu.initial import Initial
@@ -21,7 +21,7 @@ def trace_of(source, *pes, dirty=False, **ranges):
 
 
 def records(*arguments, **options):
-    return [json.loads(line) for line in traceformats.jsonl(trace_of(*arguments, **options))]
+    return [json.loads(line) for line in formats.jsonl(trace_of(*arguments, **options))]
 
 
 def at(found, line, cycle, unit=None):

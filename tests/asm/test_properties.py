@@ -5,7 +5,7 @@ from hypothesis import given
 
 import vsm
 from tests.generator import Generator, seeds
-from vsm.analysis.equivalence import difference
+from vsm.analysis.scheduling.equivalence import difference
 from vsm.asm.machinecode import binary, from_bytes
 from vsm.asm.program import listing_of
 

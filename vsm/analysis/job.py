@@ -8,7 +8,7 @@ from vsm.asm.parse import parse_line
 from vsm.asm.printer import statement_text
 from vsm.asm.program import Program, listing_of
 from vsm.core.clock import Tick
-from vsm.core.diagnostics import Diagnostic, InputError, Problem, RunError
+from vsm.core.diagnostics import Diagnostic, RunError
 from vsm.core.isa import ALU, Opcode
 from vsm.core.listing import Listing
 from vsm.core.source import Source, code_of
@@ -40,10 +40,10 @@ class Job:
     def __init__(
         self,
         program: Program,
-        initial: Initial = Initial(),  # noqa: B008
+        initial: Initial = Initial(),
         host_tags: Collection[int] = (),
         testcase: Testcase | None = None,
-        options: Options = Options(),  # noqa: B008
+        options: Options = Options(),
     ) -> None:
         self.program, self.initial, self.host_tags = program, initial, host_tags
         self.testcase, self.options = testcase, options
@@ -60,7 +60,7 @@ class Job:
         cls, testcase: Testcase, solution: Source, options: Options, tick: Tick | None = None
     ) -> "Job":
         """The run that the judge makes."""
-        program = judging._assemble(solution, options, tick)
+        program = judging.assemble_solution(solution, options, tick)
         return cls(program, Initial(0 if options.dirty else None), (), testcase, options)
 
     def _part(self, position: int) -> tuple[Listing, int]:
@@ -98,11 +98,7 @@ class Job:
         """The state at position 0."""
         state = State(shape, self.initial)
         if self.testcase:
-            try:
-                judging.load_inputs(self.testcase, state)
-            except Problem as problem:
-                name = self.testcase.name
-                raise InputError(Diagnostic(problem.code, problem.message, name)) from None
+            judging.load_inputs(self.testcase, state)
         return state
 
     def batch(self, position: int, stop: int) -> range:

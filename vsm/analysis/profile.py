@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from vsm.analysis.dependences import graph
-from vsm.analysis.schedule import sequential, step_bounds
-from vsm.analysis.spacing import judge_padding
+from vsm.analysis.scheduling.dependences import graph
+from vsm.analysis.scheduling.schedule import sequential, step_bounds
+from vsm.analysis.scheduling.spacing import judge_padding
 from vsm.asm import check as rules
 from vsm.core import isa, markup
 from vsm.core.chip import CLOCK_HZ, CYCLES, MAB_COUNT, PES

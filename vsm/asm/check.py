@@ -25,7 +25,6 @@ _H1_BLIND_STATEMENTS = 4
 class _Issued(NamedTuple):
     step: Step
     line: int
-    index: int  # type: ignore[assignment]
 
 
 class _Facts(NamedTuple):
@@ -82,7 +81,7 @@ class _Checker:
         except KeyError:
             facts = self.facts[step] = _facts(step)
         if facts:
-            self.forwarding(facts, _Issued(step, self.lines[index], index))
+            self.forwarding(facts, _Issued(step, self.lines[index]))
         self.recent = accesses, *self.recent[:-1]
         self.indices.appendleft(index)
         self.busy_steps += 1

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from vsm.analysis.debugger import Debugger
+from vsm.analysis.debugging.debugger import Debugger
 from vsm.cli import jobs, terminal
 from vsm.cli.debugshell import Shell
 from vsm.cli.main import BAD_INPUT

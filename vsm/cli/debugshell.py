@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vsm.analysis.debugger import Change, Debugger, Stop
+from vsm.analysis.debugging.debugger import Change, Debugger, Stop
+from vsm.analysis.debugging.probes import Probe, moved, parse_format
 from vsm.analysis.job import Job
-from vsm.analysis.probes import Probe, moved, parse_format
-from vsm.analysis.tracerecords import input_type, result_type
+from vsm.analysis.tracing.records import input_type, result_type
 from vsm.asm.numbers import natural
 from vsm.asm.printer import operand_text
 from vsm.cli import terminal, wrong

@@ -9,10 +9,9 @@ from vsm.analysis.job import Job
 from vsm.asm.machinecode import from_bytes
 from vsm.cli import options, terminal
 from vsm.core import source as files
-from vsm.core.diagnostics import Diagnostic, InputError
 from vsm.core.source import Source
 from vsm.emu.initial import Initial
-from vsm.judge.testcase import Options, Testcase
+from vsm.judge.testcase import Options, load_beside
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _ALONE, _JUDGED = ("mode", "no_check", "seed", "host_tags"), ("enable_get", "enable_set")
@@ -55,16 +54,6 @@ def load(ctx: click.Context, file: str, solution: str | None, **given: Any) -> J
         else:
             source = Source(files.read_text(solution), files.display_name(solution))
             flags = Options(given["dirty"], given["enable_get"], given["enable_set"])
-            job = Job.solving(_testcase(file, source), source, flags, tick)
+            job = Job.solving(load_beside(file, solution), source, flags, tick)
     terminal.report(job.program.warnings)
     return job
-
-
-def _testcase(path: str, solution: Source) -> Testcase:
-    try:
-        return Testcase.load(path)
-    except InputError as error:
-        if error.diagnostics[0].code == "J1" and files.INSERTION_MARKER in solution.lines:
-            message = "the two files are swapped: this one is the solution"
-            raise InputError(Diagnostic("T5", message, path)) from None
-        raise

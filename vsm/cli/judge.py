@@ -11,7 +11,7 @@ from vsm.cli import options, terminal, wrong
 from vsm.cli.main import REJECTED, WRONG_VALUES
 from vsm.core import limits
 from vsm.core import source as files
-from vsm.core.diagnostics import Diagnostic, InputError, printable
+from vsm.core.diagnostics import InputError, printable
 from vsm.judge import testcase as judging
 from vsm.judge import verdict as verdicts
 from vsm.judge.testcase import Options, Testcase
@@ -92,19 +92,7 @@ def judge(
         ctx.exit(rank_all(testcase, solutions, flags, **given))
     if watch:
         _watch(testcase, solutions[0], flags)
-    ctx.exit(_judge_one(_load(testcase, solutions[0]), solutions[0], flags))
-
-
-def _load(path: str, solution: str) -> Testcase:
-    try:
-        return Testcase.load(path)
-    except InputError as error:
-        first = error.diagnostics[0]
-        lacks_marker = first.code == "J1" and first.help
-        if lacks_marker and files.INSERTION_MARKER in files.read_text(solution):
-            message = "the two files are swapped: this one is the solution"
-            raise InputError(Diagnostic("T5", message, first.file, help=first.help)) from None
-        raise
+    ctx.exit(_judge_one(judging.load_beside(testcase, solutions[0]), solutions[0], flags))
 
 
 def _judge_one(testcase: Testcase, path: str, flags: Options) -> int:
@@ -143,7 +131,7 @@ def _watch(testcase_path: str, path: str, flags: Options) -> None:
     """Runs until it is interrupted."""
     if "-" in (testcase_path, path):
         raise click.UsageError("--watch needs files, not stdin")
-    testcase, loaded = _load(testcase_path, path), _stamp(testcase_path)
+    testcase, loaded = judging.load_beside(testcase_path, path), _stamp(testcase_path)
     files.read_bytes(path)
     judged = previous = None
     while True:

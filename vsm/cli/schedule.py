@@ -2,7 +2,7 @@
 
 import click
 
-from vsm.analysis.schedule import shorten, verified
+from vsm.analysis.scheduling.schedule import shorten, verified
 from vsm.cli import options, terminal
 from vsm.core import source as files
 from vsm.core.source import Source

@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from vsm.analysis.trace import Trace, chosen_pes
-from vsm.analysis.traceformats import FORMATS
-from vsm.analysis.tracerecords import TYPES
+from vsm.analysis.tracing.formats import FORMATS
+from vsm.analysis.tracing.records import TYPES
+from vsm.analysis.tracing.tracer import Trace, chosen_pes
 from vsm.asm.datalines import parse_location
 from vsm.cli import jobs, options, terminal
 from vsm.core.chip import Location

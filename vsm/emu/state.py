@@ -47,7 +47,7 @@ class Cause(NamedTuple):
 class State:
     """Memories are arrays of words shaped [address, PE], made when they are first used."""
 
-    def __init__(self, shape: Shape = WHOLE_CHIP, initial: Initial = Initial()) -> None:  # noqa: B008
+    def __init__(self, shape: Shape = WHOLE_CHIP, initial: Initial = Initial()) -> None:
         self.shape = shape
         self.initial = initial
         self.arrays: dict[str, Array] = {}

@@ -14,7 +14,7 @@ from vsm.core.chip import LEVELS, depth
 from vsm.core.diagnostics import Diagnostic, InputError, Problem
 from vsm.core.isa import PLACES
 from vsm.core.source import INSERTION_MARKER, OUTPUT_MARKER, Source
-from vsm.core.statements import DebugGet, DebugSet, HostLine, Statement
+from vsm.core.statements import DataLine, DebugGet, DebugSet, HostLine, Statement
 from vsm.emu import debug
 from vsm.emu.cells import ALL, Cells, Store, location_array
 from vsm.judge.compare import Expectation, expectation
@@ -142,10 +142,9 @@ def _bulk_store(block: Block) -> Store | None:
 def statements(source: Source, block: Block) -> Iterator[tuple[Statement | None, int]]:
     for text, number in zip(block.texts, block.lines, strict=True):
         content, problems = parse_line(text)
-        is_data = isinstance(content, DebugGet | DebugSet | HostLine)
         if problems and content is None:
             raise InputError(source.diagnose(number, problems[0]))
-        yield content if is_data else None, number  # type: ignore[misc]
+        yield content if isinstance(content, DataLine) else None, number
 
 
 def input_stores(source: Source, block: Block) -> list[Store]:

@@ -159,9 +159,29 @@ class Testcase:
         return f"<Testcase {self.name}: {counted(values, 'value')} checked>"
 
 
+def stores_of(testcase: Testcase) -> list[cells.Store]:
+    return testcase._stores
+
+
 def load_inputs(testcase: Testcase, state: State) -> None:
-    for store in testcase._stores:
-        cells.write(state, store)
+    try:
+        for store in testcase._stores:
+            cells.write(state, store)
+    except Problem as problem:
+        raise InputError(Diagnostic(problem.code, problem.message, testcase.name)) from None
+
+
+def load_beside(path: Path, solution: Path) -> Testcase:
+    """Loads the testcase of a command line, where the two files are easily swapped."""
+    try:
+        return Testcase.load(path)
+    except InputError as error:
+        first = error.diagnostics[0]
+        lacks_marker = first.code == "J1" and first.help
+        if lacks_marker and files.INSERTION_MARKER in files.read_text(solution):
+            message = "the two files are swapped: this one is the solution"
+            raise InputError(Diagnostic("T5", message, first.file, help=first.help)) from None
+        raise
 
 
 def needs_of(testcase: Testcase) -> Needs:
@@ -169,7 +189,7 @@ def needs_of(testcase: Testcase) -> Needs:
     return testcase._needs.copy()
 
 
-def _assemble(source: Source, options: Options, tick: Tick | None) -> Program:
+def assemble_solution(source: Source, options: Options, tick: Tick | None) -> Program:
     """Without the data lines that the judge drops, but with a warning about them."""
     kinds = (
         HostLine,
@@ -206,7 +226,7 @@ def suffix_program(testcase: Testcase, options: Options) -> Program | None:
     if not testcase._suffix.text.strip():
         return None
     try:
-        return _assemble(testcase._suffix, options, None)
+        return assemble_solution(testcase._suffix, options, None)
     except AssemblyError as error:
         raise InputError(*error.diagnostics) from None
 
@@ -234,7 +254,7 @@ def judge(
     suffix = suffix_program(testcase, options)
     try:
         source = Source(text, name)
-        program = _assemble(source, options, tick)
+        program = assemble_solution(source, options, tick)
     except (AssemblyError, InputError) as error:
         return Verdict(REJECTED, None, 0, error.diagnostics)
     warnings, size = list(program.warnings), byte_count(source.lines)

@@ -4,8 +4,8 @@ import heapq
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
-from vsm.analysis.dependences import latencies
-from vsm.analysis.nodes import Node
+from vsm.analysis.scheduling.dependences import latencies
+from vsm.analysis.scheduling.nodes import Node
 
 Bundle = list[Node]  # nodes that share a step
 

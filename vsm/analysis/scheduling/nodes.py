@@ -6,7 +6,7 @@ This module ties together what must stay together through forwarding and turnaro
 from collections.abc import Iterator
 from functools import lru_cache
 
-from vsm.analysis.spacing import dar_runs, is_padding, reads_turnaround
+from vsm.analysis.scheduling.spacing import dar_runs, is_padding, reads_turnaround
 from vsm.asm import coissue
 from vsm.asm.accesses import Footprint, LiveCycles, expression_footprint, footprint
 from vsm.asm.forwarding import is_steady

@@ -5,10 +5,10 @@ from itertools import product
 
 import numpy as np
 
-from vsm.analysis import tracemarks, tracetransfers, traceunits
 from vsm.analysis.job import Job
-from vsm.analysis.traceorigins import Origins
-from vsm.analysis.tracerecords import Record, Row, result_type
+from vsm.analysis.tracing import marks, transfers, units
+from vsm.analysis.tracing.origins import Origins
+from vsm.analysis.tracing.records import Record, Row, result_type
 from vsm.arith.lanes import Array
 from vsm.core import isa, limits
 from vsm.core.chip import CYCLES, L2BS_PER_GROUP, Location, members
@@ -76,7 +76,7 @@ class Trace:
         needs.observe(Cells("r", 1, np.zeros(len(self.pes), int), np.array(self.pes)))
         shape = needs.shape()
         engine, origins = Engine(job.start(shape), job.host_tags), Origins(job, shape)
-        pes = [traceunits.locate(shape, at) for at in self.pes]
+        pes = [units.locate(shape, at) for at in self.pes]
         columns = np.array([pe.column for pe in pes])
         position, stop = 0, self.positions[-1] + 1 if self.positions else 0
         if not any(isinstance(each, Step | Move) for each in job.statements[stop:]):
@@ -106,7 +106,7 @@ class Trace:
         engine: Engine,
         origins: Origins,
         position: int,
-        pes: list[traceunits.Pe],
+        pes: list[units.Pe],
         columns: Array,
         groups: list[list[Record]],
     ) -> Iterator[None]:
@@ -116,14 +116,14 @@ class Trace:
             groups.append([Record(isa.MV, None, ())])
             l2bs = {L2BS_PER_GROUP * at[0] + at[1] for at in self.pes}
             record = groups[0][0]
-            yield from tracetransfers.watch_move(
+            yield from transfers.watch_move(
                 engine.state, origins, position, statement, l2bs, record
             )
             return
         if not isinstance(statement, Step):
             yield
             return
-        view, watches = tracemarks.StepView(engine, origins, position, statement), []
+        view, watches = marks.StepView(engine, origins, position, statement), []
         # Outside the range one watcher is enough, and only where a type may be handed on.
         wanted = position in self._wanted
         shown, expressions = slice(None if wanted else -1, None), []
@@ -134,22 +134,22 @@ class Trace:
             else:
                 origins.note_type(position, unit, result_type(expression))
         for pe, expression in product(pes[shown], expressions):
-            watcher = traceunits.Watcher(view, expression, pe)
+            watcher = units.Watcher(view, expression, pe)
             groups.append(watcher.records)
             watches.append(watcher.watch())
         for at in self._l1bs[shown] if L2BM in statement.units else ():
             groups.append([])
-            watches.append(tracetransfers.watch_l2bm(view, at, groups[-1]))
+            watches.append(transfers.watch_l2bm(view, at, groups[-1]))
         for group in self._groups[shown] if DARW in statement.units else ():
             groups.append([])
-            watches.append(tracetransfers.watch_dar(view, group, groups[-1]))
+            watches.append(transfers.watch_dar(view, group, groups[-1]))
         for watch in watches:
             next(watch)
-        tracemarks.mark_pes(view, columns)
+        marks.mark_pes(view, columns)
         yield
-        tracemarks.mark_collected(view)
+        marks.mark_collected(view)
         if L2BM in statement.units:
-            tracetransfers.mark_l2bm(view)
+            transfers.mark_l2bm(view)
         for watch in watches:
             next(watch, None)
         for _, put in sorted(view.l1bm_marks, key=lambda pair: pair[0]):

@@ -3,13 +3,14 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 
-from vsm.analysis import rewrite
-from vsm.analysis.chains import Chain, chains, in_order
-from vsm.analysis.dependences import critical_path, graph
-from vsm.analysis.nodes import Node
-from vsm.analysis.spacing import least_padding
-from vsm.analysis.timeline import Timeline
+from vsm.analysis.scheduling import rewrite
+from vsm.analysis.scheduling.chains import Chain, chains, in_order
+from vsm.analysis.scheduling.dependences import critical_path, graph
+from vsm.analysis.scheduling.nodes import Node
+from vsm.analysis.scheduling.spacing import least_padding
+from vsm.analysis.scheduling.timeline import Timeline
 from vsm.asm import check as rules
 from vsm.asm.hazards import REACH
 from vsm.asm.parse import NOP, parse
@@ -50,9 +51,12 @@ def _urgencies(nodes: list[Node]) -> Iterator[Callable[[Chain], float]]:
     yield lambda chain: -chain.number
     yield lambda chain: chain.height
     chance = random.Random(0)
+
+    def blend(weight: float, noise: int, chain: Chain) -> float:
+        return weight * chain.height - (1 - weight) * chain.number + noise * chance.random()
+
     for _ in range(min(_EFFORT // max(len(nodes), 1), _MOST_TRIES) - 2):
-        weight, noise = chance.random(), chance.choice((1, 3, 10, 30))
-        yield lambda c, w=weight, n=noise: w * c.height - (1 - w) * c.number + n * chance.random()  # type: ignore[misc]
+        yield partial(blend, chance.random(), chance.choice((1, 3, 10, 30)))
 
 
 def _packed(listing: Listing, tick: Tick | None) -> str | None:
@@ -99,7 +103,7 @@ def shorten(source: Source, nops_only: bool, tick: Tick | None = None) -> str:
 
 def verified(source: Source, text: str) -> tuple[Program, Program]:
     """The programs before and after, if the second is legal and does what the first does."""
-    from vsm.analysis.equivalence import difference
+    from vsm.analysis.scheduling.equivalence import difference
 
     before = translate(source, check=False)
     try:

@@ -4,9 +4,9 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from vsm.analysis.checkpoints import Checkpoints
+from vsm.analysis.debugging.checkpoints import Checkpoints
+from vsm.analysis.debugging.probes import Probe, Sample
 from vsm.analysis.job import Job
-from vsm.analysis.probes import Probe, Sample
 from vsm.core.diagnostics import Diagnostic, RunError
 from vsm.emu.engine import Engine, Output
 

@@ -6,8 +6,7 @@ from importlib.resources import files
 from typing import Any
 
 from vsm.analysis.job import Job
-from vsm.analysis.trace import Trace
-from vsm.analysis.tracerecords import (
+from vsm.analysis.tracing.records import (
     DATA,
     FLAGS,
     HIDDEN,
@@ -21,6 +20,7 @@ from vsm.analysis.tracerecords import (
     hex_text,
     values,
 )
+from vsm.analysis.tracing.tracer import Trace
 from vsm.core import isa
 from vsm.core.chip import location_name
 from vsm.core.diagnostics import printable
@@ -207,7 +207,7 @@ class _Table:
 
 
 def _page_data(trace: Trace, dtype: str) -> dict[str, Any]:
-    """The positional arrays that trace.html unpacks."""
+    """The positional arrays that page.html unpacks."""
     job, string, number = trace.job, _Table(), _Table()
     statements: dict[int, tuple[int, ...]] = {}
 
@@ -262,7 +262,7 @@ def _page_data(trace: Trace, dtype: str) -> dict[str, Any]:
 
 
 def html(trace: Trace, dtype: str = "") -> Iterator[str]:
-    template = files("vsm.analysis").joinpath("trace.html").read_text(encoding="utf-8")
+    template = files("vsm.analysis.tracing").joinpath("page.html").read_text(encoding="utf-8")
     head, tail = template.split("TRACE_DATA")
     # With no `<` left, no text of the user's can end the script element.
     data = json.dumps(_page_data(trace, dtype), separators=(",", ":")).replace("<", "\\u003c")

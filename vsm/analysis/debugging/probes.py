@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vsm.analysis.tracerecords import TYPES, block_exponents, hex_text, precision_type, values
-from vsm.analysis.traceunits import memory_name
+from vsm.analysis.tracing.records import TYPES, block_exponents, hex_text, precision_type, values
+from vsm.analysis.tracing.units import memory_name
 from vsm.arith.lanes import Array
 from vsm.asm.datalines import parse_location
 from vsm.asm.numbers import natural

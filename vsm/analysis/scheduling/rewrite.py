@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from vsm.analysis.nodes import Form, Node
-from vsm.analysis.spacing import is_padding
-from vsm.analysis.timeline import Timeline
+from vsm.analysis.scheduling.nodes import Form, Node
+from vsm.analysis.scheduling.spacing import is_padding
+from vsm.analysis.scheduling.timeline import Timeline
 from vsm.asm.parse import parse_line
 from vsm.asm.printer import nop_text, operand_text
 from vsm.core import isa

@@ -1,6 +1,6 @@
 """Runs two programs from the same random state and compares everything they leave."""
 
-from vsm.analysis.nodes import unmatched_waits
+from vsm.analysis.scheduling.nodes import unmatched_waits
 from vsm.core.isa import PLACES
 from vsm.core.listing import Listing
 from vsm.emu.engine import Engine

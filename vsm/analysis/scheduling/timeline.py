@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from vsm.analysis.chains import Bundle, Chain
-from vsm.analysis.dependences import forwarding_form
-from vsm.analysis.nodes import Form, Node, steps_between
+from vsm.analysis.scheduling.chains import Bundle, Chain
+from vsm.analysis.scheduling.dependences import forwarding_form
+from vsm.analysis.scheduling.nodes import Form, Node, steps_between
 from vsm.asm import coissue
 from vsm.asm.hazards import REACH
 from vsm.core import isa

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vsm.analysis.tracemarks import EVERY_CYCLE, StepView, first_rows, register_rows
-from vsm.analysis.tracerecords import (
+from vsm.analysis.tracing.marks import EVERY_CYCLE, StepView, first_rows, register_rows
+from vsm.analysis.tracing.records import (
     FLAGS,
     Access,
     Record,

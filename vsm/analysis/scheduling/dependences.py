@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from vsm.analysis.nodes import Form, Node, by_statement, cut, steps_between
+from vsm.analysis.scheduling.nodes import Form, Node, by_statement, cut, steps_between
 from vsm.asm.accesses import Access
 from vsm.asm.forwarding import can_forward, forwarded_operand
 from vsm.core import isa

@@ -6,7 +6,7 @@ from itertools import groupby, repeat
 import numpy as np
 
 from vsm.analysis.job import Job
-from vsm.analysis.tracerecords import DATA, HIDDEN, INITIAL, INPUT, UNIT, Origin, Share
+from vsm.analysis.tracing.records import DATA, HIDDEN, INITIAL, INPUT, UNIT, Origin, Share
 from vsm.arith.lanes import Array
 from vsm.core import isa
 from vsm.core.chip import CYCLES, Location
@@ -14,6 +14,7 @@ from vsm.core.statements import DebugSet, HostLine, Step
 from vsm.emu import cells, debug
 from vsm.emu.shape import Shape
 from vsm.emu.state import State
+from vsm.judge.testcase import stores_of
 
 # A mark is 0 for an initial value and 1 for an input. Others count position, unit and cycle.
 _INPUT = 1
@@ -40,7 +41,7 @@ class Origins:
         self.senders = {
             place: np.zeros((len(self.shadow.array(place)), 2), np.int8) for place in ("b", "bi")
         }
-        for store in job.testcase._stores if job.testcase else ():
+        for store in stores_of(job.testcase) if job.testcase else ():
             cells.write(self.shadow, store._replace(words=np.full_like(store.words, _INPUT)))
 
     def note_data(self, batch: range) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from vsm.analysis.traceorigins import Origins, mark
+from vsm.analysis.tracing.origins import Origins, mark
 from vsm.arith.lanes import Array
 from vsm.core.chip import BUS_WORDS, CYCLES, MABS, PES
 from vsm.core.isa import COLLECT, EMIT, FORWARDS, MWRITE

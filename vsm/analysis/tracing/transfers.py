@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from vsm.analysis.tracemarks import EVERY_CYCLE, StepView
-from vsm.analysis.traceorigins import Origins, mark
-from vsm.analysis.tracerecords import Access, Record, precision_type
-from vsm.analysis.traceunits import memory_name
+from vsm.analysis.tracing.marks import EVERY_CYCLE, StepView
+from vsm.analysis.tracing.origins import Origins, mark
+from vsm.analysis.tracing.records import Access, Record, precision_type
+from vsm.analysis.tracing.units import memory_name
 from vsm.arith.lanes import Array
 from vsm.asm.printer import operand_text
 from vsm.core import isa

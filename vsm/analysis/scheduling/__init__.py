@@ -1,0 +1,1 @@
+"""Reorders and packs a program: nodes, dependences, chains, timeline, rewrite, equivalence."""
