@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -222,3 +223,17 @@ def test_a_view_has_a_row_for_each_location(machine):
     assert rows[2:4] == [["n0c0b0m0p0", "0", "0"], ["n0c0b0m0p1", "1.5", "-2"]]
     for memory in "X", "DAR", "L1BM", "L2BM", "DRAM", "MASK", "MAUF":
         assert "n0" in repr(machine.view(memory, dtype="UInt"))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: vsm.check(Path("a.vsm")),
+        lambda: vsm.Machine().run(Path("a.vsm")),
+        lambda: vsm.Machine().write_inputs("a.vsm"),
+        lambda: vsm.Machine().read(vsm.Tensor("((1:1))@LM0", [1])),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_says_what_to_pass(call):
+    with pytest.raises(TypeError, match=r"read_text|Testcase\.load|tensor\.layout"):
+        call()

@@ -163,6 +163,8 @@ class Machine:
 
     def write_inputs(self, testcase: Testcase) -> None:
         """Stores the inputs of a testcase, to try a solution step by step."""
+        if not isinstance(testcase, Testcase):
+            raise TypeError("expected a Testcase; `vsm.Testcase.load` reads one from a file")
         load_inputs(testcase, self._state)
 
     @staticmethod
@@ -174,7 +176,7 @@ class Machine:
 
     def load(self, program: Program | str) -> None:
         """Makes a program or source text the one that `step` works through."""
-        self._listing = listing_of(assemble(program) if isinstance(program, str) else program)
+        self._listing = listing_of(program if isinstance(program, Program) else assemble(program))
         self._position = 0
 
     def step(self) -> Event | None:

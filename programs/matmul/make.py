@@ -36,12 +36,12 @@ def other_files(testcase):
     """matmul.vsm is the testcase with the solution in its place, for `vsm run`."""
     solution = Path(__file__).with_name("solution.vsm").read_text(encoding="utf-8")
     inputs, rest = testcase.text.split("# ======= YOUR VSM WILL BE INSERTED HERE =======\n")
-    outputs = rest.removeprefix("# ======= Output =======\n")
+    outputs = rest.removeprefix("# ======= Output =======\n").replace("d getd", "d getf")
     parts = [
         "# A matrix product with its own inputs and expected values: `vsm run matmul.vsm`.\n",
         "# The inputs. `d set` stores a long word, here two floats, in one PE of every MAB.",
         inputs + solution,
-        "# The result. `d get` prints a long word, and `vsm run` compares it with the comment.",
+        "# The result. `d getf` prints two floats, and `vsm run` compares it with the comment.",
         outputs,
     ]
     return {"matmul.vsm": "\n".join(parts)}

@@ -317,3 +317,16 @@ def test_bad_usage_writes_nothing(cli, tmp_path, arguments, message):
 def test_machine_code_is_shown_as_source(cli):
     done = cli("trace", "-", stdin=vsm.assemble("iinc $lr0v $ls0v").to_asm())
     assert done.stdout.startswith("step 0, line 1: iinc $lr0v $ls0v\n")
+
+
+def test_lpassa_keeps_the_type_of_what_it_copies():
+    found = records('imm f"1.5" $nowrite\nlpassa $aluf $lr0v\n')
+    assert at(found, 2, 0)["writes"][0]["values"] == [1.5, 1.5]
+
+
+def test_untyped_values_take_the_dtype_of_the_testcase(cli, tmp_path):
+    numbers = vsm.Tensor("((2_W:1))@LM0", np.array([51, -92], np.int32))
+    vsm.Testcase.from_arrays([numbers], [numbers]).save(tmp_path / "case.vsm")
+    (tmp_path / "copy.vsm").write_text("lpassa $lm0 $ln0\n")
+    assert "Int 51 -92" in cli("trace", "case.vsm", "copy.vsm").stdout
+    assert "51 -92" in cli("debug", "case.vsm", "copy.vsm", stdin="p $lm0\n").stdout

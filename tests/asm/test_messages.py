@@ -165,7 +165,8 @@ IN, OUT = "mvb2/n64i01 $d0 $lc0", "d set $lc0 64 " + "l0" * 64 + " | mvp/n64i02 
     ],
 )
 def test_hardware_warnings(source, expected):
-    assert [each.code for each in check(source, hardware=True)] == expected
+    # These are fragments, so some leave an MV running at their end: W8.
+    assert [each.code for each in check(source, hardware=True) if each.code != "W8"] == expected
     assert check(source) == []
 
 

@@ -165,12 +165,13 @@ def test_a_dying_dask_worker_loses_no_submission(tmp_path, cluster):
 
 
 def test_leaving_early_stops_the_workers():
-    before = set(multiprocessing.active_children())
     solutions = {"a": RIGHT, "b": ODD_ONES["slow"][0].decode() * 50}
     results = vsm.judge_many([copying()], solutions, jobs=2, time_limit=3600)
     assert next(results).solution == "a"
+    # Dask's processes, which other tests leave restarting, are daemons; ours are not.
+    workers = [each for each in multiprocessing.active_children() if not each.daemon]
     results.close()
-    assert set(multiprocessing.active_children()) <= before
+    assert workers and not any(each.is_alive() for each in workers)
 
 
 def test_no_work_goes_to_a_cluster_that_has_gone(cluster):

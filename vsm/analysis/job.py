@@ -47,6 +47,7 @@ class Job:
     ) -> None:
         self.program, self.initial, self.host_tags = program, initial, host_tags
         self.testcase, self.options = testcase, options
+        self.dtype = judging.input_dtype(testcase) if testcase else ""
         self.main = listing_of(program)
         suffix = judging.suffix_program(testcase, options) if testcase else None
         self._suffix = listing_of(suffix) if suffix else self.main._replace(statements=[], lines=[])

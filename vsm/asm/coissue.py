@@ -71,7 +71,7 @@ _ADVICE = {
     "P5": "beside `vfma` or `vmul`, `mwrite` can only store their second input, as it is",
     "P6": "use the other matrix register, or another step",
     "P7": "a memory is read at one address a cycle: keep one of the values in another memory",
-    "P8": "an LM is read and written at the same addresses: use a GRF or the other LM for one",
+    "P8": "a step must read and write an LM at the same addresses; use a GRF or the other LM",
     "P9": "all write masks and the zero flush of a step name one entry and one width",
     "P13": "only a read of `$lbi` can share a step with a transfer to L1BM",
     "P14": "the literal is stored in LM0's address fields: use another memory, or another step",

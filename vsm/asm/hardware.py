@@ -9,7 +9,7 @@ from typing import NamedTuple
 from vsm.asm.accesses import Access, Footprint, footprint, region
 from vsm.core import isa, limits
 from vsm.core.chip import CHUNK, CYCLES, L2BS_PER_GROUP
-from vsm.core.diagnostics import Diagnostic
+from vsm.core.diagnostics import Diagnostic, Problem
 from vsm.core.isa import PLACES
 from vsm.core.listing import Listing
 from vsm.core.statements import FIXED_ENTRIES, DebugGet, Move, Span, Statement, Step
@@ -81,9 +81,7 @@ def _races(listing: Listing) -> Iterator[Diagnostic]:
                     "W3",
                     f"{title} is overwritten before the MV that reads it has finished",
                 )
-            advice = "give the MV a tag, as in `/n64i01`, and `wait i01` before this line"
-            if move.tag:
-                advice = f"put `wait i{move.tag:02x}` before this line"
+            advice = _advice(move, "before this line")
             labels = (
                 source.label(line, late.span),
                 source.label(issued, early.span, "still running"),
@@ -91,6 +89,17 @@ def _races(listing: Listing) -> Iterator[Diagnostic]:
             yield Diagnostic(code, message, source.name, labels, advice, severity="warning")
         if isinstance(statement, Move):
             flying = [*flying[-_IN_FLIGHT:], (statement, line)]
+    for move, issued in flying:
+        if move.moves:
+            message = "the program ends without a `wait` for this MV, so its result may be missing"
+            problem = Problem("W8", message, help=_advice(move, "at the end"))
+            yield source.diagnose(issued, problem, "warning")
+
+
+def _advice(move: Move, where: str) -> str:
+    if move.tag:
+        return f"put `wait i{move.tag:02x}` {where}"
+    return f"give the MV a tag, as in `/n64i01`, and `wait i01` {where}"
 
 
 class _Written:

@@ -13,6 +13,7 @@ _MULTIPLIERS = "two PEs of a MAB multiply doubles at a time: "
 # The first pattern that matches the whole token gives the advice.
 _OPCODE_HINTS = (
     (_COMMENT, COMMENTS),
+    (r".*\.(vsm|asm)", "this looks like a file name; pass the file's text"),
     (r".*:|jmp|jump|goto|loop|call|ret|b(eq|ne)", "there are no labels, branches or loops"),
     (r"(mask[lrstmnk]*|quit|[drcef])", r"`\1` starts a statement, which needs a line of its own"),
     (r"d([gs]et[a-z]*)", r"write `d \1`"),
@@ -49,6 +50,8 @@ def _hint(hints: tuple[tuple[str, str], ...], text: str) -> str:
 
 def opcode_advice(text: str) -> str:
     """Advice for a token that is no opcode, or nothing."""
+    if text != text.lower() and text.lower() in isa.OPCODES:
+        return f"opcodes are lower case: {quoted(text.lower())}"
     name = re.sub(r"[^a-z0-9].*", "", text)
     typed = [
         f"`{spelling}`"

@@ -33,6 +33,12 @@ FAMILIES = {
     "X": "Scheduling",
 }
 _CHECK = "vsm check"
+# Memories by the manual's names, such as `dram`.
+_TITLES = {p.title.lower(): f"${PREFIXES[p.lengths[0]]}{p.name}" for p in reversed(PLACES.values())}
+_TOPICS = {
+    "layout": "docs/contest.md describes the layout notation",
+    "reduc|sum": "the reductions are `l1bmr`, `l2bmr` and `mvr`; `vadd` adds within a PE",
+}
 
 
 class Page(NamedTuple):
@@ -152,6 +158,8 @@ def _facts(table: str, row: Row) -> Iterator[tuple[str, str]]:
     yield "Syntax", syntax
     if table == "alu":
         yield "Flag", "always 0" if row["flag"] == "never" else f"1 where {flag_text(row)}"
+    if table == "alu" and row["flag"] != "never" and row["name"] != "passa":
+        yield "Lanes", "those of the first long word only; the second long word of x passes through"
     if "[u|d]" in syntax:
         yield "u, d", "required for doubles, and only there: PEs 0 and 1, or 2 and 3, multiply"
     if "REDUCTION" in syntax:
@@ -263,6 +271,7 @@ def lookup(query: str) -> list[Page]:
         return [rule_page(first.upper())]
     if debug := re.fullmatch("(?:d ?)?([gs]et)(?:b?[dfgh])?", f"{first} {second}".strip()):
         first = f"d {debug[1]}"
+    first = _TITLES.get(first, first)
     pages = _instruction_pages(first) + _operand_pages(first)
     if first == "d":
         pages = _instruction_pages("d get") + _instruction_pages("d set") + pages
@@ -272,6 +281,9 @@ def lookup(query: str) -> list[Page]:
 def advice(query: str) -> str:
     """What to try in place of a query that `lookup` does not know, or nothing."""
     word = query.strip().lower()
+    for pattern, pointer in _TOPICS.items():
+        if re.match(pattern, word):
+            return pointer
     if code := re.fullmatch("([a-z])[0-9]+", word):
         known = [each for each in rules() if each[0] == code[1].upper()]
         if known:

@@ -19,6 +19,10 @@ _READ_ADVICE = {
     "base": "a base register can only be written",
 }
 _WRITE_ADVICE = {
+    **dict.fromkeys(
+        ("l2bm", "pdm", "dram"),
+        "data leaves a PE level by level: `l1bmd` to L1BM, `l2bmd` to L2BM, `mvp` to PDM or DRAM",
+    ),
     "l1bm": "an L1BM expression sends data there, as in `l1bmd $lr0v $lb0`",
     "matrix": "`mwrite` stores rows there, as in `fmwrite $lr0v $lx0`",
     "flags": "only the ALU and MAU arithmetic produce flags",

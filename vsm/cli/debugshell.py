@@ -42,7 +42,7 @@ class Shell:
         output = Watcher(job.main, terminal.write_lines, checks=False)
         self.debugger = Debugger(job, output)
         self.pe: Location = (0,) * len(LEVELS)
-        self.dtype = "Float"
+        self.dtype = self.job.dtype or "Float"
         self._repeat = ""  # what an empty line does
         self._listed: int | None = None  # the line at which `list` goes on
         self._watch_texts: dict[int, str] = {}

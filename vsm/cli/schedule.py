@@ -23,4 +23,5 @@ def schedule(file: str, output: str | None, nops_only: bool) -> None:
         before, after = verified(source, text)
     terminal.report(after.warnings)
     terminal.deliver([text], output)
-    terminal.write(f"score {before.score:,} -> {after.score:,}\n", err=True)
+    grew = ", with the nops that were missing" * (after.score > before.score)
+    terminal.write(f"score {before.score:,} -> {after.score:,}{grew}\n", err=True)

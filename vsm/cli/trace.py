@@ -91,6 +91,6 @@ def trace(
                 f"{counted(job.steps[-1], 'step')}, on lines up to {max(job.main.lines, default=0)}"
             )
             raise click.UsageError(f"no statement lies in the range: the program has {size}")
-        terminal.deliver(render(recording, dtype or ""), output)
+        terminal.deliver(render(recording, dtype or job.dtype), output)
     if recording.fault:
         raise RunError(recording.fault)

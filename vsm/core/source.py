@@ -38,6 +38,9 @@ class Source:
     """The lines of a file, or of the part of one that starts at line `first`."""
 
     def __init__(self, text: str, name: str = "<source>", first: int = 1) -> None:
+        if not isinstance(text, str):
+            advice = "`path.read_text()`, `vsm.load` and `vsm.Testcase.load` read files"
+            raise TypeError(f"expected text, not {type(text).__name__}; {advice}")
         text = unix_text(text)
         if len(text) > limits.FILE_BYTES:
             raise _too_large(name, limits.FILE_BYTES)

@@ -176,7 +176,7 @@ class Checked:
 
     def _tensors_html(self) -> str:
         wrong = [(k, each) for k, each in enumerate(self._comparisons) if each.wrong.any()]
-        return "".join(markup.table(each.caption(k), *each.window(32, 16)) for k, each in wrong[:8])
+        return "".join(markup.table(each.caption(k), *each.window(32, 8)) for k, each in wrong[:8])
 
 
 def comparisons_of(checked: Checked) -> Sequence[Comparison]:

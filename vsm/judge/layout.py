@@ -129,6 +129,8 @@ def _factor(text: str) -> Factor:
 
 def parse_layout(text: str) -> Layout:
     """Reads `((4:2), (2:1, 4_PE:1, 2_W:1))@LM0` and the longer forms of problem statements."""
+    if not isinstance(text, str):
+        raise TypeError(f"a layout is text, such as `tensor.layout`, not {type(text).__name__}")
     match = re.fullmatch(_LAYOUT, "".join(text.split()))
     if not match:
         raise ValueError(f"{quoted(text)} is not a layout, such as `((4:2), (4_PE:1, 2_W:1))@LM0`")

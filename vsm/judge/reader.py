@@ -67,6 +67,8 @@ def find_parts(source: Source) -> Parts:
                 raise InputError(source.diagnose(number, Problem("J1", message)))
         message = f"this is not a testcase: it lacks the line `{INSERTION_MARKER}`"
         advice = "the testcase comes first: `vsm judge TESTCASE SOLUTION`"
+        if len(source.lines) == 1 and source.text.endswith((".vsm", ".xz")):
+            advice = "this looks like a file name, which `vsm.Testcase.load` takes"
         raise InputError(Diagnostic("J1", message, source.name, help=advice))
     insertion = found[INSERTION_MARKER]
     output = found.get(OUTPUT_MARKER, insertion)  # the testcases of 2024 have no such marker

@@ -1,5 +1,6 @@
 """Testcases, and judging a solution on one."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -27,6 +28,7 @@ from vsm.emu.pruning import Needs
 from vsm.emu.state import State
 from vsm.judge import reader
 from vsm.judge.compare import Comparison
+from vsm.judge.dtypes import DTYPES
 from vsm.judge.verdict import ACCEPTED, FAULTED, INVALID, REJECTED, Verdict, byte_count
 
 if TYPE_CHECKING:
@@ -161,6 +163,13 @@ class Testcase:
 
 def stores_of(testcase: Testcase) -> list[cells.Store]:
     return testcase._stores
+
+
+def input_dtype(testcase: Testcase) -> str:
+    """The Dtype of its inputs, if they all have the same one."""
+    blocks = reader.blocks(testcase._source, testcase._parts.inputs)
+    names = {name for block in blocks for name in re.findall(r" / (\w+) @", block.texts[0])}
+    return names.pop() if len(names) == 1 and names <= DTYPES.keys() - {"String"} else ""
 
 
 def load_inputs(testcase: Testcase, state: State) -> None:

@@ -106,9 +106,11 @@ def _has_more(access: Access, listed: int) -> bool:
 
 
 def _access_line(job: Job, record: Record, access: Access, dtype: str) -> str:
-    text = f"{access.operand:<12} {place_text(access):<11} {hex_text(access.words)}{_cut(access)}"
-    if lanes := value_text(access, dtype):
-        text += f"  {access.dtype or dtype} {lanes}"
+    lanes = value_text(access, dtype)
+    shown = [f"{access.dtype or dtype} {lanes}"] if lanes else []
+    if not (lanes and access.total):  # a transfer is long enough without its bits
+        shown.insert(0, hex_text(access.words) + _cut(access))
+    text = f"{access.operand:<12} {place_text(access):<11} {'  '.join(shown)}"
     if note := _note(access):
         text += f"  [{note}]"
     origins = [

@@ -133,6 +133,8 @@ def precision_type(precision: str, unsigned: bool = False) -> str:
 def input_type(expression: Expression, index: int) -> str:
     """The type in which the opcode takes an input, before `e` or `r`. Plain copies have none."""
     opcode, operand = expression.opcode, expression.inputs[index]
+    if opcode.mnemonic == "lpassa" and operand.kind != "constant":
+        return ""
     if opcode.precision not in FLOATS:
         return "Float" if operand.convert else precision_type(opcode.precision, opcode.unsigned)
     form = FLOATS[opcode.precision]
@@ -145,6 +147,8 @@ def input_type(expression: Expression, index: int) -> str:
 
 def result_type(expression: Expression) -> str:
     opcode = expression.opcode
+    if opcode.mnemonic == "lpassa":
+        return input_type(expression, 0)
     if opcode.unit == ALU and opcode.name in ("bfn", "bfe"):
         return _BLOCKS[opcode.precision]
     if opcode.unit == ALU and opcode.name == "ftoi":
