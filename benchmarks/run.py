@@ -6,6 +6,7 @@ python benchmarks/run.py -- judge A.vsm B.vsm    one `vsm` command of your own
 """
 
 import argparse
+import compileall
 import os
 import platform
 import re
@@ -80,7 +81,7 @@ def warm_judge(sources):
     return f"N / {baseline_n() / median(times):.0f}"
 
 
-def step(name, steps=40):
+def step(name, steps=100):
     machine, program = workloads.whole_chip(name, steps)
     machine.run(program)
     times = [
@@ -169,6 +170,7 @@ def main():
     parser.add_argument("--kernels", nargs="+", choices=["C", "numpy"], default=["C", "numpy"])
     parser.add_argument("command", nargs="*")
     given = parser.parse_args()
+    compileall.compile_dir(Path(vsm.__file__).parent, quiet=1)  # as `pip install` does
     version = subprocess.check_output([VSM, "--version"], text=True).strip()
     kernels = [name for name in given.kernels if name == "numpy" or "C kernels" in version]
     print(f"{version}; {hardware()}")

@@ -1,6 +1,7 @@
 """The lark grammar at work: a line into tokens, and a token into its parts."""
 
 import os
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -160,6 +161,8 @@ def _parser() -> Lark:
     # Building the tables takes longer than a whole small run, so lark keeps them where Python
     # keeps bytecode. It checks them against the grammar, and does without if it cannot write.
     tables = os.path.join(os.path.dirname(__file__), "__pycache__", "grammar.lalr")
+    with suppress(OSError):
+        os.makedirs(os.path.dirname(tables), exist_ok=True)
     return Lark(
         isa.read("grammar.lark"),
         parser="lalr",

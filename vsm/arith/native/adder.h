@@ -1,6 +1,8 @@
 /* Rounding and the finite adder; floats.py explains the method. */
 
-typedef struct { int below, above; } Window;
+typedef struct {
+    int below, above;
+} Window;
 
 INLINE double sum_error(double a, double b, double total) {
     double virtual = total - a;
@@ -28,22 +30,41 @@ INLINE u32 pack(Format f, double value, i32 scale) {
 
 INLINE u32 infinity(Format f, u32 sign) { return sign << sign_bit(f) | (u32)top(f) << f.fraction; }
 
-/* product * 2^scale + c for a single c. Where `live` is clear there is no product. */
-INLINE u32 accumulate(Format out, Window window, double product, i32 scale, i32 live, u32 c) {
-    i32 field = c >> 23 & 255, exponent = field - 127, present = when(field != 0);
-    live &= ~(present & when(exponent - scale >= window.above));
-    scale = pick(live, scale, exponent);
-    present &= when(exponent - scale > -window.below - 2);
-    i32 gap = greatest(exponent - scale, -window.below);
-    u32 unit = 1u << greatest(23 - window.below - gap, 0), cut = c & (unit - 1);
-    u32 fraction = ((c - cut) | (unit & when(cut != 0))) & 0x7fffff;
-    double addend = float_of(((c & 0x80000000) | (u32)(gap + 127) << 23 | fraction) & present);
-    u32 result = pack(out, odd_sum(product * (live & 1), addend), scale);
-    return pick(when(field == 255), infinity(out, c >> 31), result);
+/* A tile of products, each value * 2^scale. Where `live` is clear there is none. Where `endless`
+ * is not zero, a factor is infinite and that is the result. */
+typedef struct {
+    double value[TILE];
+    i32 scale[TILE], live[TILE];
+    u32 endless[TILE];
+} Products;
+
+/* z = product + c for singles c. One loop would be a single long chain that keeps the CPU waiting.
+ */
+INLINE void accumulate(Format out, Window window, Products *restrict p, const u32 *cs, u32 negate,
+                       int n, u32 *restrict z) {
+    float addend[TILE], kept[TILE];
+    for (int i = 0; i < n; i++) {
+        u32 c = cs[i] ^ negate << 31;
+        i32 field = c >> 23 & 255, exponent = field - 127, present = when(field != 0);
+        i32 live = p->live[i] & ~(present & when(exponent - p->scale[i] >= window.above));
+        i32 scale = p->scale[i] = pick(live, p->scale[i], exponent);
+        present &= when(exponent - scale > -window.below - 2);
+        i32 gap = greatest(exponent - scale, -window.below);
+        u32 unit = 1u << greatest(23 - window.below - gap, 0), cut = c & (unit - 1);
+        u32 fraction = ((c - cut) | (unit & when(cut != 0))) & 0x7fffff;
+        addend[i] = float_of(((c & 0x80000000) | (u32)(gap + 127) << 23 | fraction) & present);
+        kept[i] = float_of(bits_of_float(1) & live);
+        p->endless[i] |= infinity(out, c >> 31) & when(field == 255) & when(p->endless[i] == 0);
+    }
+    for (int i = 0; i < n; i++) p->value[i] = odd_sum(p->value[i] * kept[i], addend[i]);
+    for (int i = 0; i < n; i++)
+        z[i] = p->endless[i] | (pack(out, p->value[i], p->scale[i]) & when(p->endless[i] == 0));
 }
 
 /* A product of doubles, or a sum of them: hi * 2^52 + lo, where lo ends in 16 zero bits. */
-typedef struct { i64 hi, lo; } Wide;
+typedef struct {
+    i64 hi, lo;
+} Wide;
 
 /* The significands come as their high and low words. */
 INLINE Wide wide_product(u32 x0, u32 x1, u32 y0, u32 y1, i64 negative) {
@@ -86,7 +107,8 @@ INLINE u64 accumulate_wide(int rounds, Window window, Wide product, int point, i
     }
     u64 bits = bits_of(upper + rest), result;
     i64 own = bits >> 52 & 0x7ff, biased = own + scale;
-    result = pick64(when64(biased < 0x7ff), bits + ((u64)(i64)scale << 52), (bits >> 52 | 0x7ff) << 52);
+    result =
+        pick64(when64(biased < 0x7ff), bits + ((u64)(i64)scale << 52), (bits >> 52 | 0x7ff) << 52);
     result &= when64(biased > 0) & when64(own != 0);
     return pick64((i64)when(field == 0x7ff), sign | 0x7ffull << 52, result);
 }

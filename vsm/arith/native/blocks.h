@@ -21,12 +21,15 @@ INLINE void block_tile(Format f, int first, int share, int keep, int extended, c
         for (int i = 0; i < n; i++) {
             u32 bits = elements[k][i], fraction = bits & (hidden - 1);
             i32 field = bits >> f.fraction & top(f), gap = common[i] - field;
-            i32 carries = (fraction + (1 << spare)) >> f.fraction, finite = when(common[i] < top(f));
+            i32 carries = (fraction + (1 << spare)) >> f.fraction,
+                finite = when(common[i] < top(f));
             i32 tiny = extends & when(gap - carries >= 6 + spare);
             i32 shift = greatest(least(gap + 1 + cleared - (6 & tiny), f.fraction + 2), 1);
-            u32 mantissa = round_shift(fraction | hidden, shift) << cleared & when(field != 0) & finite;
+            u32 mantissa =
+                round_shift(fraction | hidden, shift) << cleared & when(field != 0) & finite;
             i32 blank = extends & finite & (tiny | when(mantissa == 0));
-            z[i] = (bits & 1u << sign_bit(f)) | (least(common[i], top(f)) & ~blank) << f.fraction | mantissa;
+            z[i] = (bits & 1u << sign_bit(f)) | (least(common[i], top(f)) & ~blank) << f.fraction
+                   | mantissa;
         }
         store(f, first + k % share, z, n, out, cycle, k / share * (x->pes / PES) + mab);
     }
@@ -49,7 +52,8 @@ INLINE void block_tile_wide(const Bus *x, const Bus *out, int cycle, ptrdiff_t m
             u64 bits = elements[k][i];
             i32 field = bits >> 52 & 0x7ff, kept = when(field != 0) & when(common[i] < 0x7ff);
             /* Adding 2^52 rounds the scaled significand to an integer, to nearest even. */
-            double scaled = double_of((bits & (hidden - 1)) | (u64)(1074 - least(common[i] - field, 54)) << 52);
+            double scaled =
+                double_of((bits & (hidden - 1)) | (u64)(1074 - least(common[i] - field, 54)) << 52);
             u64 mantissa = (bits_of(scaled + 0x1p52) - bits_of(0x1p52)) & (i64)kept;
             z[i] = (bits & 1ull << 63) | (u64)least(common[i], 0x7ff) << 52 | mantissa;
         }
@@ -90,8 +94,8 @@ KERNEL void add_fours(ptrdiff_t l1bs, const Bus *x, const Bus *out) {
             for (int i = 0; i < l1bs; i++) {
                 i32 largest = greatest(greatest(a[i] >> 23 & 255, b[i] >> 23 & 255),
                                        greatest(c[i] >> 23 & 255, d[i] >> 23 & 255));
-                i32 total = aligned(a[i], largest) + aligned(b[i], largest)
-                            + aligned(c[i], largest) + aligned(d[i], largest);
+                i32 total = aligned(a[i], largest) + aligned(b[i], largest) + aligned(c[i], largest)
+                            + aligned(d[i], largest);
                 /* As signed integers, only +inf reaches the exponent field 255. */
                 i32 highest = greatest(greatest(a[i], b[i]), greatest(c[i], d[i]));
                 z[i] = pick(when(largest == 255), infinity(SINGLE, highest < 0x7f800000),
@@ -110,7 +114,8 @@ KERNEL void blend(const uint8_t *selectors, const Bus *flags, const Bus *bus, co
             u32 upper = selectors[2 * word], lower = selectors[2 * word + 1];
             for (ptrdiff_t i = 0; i < target->pes; i++) {
                 u32 on = set[i] | ALWAYS;
-                u32 enable = (0xffff0000 & when((on & upper) != 0)) | (0xffff & when((on & lower) != 0));
+                u32 enable =
+                    (0xffff0000 & when((on & upper) != 0)) | (0xffff & when((on & lower) != 0));
                 old[i] = pick(enable, fresh[i], old[i]);
             }
         }

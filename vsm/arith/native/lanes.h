@@ -52,7 +52,9 @@ INLINE void clear_from(const Bus *bus, ptrdiff_t word) {
             memset(at(bus, cycle, word, 0), 0, bus->pes * sizeof(u32));
 }
 
-typedef struct { int exponent, fraction; } Format;
+typedef struct {
+    int exponent, fraction;
+} Format;
 #define HALF ((Format){6, 9})
 #define SINGLE ((Format){8, 23})
 #define DOUBLE ((Format){11, 52})
@@ -77,8 +79,24 @@ INLINE u32 round_shift(u32 value, i32 shift) {
     return (value + (1u << (shift - 1)) - 1 + (value >> shift & 1)) >> shift;
 }
 
-INLINE u64 bits_of(double value) { u64 bits; memcpy(&bits, &value, 8); return bits; }
-INLINE double double_of(u64 bits) { double value; memcpy(&value, &bits, 8); return value; }
-INLINE u32 bits_of_float(float value) { u32 bits; memcpy(&bits, &value, 4); return bits; }
-INLINE float float_of(u32 bits) { float value; memcpy(&value, &bits, 4); return value; }
+INLINE u64 bits_of(double value) {
+    u64 bits;
+    memcpy(&bits, &value, 8);
+    return bits;
+}
+INLINE double double_of(u64 bits) {
+    double value;
+    memcpy(&value, &bits, 8);
+    return value;
+}
+INLINE u32 bits_of_float(float value) {
+    u32 bits;
+    memcpy(&bits, &value, 4);
+    return bits;
+}
+INLINE float float_of(u32 bits) {
+    float value;
+    memcpy(&value, &bits, 4);
+    return value;
+}
 INLINE double power_of_two(int exponent) { return double_of((u64)(1023 + exponent) << 52); }

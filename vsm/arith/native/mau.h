@@ -10,7 +10,8 @@ INLINE int lane_count(int precision) { return precision == 'd' ? 1 : precision =
 INLINE int result_words(Operation op) { return (op.precision == 'h' ? 4 : 2) >> op.rounds; }
 
 /* Stores one lane of singles or halves. A half at the top of its word comes first. */
-INLINE void store(Format f, int lane, const u32 *z, int n, const Bus *out, int cycle, ptrdiff_t pe) {
+INLINE void store(Format f, int lane, const u32 *z, int n, const Bus *out, int cycle,
+                  ptrdiff_t pe) {
     u32 *word = at(out, cycle, word_of(f, lane), pe);
     u32 kept = f.fraction == 9 && lane % 2 ? 0xffff0000 : 0;
     for (int i = 0; i < n; i++) word[i] = (word[i] & kept) | z[i] << shift_of(f, lane);
@@ -25,23 +26,26 @@ INLINE void store_wide(int rounds, const u64 *z, int n, const Bus *out, int cycl
 INLINE void vector_tile(Format f, Format result, Operation op, const Bus *a, const Bus *b,
                         const Bus *c, const Bus *out, int cycle, ptrdiff_t pe, int n) {
     u32 hidden = 1u << f.fraction, low_bits = f.fraction == 23 ? 31 : 0, z[TILE];
+    Products p;
     for (int lane = 0; lane < lane_count(op.precision); lane++) {
         const u32 *as = input(a, cycle, word_of(f, lane), pe);
         const u32 *bs = input(b, cycle, word_of(f, lane), pe), *cs = input(c, cycle, lane, pe);
         int shift = shift_of(f, lane);
         for (int i = 0; i < n; i++) {
-            u32 x = as[i] >> shift, y = bs[i] >> shift, addend = cs[i] ^ (u32)op.negate_addend << 31;
+            u32 x = as[i] >> shift, y = bs[i] >> shift,
+                addend = cs[i] ^ (u32)op.negate_addend << 31;
             i32 ex = x >> f.fraction & top(f), ey = y >> f.fraction & top(f);
             i32 live = when(least(ex, ey) != 0), low = (x & low_bits) * (y & low_bits);
             u32 sign = ((x ^ y) >> sign_bit(f) ^ op.negate_product) & 1;
             i32 left = (x & (hidden - 1)) | hidden, right = (y & (hidden - 1)) | hidden;
             i32 missing = low - (256 & when(low != 0)), flip = -(i32)sign;
             double product = (double)((left ^ flip) - flip) * right - ((missing ^ flip) - flip);
-            u32 sum = accumulate(result, op.window, product * power_of_two(-2 * f.fraction),
-                                 ex + ey - 2 * bias(f), live, addend);
-            u32 endless = infinity(result, sign & when(addend >> 23 != 255));
-            z[i] = pick(live & when(greatest(ex, ey) == top(f)), endless, sum);
+            u32 endless = infinity(result, sign & when(addend >> 23 != 255)); /* +inf wins */
+            p.value[i] = product * power_of_two(-2 * f.fraction);
+            p.scale[i] = ex + ey - 2 * bias(f), p.live[i] = live;
+            p.endless[i] = endless & live & when(greatest(ex, ey) == top(f));
         }
+        accumulate(result, op.window, &p, cs, op.negate_addend, n, z);
         store(result, lane, z, n, out, cycle, pe);
     }
 }
@@ -94,7 +98,8 @@ KERNEL void vector_fma(Operation op, const Bus *a, const Bus *b, const Bus *c, c
 /* One block float in each MAB of a tile. */
 typedef struct {
     u32 high[16][TILE], low[4][TILE]; /* the elements' bits; `low` for doubles only */
-    float value[16][TILE];            /* their signed mantissas; 0 for an extended half */
+    float half[16][TILE];             /* their signed mantissas; 0 for an extended half */
+    double single[8][TILE];
     i32 exponent[TILE], malformed[TILE];
     int extended_count;
     uint16_t extended[16 * TILE]; /* element * TILE + MAB */
@@ -112,14 +117,16 @@ INLINE void load_blocks(int precision, const Bus *bus, int row, ptrdiff_t mab, i
         const u32 *words = input(bus, row, word_of(f, k % share), pe);
         if (precision == 'd') memcpy(to->low[k], input(bus, row, 1, pe), n * sizeof(u32));
         for (int i = 0; i < n; i++) {
-            u32 bits = to->high[k][i] = words[i] >> shift_of(f, k);
+            u32 bits = words[i] >> shift_of(f, k);
             i32 field = bits >> f.fraction & top(f), small = when(precision == 'h' && field == 0);
             i32 mantissa = (bits & ((1 << f.fraction) - 1)) >> drop;
             highest[i] = greatest(highest[i], field);
             lowest[i] = least(lowest[i], field | (top(f) & small));
             extended[i] |= 1 << k & small & when(mantissa != 0);
-            u32 magnitude = bits_of_float((float)(mantissa & ~small));
-            to->value[k][i] = float_of(magnitude | bits >> sign_bit(f) << 31);
+            i32 flip = -(i32)(bits >> sign_bit(f) & 1), value = ((mantissa & ~small) ^ flip) - flip;
+            if (precision != 'g') to->high[k][i] = bits;
+            if (precision == 'h') to->half[k][i] = (float)value;
+            else if (precision != 'd') to->single[k][i] = value;
         }
     }
     for (int i = 0; i < n; i++) {
@@ -130,7 +137,8 @@ INLINE void load_blocks(int precision, const Bus *bus, int row, ptrdiff_t mab, i
     to->extended_count = 0;
     for (int i = 0; i < n && any_extended; i++)
         for (u32 left = extended[i]; left; left &= left - 1) {
-            int k = (bits_of_float((float)(i32)(left & (0 - left))) >> 23) - 127; /* its lowest bit */
+            float lowest_bit = (float)(i32)(left & (0 - left));
+            int k = (bits_of_float(lowest_bit) >> 23) - 127;
             to->extended[to->extended_count++] = (uint16_t)(k * TILE + i);
         }
 }
@@ -141,19 +149,21 @@ INLINE void dot(int precision, const Blocks *a, const Blocks *x, int n, double *
         double singles = 0;
         i32 missing = 0; /* what the multiplier leaves out */
         for (int k = 0; k < block_size(precision); k++) {
-            halves += a->value[k][i] * x->value[k][i];
-            singles += (double)a->value[k][i] * x->value[k][i];
+            if (precision == 'h') halves += a->half[k][i] * x->half[k][i];
+            else singles += a->single[k][i] * x->single[k][i];
+            if (precision != 'f') continue;
             u32 left = a->high[k][i], right = x->high[k][i];
             i32 low = (left & 31) * (right & 31), flip = -(i32)((left ^ right) >> 31);
             missing += ((low - (256 & when(low != 0))) ^ flip) - flip;
         }
-        sum[i] = precision == 'h' ? halves : precision == 'f' ? singles - missing : singles;
+        sum[i] = precision == 'h' ? halves : singles - missing;
     }
 }
 
 /* Adds the products of the extended halves of `a`, each rounded by itself. Those whose other
  * factor is extended too count only if `both` is set, so that they count once. */
-INLINE void add_extended(const uint8_t *round_up, const Blocks *a, const Blocks *x, int both, double *sum) {
+INLINE void add_extended(const uint8_t *round_up, const Blocks *a, const Blocks *x, int both,
+                         double *sum) {
     for (int entry = 0; entry < a->extended_count; entry++) {
         int k = a->extended[entry] / TILE, i = a->extended[entry] % TILE;
         u32 left = a->high[k][i], right = x->high[k][i], p = left & 511, q = right & 511;
@@ -164,16 +174,16 @@ INLINE void add_extended(const uint8_t *round_up, const Blocks *a, const Blocks 
 }
 
 INLINE void finish_row(Format result, Operation op, const Blocks *a, const Blocks *x, i32 active,
-                       const double *sum, const u32 *cs, int n, u32 *restrict z) {
+                       Products *p, const u32 *cs, int n, u32 *z) {
     Format f = op.precision == 'h' ? HALF : SINGLE;
     int point = op.precision == 'h' ? 16 : op.precision == 'g' ? 34 : 44;
     double unit = power_of_two(-point) * (op.negate_product ? -1 : 1);
     for (int i = 0; i < n; i++) {
         i32 ea = a->exponent[i], ex = x->exponent[i], live = active & when(least(ea, ex) != 0);
-        u32 total = accumulate(result, op.window, sum[i] * unit, ea + ex - 2 * bias(f), live,
-                               cs[i] ^ (u32)op.negate_addend << 31);
-        z[i] = pick(live & when(greatest(ea, ex) == top(f)), infinity(result, 0), total);
+        p->value[i] *= unit, p->scale[i] = ea + ex - 2 * bias(f), p->live[i] = live;
+        p->endless[i] = infinity(result, 0) & live & when(greatest(ea, ex) == top(f));
     }
+    accumulate(result, op.window, p, cs, op.negate_addend, n, z);
 }
 
 INLINE void row_wide(int rounds, Operation op, const Blocks *a, const Blocks *x, i32 active,
@@ -189,14 +199,15 @@ INLINE void row_wide(int rounds, Operation op, const Blocks *a, const Blocks *x,
     for (int i = 0; i < n; i++) {
         i32 ea = a->exponent[i], ex = x->exponent[i], live = active & when(least(ea, ex) != 0);
         u64 c = (u64)(c0[i] ^ (u32)op.negate_addend << 31) << 32 | c1[i];
-        u64 total = accumulate_wide(rounds, op.window, (Wide){hi[i], lo[i]}, 102, ea + ex - 2046, live, c);
+        u64 total =
+            accumulate_wide(rounds, op.window, (Wide){hi[i], lo[i]}, 102, ea + ex - 2046, live, c);
         z[i] = pick64(live & when(greatest(ea, ex) == 0x7ff), infinity_wide(rounds, 0), total);
     }
 }
 
 enum { MALFORMED = 1, NEEDS_TABLE = 2 };
 
-/* Returns MALFORMED or 0; or gives up with NEEDS_TABLE at an extended half if `round_up` is NULL. */
+/* Returns MALFORMED or 0. Without `round_up`, it gives up with NEEDS_TABLE at an extended half. */
 INLINE int multiply(int precision, Operation op, const Bus *matrix, const Bus *x, const Bus *c,
                     const Bus *out, const Bus *malformed, const uint8_t *round_up) {
     Blocks vectors[CYCLES], a;
@@ -217,29 +228,31 @@ INLINE int multiply(int precision, Operation op, const Bus *matrix, const Bus *x
             for (int cycle = 0; cycle < CYCLES; cycle++) {
                 const Blocks *v = &vectors[cycle];
                 const u32 *cs = input(c, cycle, lane, pe);
-                double sum[TILE];
+                Products p;
                 u64 wide[TILE];
                 u32 z[TILE];
                 if (op.precision == 'd') {
-                    if (op.rounds) row_wide(1, op, &a, v, active, cs, input(c, cycle, 1, pe), n, wide);
+                    if (op.rounds)
+                        row_wide(1, op, &a, v, active, cs, input(c, cycle, 1, pe), n, wide);
                     else row_wide(0, op, &a, v, active, cs, input(c, cycle, 1, pe), n, wide);
                     store_wide(op.rounds, wide, n, out, cycle, pe);
                     continue;
                 }
-                dot(op.precision, &a, v, n, sum);
+                dot(op.precision, &a, v, n, p.value);
                 if (op.precision == 'h' && a.extended_count + v->extended_count) {
                     if (!round_up) return NEEDS_TABLE;
-                    add_extended(round_up, &a, v, 1, sum);
-                    add_extended(round_up, v, &a, 0, sum);
+                    add_extended(round_up, &a, v, 1, p.value);
+                    add_extended(round_up, v, &a, 0, p.value);
                 }
-                if (op.rounds) finish_row(HALF, op, &a, v, active, sum, cs, n, z);
-                else finish_row(SINGLE, op, &a, v, active, sum, cs, n, z);
+                if (op.rounds) finish_row(HALF, op, &a, v, active, &p, cs, n, z);
+                else finish_row(SINGLE, op, &a, v, active, &p, cs, n, z);
                 store(op.rounds ? HALF : SINGLE, lane, z, n, out, cycle, pe);
             }
         }
         for (int cycle = 0; cycle < CYCLES; cycle++) {
             u32 *marks = at(malformed, cycle, 0, mab);
-            for (int i = 0; i < n; i++) found |= marks[i] = vectors[cycle].malformed[i] | bad_rows[i] << 1;
+            for (int i = 0; i < n; i++)
+                found |= marks[i] = vectors[cycle].malformed[i] | bad_rows[i] << 1;
         }
     }
     clear_from(out, result_words(op));

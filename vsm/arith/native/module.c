@@ -9,6 +9,7 @@
 #define restrict __restrict
 #endif
 
+/* In this order: each builds on those before it. */
 #include "lanes.h"
 #include "adder.h"
 #include "mau.h"
@@ -32,8 +33,8 @@ static int borrow(Arrays *arrays, int count, int outputs) {
         arrays->held++;
         if (view->ndim != 3 || view->itemsize != 4 || (view->strides[2] != 4 && view->shape[2] > 1))
             return 0;
-        arrays->bus[k] = (Bus){view->buf, view->shape[0], view->shape[1], view->shape[2],
-                               view->strides[0] / 4, view->strides[1] / 4};
+        arrays->bus[k] = (Bus){view->buf,      view->shape[0],       view->shape[1],
+                               view->shape[2], view->strides[0] / 4, view->strides[1] / 4};
     }
     return 1;
 }
@@ -52,9 +53,13 @@ static int is_result(const Bus *out) {
     return out->cycles == CYCLES && out->words == WORDS && out->pes % PES == 0;
 }
 
-#define OPERATION "(Cppp" "ii" "ii)"
-#define FIELDS_OF(op) &op.precision, &op.rounds, &op.negate_product, &op.negate_addend, \
-                      &op.first, &op.last, &op.window.below, &op.window.above
+#define OPERATION                                                                                  \
+    "(Cppp"                                                                                        \
+    "ii"                                                                                           \
+    "ii)"
+#define FIELDS_OF(op)                                                                              \
+    &op.precision, &op.rounds, &op.negate_product, &op.negate_addend, &op.first, &op.last,         \
+        &op.window.below, &op.window.above
 
 static PyObject *py_vector_fma(PyObject *module, PyObject *args) {
     Arrays a;
@@ -63,8 +68,8 @@ static PyObject *py_vector_fma(PyObject *module, PyObject *args) {
     const Bus *bus = a.bus;
     a.held = 0;
     int valid = PyArg_ParseTuple(args, OPERATION "OOOO", FIELDS_OF(op), o, o + 1, o + 2, o + 3)
-                && borrow(&a, 4, 1) && is_result(bus + 3)
-                && alike(bus, bus + 3) && alike(bus + 1, bus + 3) && alike(bus + 2, bus + 3);
+                && borrow(&a, 4, 1) && is_result(bus + 3) && alike(bus, bus + 3)
+                && alike(bus + 1, bus + 3) && alike(bus + 2, bus + 3);
     if (valid) vector_fma(op, bus, bus + 1, bus + 2, bus + 3);
     return finish(&a, valid, Py_None);
 }
@@ -99,8 +104,9 @@ static PyObject *py_to_blocks(PyObject *module, PyObject *args) {
     Arrays a;
     int precision, keep, extended;
     a.held = 0;
-    int valid = PyArg_ParseTuple(args, "CipOO", &precision, &keep, &extended, a.object, a.object + 1)
-                && borrow(&a, 2, 1) && is_result(a.bus + 1) && alike(a.bus, a.bus + 1);
+    int valid =
+        PyArg_ParseTuple(args, "CipOO", &precision, &keep, &extended, a.object, a.object + 1)
+        && borrow(&a, 2, 1) && is_result(a.bus + 1) && alike(a.bus, a.bus + 1);
     if (valid) to_blocks(precision, keep, extended, a.bus, a.bus + 1);
     return finish(&a, valid, Py_None);
 }
@@ -123,9 +129,10 @@ static PyObject *py_blend(PyObject *module, PyObject *args) {
     Py_ssize_t length;
     const Bus *flags = a.bus, *bus = a.bus + 1, *target = a.bus + 2;
     a.held = 0;
-    int valid = PyArg_ParseTuple(args, "y#OOO", &selectors, &length, a.object, a.object + 1, a.object + 2)
-                && borrow(&a, 3, 1) && alike(flags, target) && alike(bus, target) && flags->words == 1
-                && target->words <= bus->words && 2 * target->words <= length;
+    int valid =
+        PyArg_ParseTuple(args, "y#OOO", &selectors, &length, a.object, a.object + 1, a.object + 2)
+        && borrow(&a, 3, 1) && alike(flags, target) && alike(bus, target) && flags->words == 1
+        && target->words <= bus->words && 2 * target->words <= length;
     if (valid) blend((const uint8_t *)selectors, flags, bus, target);
     return finish(&a, valid, Py_None);
 }
