@@ -52,14 +52,15 @@ def baseline_n(runs=9):
 
 def baseline_f():
     a, b, c = np.random.default_rng(0).random((3, 32768), np.float32)
-    return median(timeit.repeat(lambda: a * b + c, number=200, repeat=15)) / 200
+    return min(timeit.repeat(lambda: a * b + c, number=200, repeat=5)) / 200
 
 
 def in_n(*arguments, runs=9):
-    """The machine's speed drifts, so each run is divided by an N taken just before it."""
+    """A shared machine's speed drifts, so the work and its baseline take turns."""
     process([VSM, *arguments])
     pairs = [(process(IMPORT_NUMPY)[0], *process([VSM, *arguments])) for _ in range(runs)]
-    return f"{median(t / n for n, t, _ in pairs):.2f} N, {max(mb for *_, mb in pairs):.0f} MB"
+    baselines, times, peaks = zip(*pairs, strict=True)
+    return f"{median(times) / median(baselines):.2f} N, {max(peaks):.0f} MB"
 
 
 def growth(small, large, runs=3):
@@ -81,13 +82,14 @@ def warm_judge(sources):
     return f"N / {baseline_n() / median(times):.0f}"
 
 
-def step(name, steps=100):
+def step(name, steps=100, seconds=3):
     machine, program = workloads.whole_chip(name, steps)
     machine.run(program)
-    times = [
-        timeit.timeit(partial(machine.run, program), number=1) / baseline_f() for _ in range(7)
-    ]
-    return f"{median(times) / steps:.1f} F"
+    times, baselines, end = [], [], time.perf_counter() + seconds
+    while time.perf_counter() < end:
+        times.append(timeit.timeit(partial(machine.run, program), number=1) / steps)
+        baselines.append(baseline_f())
+    return f"{min(times) / min(baselines):.1f} F"
 
 
 def rows(folder):
@@ -176,7 +178,7 @@ def main():
     print(f"{version}; {hardware()}")
     print(f'N = {1e3 * baseline_n():.0f} ms: the process `python -c "import numpy"`')
     print(f"F = {1e6 * baseline_f():.1f} us: numpy float32 `a*b+c` over 32,768 lanes")
-    print("Each figure is a median; processes are timed by the wall clock.\n")
+    print("Wall clock. Figures in N are medians; those in F are the best run over the best F.\n")
     print(f"| Work | Target | {' | '.join(kernels)} |\n|---|---|{'---|' * len(kernels)}")
     with tempfile.TemporaryDirectory() as folder:
         own = [(f"`vsm {' '.join(given.command)}`", "", partial(in_n, *given.command, runs=5))]

@@ -187,3 +187,11 @@ def test_a_run_that_is_cut_off_ends_quietly(folder, cut, status):
 def test_closed_streams(folder):
     done = subprocess.run(["sh", "-c", '"$@" asm - <&- >&-', "sh", *VSM], capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_repeated_warning_is_shown_once_except_by_check(cli):
+    source = "nop/2\nl2bm@3 $lb0 $lc128\nmvp/n64 $lc128@.0 $d0\n" * 3
+    ran = cli("run", "-", stdin=source)
+    assert (ran.returncode, ran.stderr.count("warning[W1]")) == (0, 1)
+    assert "and 2 more of warning W1" in ran.stderr
+    assert cli("check", "-", stdin=source).stdout.count("warning[W1]") == 3

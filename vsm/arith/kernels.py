@@ -5,6 +5,8 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import NamedTuple
 
+import numpy as np
+
 from vsm.arith import blocks, masks, mau, reductions
 from vsm.arith.lanes import Array
 from vsm.arith.mau import Operation
@@ -38,6 +40,11 @@ def native() -> Kernels | None:
     return Kernels(
         "C", module.vector_fma, matrix_fma, module.to_blocks, module.add_fours, module.blend
     )
+
+
+# glibc hands large temporaries back to the system after each step, until it has seen a larger
+# block freed. Without this, numpy arithmetic spends most of its time in page faults.
+np.empty(16 << 20, np.uint8)
 
 
 def chosen() -> Kernels:

@@ -27,7 +27,7 @@ from vsm.core.diagnostics import printable
 def asm(file: str, output: str | None, mode: str, form: str, no_check: bool) -> None:
     """Assemble FILE into machine code."""
     program = machinecode.load(file, mode=mode, check=not no_check)
-    terminal.report(program.warnings)
+    terminal.report_briefly(program.warnings)
     if form == "listing":
         terminal.deliver(
             (printable(line[:-1]) + "\n" for line in machinecode.listing_lines(program)), output

@@ -55,5 +55,5 @@ def load(ctx: click.Context, file: str, solution: str | None, **given: Any) -> J
             source = Source(files.read_text(solution), files.display_name(solution))
             flags = Options(given["dirty"], given["enable_get"], given["enable_set"])
             job = Job.solving(load_beside(file, solution), source, flags, tick)
-    terminal.report(job.program.warnings)
+    terminal.report_briefly(job.program.warnings)
     return job

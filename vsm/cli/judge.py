@@ -108,7 +108,7 @@ def _judge_one(testcase: Testcase, path: str, flags: Options) -> int:
             else [transcript.user_dump(verdict)]
         ):
             terminal.write(section, err=True)
-    terminal.report(verdict.diagnostics)
+    terminal.report_briefly(verdict.diagnostics)
     if verdict.wrong and sys.stderr.isatty() and not flags.verbose:
         wrong.show_tensors(verdict)
     elif verdict.wrong:

@@ -42,7 +42,7 @@ def run(
         program = from_bytes(
             files.read_bytes(file), files.display_name(file), mode, not no_check, tick
         )
-        terminal.report(program.warnings)
+        terminal.report_briefly(program.warnings)
         watcher = Watcher(listing_of(program), terminal.write_lines)
         result, stall = run_alone(
             program, watcher, Initial(seed, "junk") if dirty else Initial(), host_tags, tick

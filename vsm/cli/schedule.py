@@ -21,7 +21,7 @@ def schedule(file: str, output: str | None, nops_only: bool) -> None:
     with terminal.progress("scheduling") as tick:
         text = shorten(source, nops_only, tick)
         before, after = verified(source, text)
-    terminal.report(after.warnings)
+    terminal.report_briefly(after.warnings)
     terminal.deliver([text], output)
     grew = ", with the nops that were missing" * (after.score > before.score)
     terminal.write(f"score {before.score:,} -> {after.score:,}{grew}\n", err=True)

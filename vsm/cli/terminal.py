@@ -3,6 +3,7 @@
 import re
 import sys
 import time
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -60,6 +61,19 @@ def report(diagnostics: Iterable[Diagnostic], err: bool = True) -> None:
             for text, role in diagnostic.pieces()
         )
         click.echo(_encodable("".join(pieces)), err=err)
+
+
+def report_briefly(diagnostics: Sequence[Diagnostic]) -> None:
+    """Every error, but only the first warning of each kind: they must not bury a result."""
+    seen: Counter[str] = Counter()
+    shown = []
+    for each in diagnostics:
+        seen[each.code] += each.severity == "warning"
+        shown += [each] * (seen[each.code] < 2)
+    report(shown)
+    for code, count in seen.items():
+        if count > 1:
+            write(f"and {count - 1:,} more of warning {code}; `vsm check` lists them\n", err=True)
 
 
 def console(err: bool = False) -> "Console":

@@ -1,6 +1,7 @@
 """Reads the text of a testcase. Blocks in the official form are read in bulk."""
 
 import re
+from binascii import unhexlify
 from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
@@ -21,7 +22,8 @@ from vsm.judge.compare import Expectation, expectation
 from vsm.judge.notes import parse_notes
 
 _HEX = "[0-9a-fA-F]"
-_DRAM = re.compile(rf"r ([0-3]) ({_HEX}{{9}}) 001 ({_HEX}{{16}})(?: #|$)")
+_DRAM = re.compile(rf"(?:r [0-3] {_HEX}{{9}} 001 {_HEX}{{16}} #)*+")
+_DRAM_WIDTH = 36
 _SET = re.compile(rf"d set \$l([mn])([0-9]{{1,4}})([ncmp][ncbmp0-9]*|) 1 ({_HEX}{{16}})(?: #|$)")
 _GET = re.compile(r"d getd \$l?((?<=l)[mn]|(?<=\$)d)([0-9]{1,9})(n[cbmp0-9]*) 1 #")
 
@@ -108,8 +110,8 @@ def _columns(pattern: re.Pattern[str], block: Block) -> list[tuple[str, ...]] | 
         return None
 
 
-def _words(payloads: tuple[str, ...]) -> Array:
-    return np.frombuffer(bytes.fromhex("".join(payloads)), ">u4").astype(np.uint32).reshape(-1, 2)
+def _words(digits: str | bytes) -> Array:
+    return np.frombuffer(unhexlify(digits), ">u4").astype(np.uint32).reshape(-1, 2)
 
 
 def _cells(
@@ -128,17 +130,20 @@ def _cells(
 def _bulk_store(block: Block) -> Store | None:
     if columns := _columns(_SET, block):
         cells = _cells(*columns[:3])
-        return cells and Store(cells, _words(columns[3]))
-    if columns := _columns(_DRAM, block):
-        groups, digits, payloads = columns
-        addresses = np.frombuffer(bytes.fromhex("0000000" + "0000000".join(digits)), ">u8").astype(
-            np.int64
-        )
-        locations = np.full((len(addresses), len(LEVELS)), ALL)
-        locations[:, 0] = np.frombuffer("".join(groups).encode(), np.uint8) - ord("0")
-        if addresses.max() < PLACES["d"].size:
-            return Store(Cells("d", 2, addresses, locations), _words(payloads))
-    return None
+        return cells and Store(cells, _words("".join(columns[3])))
+    # These lines have fixed columns, so they can be cut up as one array of characters.
+    heads = "".join([text[:_DRAM_WIDTH] for text in block.texts])
+    if len(heads) != _DRAM_WIDTH * len(block.texts) or not _DRAM.fullmatch(heads):
+        return None
+    table = np.frombuffer(heads.encode(), np.uint8).reshape(-1, _DRAM_WIDTH)
+    digits = np.full((len(table), 16), ord("0"), np.uint8)
+    digits[:, -9:] = table[:, 4:13]
+    addresses = np.frombuffer(unhexlify(digits.tobytes()), ">u8").astype(np.int64)
+    locations = np.full((len(table), len(LEVELS)), ALL)
+    locations[:, 0] = table[:, 2] - ord("0")
+    cells = Cells("d", 2, addresses, locations)
+    in_range = addresses.max() < PLACES["d"].size
+    return Store(cells, _words(table[:, 18:34].tobytes())) if in_range else None
 
 
 def statements(source: Source, block: Block) -> Iterator[tuple[Statement | None, int]]:
