@@ -1,4 +1,4 @@
-"""What a trace or a debugging session runs: a program alone, or a solution in its testcase."""
+"""What a trace or the debugger runs: a program alone, or a solution in its testcase."""
 
 from collections.abc import Collection
 from functools import lru_cache

@@ -49,7 +49,7 @@ def _typed() -> Iterator[str]:
 
 
 def _piped() -> Iterator[str]:
-    """Each command is echoed, so that the output reads like a session."""
+    """Each command is echoed, so that the output reads as if typed."""
     while data := sys.stdin.buffer.readline(_LONGEST):
         if len(data) == _LONGEST:
             raise click.UsageError(f"a command on stdin has more than {_LONGEST:,} characters")
