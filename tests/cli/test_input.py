@@ -195,3 +195,15 @@ def test_a_repeated_warning_is_shown_once_except_by_check(cli):
     assert (ran.returncode, ran.stderr.count("warning[W1]")) == (0, 1)
     assert "and 2 more of warning W1" in ran.stderr
     assert cli("check", "-", stdin=source).stdout.count("warning[W1]") == 3
+
+
+def test_the_grammar_cache_is_optional_and_lies_outside_the_package(cli, tmp_path):
+    def assembles(cache):
+        environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
+        return cli("asm", "-", stdin="nop", env=environment).stdout.startswith("j 00")
+
+    assert assembles(tmp_path)
+    (tables,) = (tmp_path / "mncore-vsm").iterdir()
+    tables.write_bytes(tables.read_bytes()[:500])
+    assert assembles(tmp_path)
+    assert assembles(tables / "not a folder")

@@ -1,10 +1,13 @@
 """The lark grammar at work: a line into tokens, and a token into its parts."""
 
 import os
+import sys
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
+from zlib import crc32
 
+import lark
 from lark import Lark, Token, Transformer, UnexpectedInput
 
 from vsm.asm.numbers import natural, tag
@@ -156,19 +159,31 @@ def mask_entry(number: int) -> int:
     return number
 
 
+def _table_file(grammar: str) -> str | bool:
+    """Where lark keeps its tables, since building them takes as long as a whole small run.
+
+    Not inside the package: a file left there would outlive `pip uninstall` and shadow the next
+    install. Lark checks the file against the grammar, and does without if it cannot use it.
+    """
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = os.path.join(home, "mncore-vsm")
+    if not os.path.isabs(folder):  # there is no home
+        return False
+    with suppress(OSError):
+        os.makedirs(folder, 0o700, exist_ok=True)
+    version = crc32(f"{grammar}{lark.__version__}{sys.version_info[:2]}".encode())
+    return os.path.join(folder, f"grammar-{version:08x}.lalr")
+
+
 @cache
 def _parser() -> Lark:
-    # Building the tables takes longer than a whole small run, so lark keeps them where Python
-    # keeps bytecode. It checks them against the grammar, and does without if it cannot write.
-    tables = os.path.join(os.path.dirname(__file__), "__pycache__", "grammar.lalr")
-    with suppress(OSError):
-        os.makedirs(os.path.dirname(tables), exist_ok=True)
+    grammar = isa.read("grammar.lark")
     return Lark(
-        isa.read("grammar.lark"),
+        grammar,
         parser="lalr",
         start=["statement", "repetition", "opcode", "mv_opcode", "operand"],
         transformer=_Builder(),
-        cache=tables,
+        cache=_table_file(grammar),
     )
 
 
