@@ -77,7 +77,7 @@ def test_a_wheel_built_without_a_compiler(tmp_path):
         wheel.extractall(site)
     assert [each.name for each in site.iterdir() if each.suffix != ".dist-info"] == ["vsm"]
     for folder, packed in (source / "isa", site / "vsm/isa"), (source / "vsm", site / "vsm"):
-        needed = (p for p in folder.rglob("*.*") if p.suffix not in (".c", ".h", ".md"))
+        needed = (p for p in folder.rglob("*.*") if p.parent.name != "native")
         assert [p for p in needed if not (packed / p.relative_to(folder)).exists()] == []
 
     def run(*arguments, stdin=""):
