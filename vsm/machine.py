@@ -15,7 +15,7 @@ from vsm.core.listing import Listing
 from vsm.core.statements import Step
 from vsm.emu import cells
 from vsm.emu.engine import Engine
-from vsm.emu.initial import Initial
+from vsm.emu.initial import starting
 from vsm.emu.state import State
 from vsm.judge.dtypes import as_array, dtype_named
 from vsm.judge.layout import parse_layout
@@ -78,7 +78,7 @@ class Machine:
         self, *, dirty: bool = False, seed: int = 0, host_tags: Collection[int] = ()
     ) -> None:
         self._host_tags = frozenset(host_tags)
-        self._start(State(initial=Initial(seed, "junk") if dirty else Initial()), None, 0)
+        self._start(State(initial=starting(dirty, seed)), None, 0)
 
     def _start(self, state: State, listing: Listing | None, position: int) -> None:
         self._engine = Engine(state, self._host_tags)

@@ -62,7 +62,7 @@ class Job:
     ) -> "Job":
         """The run that the judge makes."""
         program = judging.assemble_solution(solution, options, tick)
-        return cls(program, Initial(0 if options.dirty else None), (), testcase, options)
+        return cls(program, options.initial, (), testcase, options)
 
     def _part(self, position: int) -> tuple[Listing, int]:
         """The listing that holds a position, and the position of its first statement."""

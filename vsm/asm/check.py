@@ -191,12 +191,14 @@ class _Checker:
 
     def turnaround(self, read: Expression, current: _Issued) -> None:
         here = self.source.label(current.line, l1bm_side(read).span)
-        before = self.step_at(self.indices[0]).units
+        before = self.step_at(self.indices[0])
         if self.collected is None:
             advice = "an earlier line must send data from the PEs, as in `l1bmm@0 $lr0v $lbi`"
             self.error("F3", "the turnaround register is read before it is written", advice, here)
-        elif EMIT in before and before[EMIT].turnaround and COLLECT not in before:
-            first = self.source.label(self.lines[self.indices[0]], before[EMIT].span, "first read")
+        elif before.only_reads_turnaround:
+            first = self.source.label(
+                self.lines[self.indices[0]], before.units[EMIT].span, "first read"
+            )
             advice = "a read destroys its contents; give the first read several outputs"
             self.error("F3", "the turnaround register is read twice in a row", advice, here, first)
         elif self.collected.step is not UNREADABLE:

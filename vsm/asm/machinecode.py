@@ -17,7 +17,7 @@ from vsm.core.clock import Tick
 from vsm.core.diagnostics import AssemblyError, Diagnostic, InputError, Problem
 from vsm.core.listing import Listing
 from vsm.core.source import BINARY_MAGIC, Path, Source, code_of
-from vsm.core.statements import DataLine, DebugGet, Statement, Step
+from vsm.core.statements import DataLine, DebugGet, Statement, Step, is_padding
 
 BINARY_VERSION = 1
 _VERSION = struct.Struct(">H")
@@ -131,8 +131,7 @@ def _binary_record(kind: bytes, number: int, content: bytes) -> _Record:
     if word.bits >> layout(word.kind).width:
         raise Problem("M1", "the padding of a word is not zero")
     statement = decode(word)
-    only_nop = isinstance(statement, Step) and statement.idle and len(statement.expressions) == 1
-    if number != 1 and not (number and only_nop):
+    if number != 1 and not (number and is_padding(statement)):
         raise Problem("M1", "only `nop` has a repeat count other than 1")
     return repeated(statement, number), word
 

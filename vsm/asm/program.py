@@ -34,8 +34,7 @@ class Program:
         self._listing = listing  # as decoded from the words, so that both cannot differ
         self._words = words
         self.warnings = tuple(warnings)
-        self.steps = sum(each.repeat for each in listing.statements if type(each) is Step)
-        self.moves = sum(type(each) is Move for each in listing.statements)
+        self.steps, self.moves = listing.sizes()
 
     @property
     def score(self) -> int:
@@ -117,11 +116,10 @@ def word_kind(mode: str) -> str:
 def in_order(diagnostics: list[Diagnostic], name: str) -> list[Diagnostic]:
     """Sorted by line, and cut off at the limit."""
     diagnostics = sorted(diagnostics, key=lambda each: each.line)
-    if len(diagnostics) > limits.ERRORS and any(d.severity == "error" for d in diagnostics):
-        errors = [each for each in diagnostics if each.severity == "error"]
-        if len(errors) > limits.ERRORS:
-            more = Diagnostic("L5", f"stopped after {limits.ERRORS} errors", name)
-            return [*errors[: limits.ERRORS], more]
+    errors = [each for each in diagnostics if each.severity == "error"]
+    if len(errors) > limits.ERRORS:
+        more = Diagnostic("L5", f"stopped after {limits.ERRORS} errors", name)
+        return [*errors[: limits.ERRORS], more]
     return diagnostics
 
 

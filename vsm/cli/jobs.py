@@ -9,8 +9,7 @@ from vsm.analysis.job import Job
 from vsm.asm.machinecode import from_bytes
 from vsm.cli import options, terminal
 from vsm.core import source as files
-from vsm.core.source import Source
-from vsm.emu.initial import Initial
+from vsm.emu.initial import starting
 from vsm.judge.testcase import Options, load_beside
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -49,10 +48,10 @@ def load(ctx: click.Context, file: str, solution: str | None, **given: Any) -> J
         if solution is None:
             data, name = files.read_bytes(file), files.display_name(file)
             program = from_bytes(data, name, given["mode"], not given["no_check"], tick)
-            initial = Initial(given["seed"], "junk") if given["dirty"] else Initial()
+            initial = starting(given["dirty"], given["seed"])
             job = Job(program, initial, given["host_tags"])
         else:
-            source = Source(files.read_text(solution), files.display_name(solution))
+            source = files.read_source(solution)
             flags = Options(given["dirty"], given["enable_get"], given["enable_set"])
             job = Job.solving(load_beside(file, solution), source, flags, tick)
     terminal.report_briefly(job.program.warnings)

@@ -11,7 +11,7 @@ from vsm.cli import options, terminal, wrong
 from vsm.cli.main import WRONG_VALUES
 from vsm.core import source as files
 from vsm.core.diagnostics import RunError
-from vsm.emu.initial import Initial
+from vsm.emu.initial import starting
 from vsm.judge.selfcheck import Watcher, run_alone
 
 _LISTED = 50
@@ -44,9 +44,7 @@ def run(
         )
         terminal.report_briefly(program.warnings)
         watcher = Watcher(listing_of(program), terminal.write_lines)
-        result, stall = run_alone(
-            program, watcher, Initial(seed, "junk") if dirty else Initial(), host_tags, tick
-        )
+        result, stall = run_alone(program, watcher, starting(dirty, seed), host_tags, tick)
     if stall:
         raise RunError(stall)
     sys.stdout.flush()

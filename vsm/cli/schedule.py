@@ -5,7 +5,6 @@ import click
 from vsm.analysis.scheduling.schedule import shorten, verified
 from vsm.cli import options, terminal
 from vsm.core import source as files
-from vsm.core.source import Source
 
 
 @click.command()
@@ -17,7 +16,7 @@ def schedule(file: str, output: str | None, nops_only: bool) -> None:
 
     Both versions are run on random state first; if they differ, nothing is written.
     """
-    source = Source(files.read_text(file), files.display_name(file))
+    source = files.read_source(file)
     with terminal.progress("scheduling") as tick:
         text = shorten(source, nops_only, tick)
         before, after = verified(source, text)

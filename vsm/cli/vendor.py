@@ -11,7 +11,6 @@ from vsm.cli import terminal
 from vsm.cli.main import cli, invoke, prepare_process
 from vsm.core import source as files
 from vsm.core.diagnostics import AssemblyError
-from vsm.core.source import Source
 
 LAUNCHER_MARK = "Written by `vsm compat`"
 Decorator = Callable[[Any], Any]
@@ -92,7 +91,7 @@ def assemble3(
     from vsm.asm.program import asm_lines, translate
 
     text, mode = (
-        Source(files.read_text(source), files.display_name(source)),
+        files.read_source(source),
         instruction_mode.replace("_", "-"),
     )
     try:
@@ -131,7 +130,7 @@ def gpfn3_package_main(path: str, dump: str | None, offchip_memory_init: str, di
     from vsm.emu.initial import Initial
     from vsm.judge.selfcheck import Watcher, run_alone
 
-    program = read_asm(Source(files.read_text(path), files.display_name(path)))
+    program = read_asm(files.read_source(path))
     lines: list[str] = []
     printer = lines.extend if dump else lambda some: terminal.write_lines(some, err=True)
     # As with the vendor, a wait that never ends is no error: stderr holds the dump alone.

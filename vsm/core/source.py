@@ -131,6 +131,10 @@ def read_text(path: Path) -> str:
     return decode(read_bytes(path), display_name(path))
 
 
+def read_source(path: Path) -> Source:
+    return Source(read_text(path), display_name(path))
+
+
 def encode(text: str) -> bytes:
     """The inverse of `decode` for UTF-8 and for comments in other encodings."""
     try:

@@ -147,6 +147,15 @@ class Step:
         self.idle = isa.NOP in self.units
         self.updates = not self.idle and isa.NOFORWARD not in self.units
 
+    @property
+    def reads_turnaround(self) -> bool:
+        return isa.EMIT in self.units and self.units[isa.EMIT].turnaround
+
+    @property
+    def only_reads_turnaround(self) -> bool:
+        """With no transfer to L1BM beside it, the read destroys the register's contents."""
+        return self.reads_turnaround and isa.COLLECT not in self.units
+
     def inputs(self) -> Iterator[Operand]:
         return (operand for each in self.expressions for operand in each.inputs)
 
@@ -227,3 +236,8 @@ class HostLine(NamedTuple):
 
 DataLine = DebugGet | DebugSet | HostLine
 Statement = Step | Move | DataLine
+
+
+def is_padding(statement: Statement) -> bool:
+    """Whether it is `nop` or `nop/N`, without a wait."""
+    return isinstance(statement, Step) and statement.idle and len(statement.expressions) == 1

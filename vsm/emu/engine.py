@@ -52,8 +52,7 @@ class _Bound(NamedTuple):
 
 
 def _overwrites_turnaround(step: Step) -> bool:
-    emit = step.units.get(EMIT)
-    return bool(emit and emit.turnaround and step.updates and COLLECT not in step.units)
+    return step.updates and step.only_reads_turnaround
 
 
 def _hidden_needs(

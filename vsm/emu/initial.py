@@ -37,6 +37,11 @@ class Initial(NamedTuple):
         return self.seed is None or not (self.tame or place in ("r", "s", "m", "n", "t", "b", "c"))
 
 
+def starting(dirty: bool, seed: int) -> Initial:
+    """Zeros, or junk in every memory as on a board."""
+    return Initial(seed, "junk") if dirty else Initial()
+
+
 def _scrambled(numbers: Array, salt: int) -> Array:
     """MurmurHash3's finaliser."""
     mixed = numbers.astype(np.uint32) * np.uint32(0x9E3779B1) + np.uint32(salt)

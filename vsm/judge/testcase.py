@@ -48,6 +48,10 @@ class Options(NamedTuple):
     def mode(self) -> str:
         return "auto-stride" if self.device == "lime" else "flat"
 
+    @property
+    def initial(self) -> Initial:
+        return Initial(0 if self.dirty else None, "zero" if self.device == "noto" else "unique")
+
 
 class _Dump(Output):
     def __init__(self) -> None:
@@ -275,10 +279,7 @@ def judge(
     needs.program([statement for listing in listings for statement in listing.statements])
     if options.dirty:
         needs.dirty()
-    state = State(
-        needs.shape(),
-        Initial(0 if options.dirty else None, "zero" if options.device == "noto" else "unique"),
-    )
+    state = State(needs.shape(), options.initial)
     engine, dump = Engine(state), _Dump()
     try:
         load_inputs(testcase, state)

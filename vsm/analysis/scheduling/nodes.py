@@ -6,7 +6,7 @@ This module ties together what must stay together through forwarding and turnaro
 from collections.abc import Iterator
 from functools import lru_cache
 
-from vsm.analysis.scheduling.spacing import dar_runs, is_padding, reads_turnaround
+from vsm.analysis.scheduling.spacing import dar_runs
 from vsm.asm import coissue
 from vsm.asm.accesses import Footprint, LiveCycles, expression_footprint, footprint
 from vsm.asm.forwarding import is_steady
@@ -23,6 +23,7 @@ from vsm.core.statements import (
     Operand,
     Statement,
     Step,
+    is_padding,
 )
 from vsm.core.transfers import l1bm_side
 
@@ -129,10 +130,10 @@ class _SideEffects:
                 continue
             if turnaround:
                 self.turnaround_read.add(index)
-            reads, used = reads_turnaround(step), _forwards_read(step)
+            reads, used = step.reads_turnaround, _forwards_read(step)
             if step.updates:
                 hidden = {name for name in wanted if PRODUCERS[name] not in step.units}
-                overwrites = reads and COLLECT not in step.units
+                overwrites = step.only_reads_turnaround
                 if overwrites and turnaround:  # what it leaves there comes from `$lbf`
                     used.add("lbf")
                 if hidden or (overwrites and turnaround):
@@ -211,7 +212,7 @@ def _link_forwards(nodes: list[Node]) -> None:
         for node in step:
             expressions = node.form.expressions
             used = {operand.place for each in expressions for operand in each.inputs}
-            if node.barrier and reads_turnaround(statement):
+            if node.barrier and statement.reads_turnaround:
                 used.add("lbf")
             node.links = list(dict.fromkeys(producers[name] for name in producers if name in used))
             for producer in node.links:
@@ -245,7 +246,7 @@ def _chain_turnarounds(nodes: list[Node], still_read: set[int]) -> None:
         if not isinstance(statement, Step):
             continue
         matters = step[0].index in still_read
-        if reads_turnaround(statement):
+        if statement.reads_turnaround:
             reader = next(node for node in step if node.has(EMIT))
             reader.held |= matters and not statement.updates
             if last:

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 
 from vsm.analysis.scheduling.nodes import Form, Node
-from vsm.analysis.scheduling.spacing import is_padding
 from vsm.analysis.scheduling.timeline import Timeline
 from vsm.asm.parse import parse_line
 from vsm.asm.printer import nop_text, operand_text
 from vsm.core import isa
 from vsm.core.listing import Listing
 from vsm.core.source import code_of, comment_of
-from vsm.core.statements import DataLine, Step
+from vsm.core.statements import DataLine, Step, is_padding
 
 
 def _text(lines: list[str]) -> str:

@@ -20,7 +20,7 @@ from vsm.core.clock import Tick
 from vsm.core.diagnostics import AssemblyError, Diagnostic, RunError
 from vsm.core.listing import Listing
 from vsm.core.source import Source
-from vsm.core.statements import Move, Step
+from vsm.core.statements import Step
 
 _EFFORT = 12_000  # nodes placed in all; a small program gets many tries from it
 _MOST_TRIES = 120
@@ -77,13 +77,6 @@ def _packed(listing: Listing, tick: Tick | None) -> str | None:
     return rewrite.from_timeline(listing, best) if best else None
 
 
-def _words(listing: Listing) -> int:
-    return sum(
-        each.repeat if isinstance(each, Step) else isinstance(each, Move)
-        for each in listing.statements
-    )
-
-
 def shorten(source: Source, nops_only: bool, tick: Tick | None = None) -> str:
     """`schedule` without its final safety check."""
     listing = sequential(source)
@@ -98,7 +91,7 @@ def shorten(source: Source, nops_only: bool, tick: Tick | None = None) -> str:
         message = "a nop is needed inside a run of `l2bmdars`, which would change its meaning"
         advice = "move the other expressions of those lines to steps of their own"
         raise AssemblyError(Diagnostic("X1", message, source.name, help=advice))
-    return min(texts, key=lambda text: _words(parse(Source(text))[0]))
+    return min(texts, key=lambda text: sum(parse(Source(text))[0].sizes()))
 
 
 def verified(source: Source, text: str) -> tuple[Program, Program]:

@@ -9,7 +9,7 @@ from vsm.asm.accesses import Footprint, LiveCycles, footprint
 from vsm.asm.hazards import REACH, hazards
 from vsm.core import isa
 from vsm.core.listing import Listing
-from vsm.core.statements import Move, Statement, Step
+from vsm.core.statements import Move, Step, is_padding
 
 DAR_RUN = "DAR"  # not a rule of the assembler: two adjacent `l2bmdars` mean something else
 
@@ -23,17 +23,8 @@ class Gap(NamedTuple):
     code: str
 
 
-def is_padding(statement: Statement) -> bool:
-    """Whether it is `nop` or `nop/N`, without a wait."""
-    return isinstance(statement, Step) and statement.idle and len(statement.expressions) == 1
-
-
 def sends_addresses(step: Step) -> bool:
     return isa.L2BM in step.units and step.units[isa.L2BM].opcode.name == "l2bmdars"
-
-
-def reads_turnaround(step: Step) -> bool:
-    return isa.EMIT in step.units and step.units[isa.EMIT].turnaround
 
 
 def dar_runs(listing: Listing) -> Iterator[tuple[int, int, bool]]:
@@ -73,9 +64,9 @@ def gaps(listing: Listing, strict: bool) -> list[Gap]:
             if steps > distance:
                 found.append(Gap(writer, index, steps, code))
         if isinstance(statement, Step):
-            if destroyed and reads_turnaround(statement):
+            if destroyed and statement.reads_turnaround:
                 found.append(Gap(recent[0][0], index, 2, "F3"))
-            destroyed = reads_turnaround(statement) and isa.COLLECT not in statement.units
+            destroyed = statement.only_reads_turnaround
             recent = [(index, accesses), *recent[: REACH - 1]]
     return sorted(found, key=lambda gap: gap.reader)
 
