@@ -1,6 +1,10 @@
 """A small problem that many tests share: copy eight Ints from LM0 to LM1."""
 
+import logging
+from contextlib import contextmanager
+
 import numpy as np
+import pytest
 
 import vsm
 
@@ -29,3 +33,30 @@ def text_of(*pairs):
 
 def codes(diagnostics):
     return [each.code for each in diagnostics]
+
+
+@contextmanager
+def local_cluster(workers):
+    """The client of a Dask cluster on this host, where one death is enough to fail a task."""
+    distributed = pytest.importorskip("distributed")
+    import dask
+
+    settings = {
+        "distributed.comm.timeouts.connect": "2s",  # to a worker that has died
+        # LocalCluster gives up for good on a worker that is down this long after one of its deaths.
+        "distributed.deploy.lost-worker-timeout": "1h",
+    }
+    with (
+        dask.config.set(settings),
+        distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=2,
+            host="127.0.0.1",
+            dashboard_address=None,
+            # Dask serves HTTP even without a dashboard, so that too is kept on this host.
+            scheduler_kwargs={"allowed_failures": 0, "dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.CRITICAL,
+        ) as running,
+        distributed.Client(running) as client,
+    ):
+        yield client

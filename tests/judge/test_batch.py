@@ -1,5 +1,4 @@
 import json
-import logging
 import lzma
 import multiprocessing
 import os
@@ -10,9 +9,8 @@ from functools import partial
 import pytest
 
 import vsm
-from tests.judge.samples import RIGHT, VALUES, WRONG, copying
+from tests.judge.samples import RIGHT, VALUES, WRONG, copying, local_cluster
 from vsm.cli.main import cli, invoke
-from vsm.cli.ranking import _Cluster
 from vsm.judge import batch
 
 SIZE_LIMIT = 100_000
@@ -48,23 +46,7 @@ def contest(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cluster():
-    distributed = pytest.importorskip("distributed")
-    import dask
-
-    # Dask serves HTTP even without a dashboard, so that too is kept on this host.
-    http = "127.0.0.1:0"
-    with (
-        dask.config.set({"distributed.comm.timeouts.connect": "2s"}),  # to a worker that has died
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=2,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"allowed_failures": 0, "dashboard_address": http},
-            silence_logs=logging.CRITICAL,
-        ) as running,
-        distributed.Client(running) as client,
-    ):
+    with local_cluster(workers=2) as client:
         yield client
 
 
@@ -130,7 +112,6 @@ def test_a_testcase_is_parsed_once_for_each_worker(monkeypatch):
 # Run in a worker: "killer" ends it every time, and "unlucky" the first time only.
 SABOTAGE = """
 import os
-from vsm.cli.ranking import _Cluster
 from vsm.judge import batch
 def judge(testcase, text, name, *rest, real=batch.judge):
     if name == "killer" or name == "unlucky" and not os.path.exists(mark):
@@ -161,7 +142,7 @@ def test_a_dying_process_loses_no_submission(tmp_path, monkeypatch, own_pool):
 
 def test_a_dying_dask_worker_loses_no_submission(tmp_path, cluster):
     cluster.register_worker_callbacks(partial(exec, SABOTAGE, {"mark": tmp_path / "mark"}))
-    survives(tmp_path, executor=cluster.get_executor(pure=False))
+    survives(tmp_path, executor=cluster.get_executor())
 
 
 def test_leaving_early_stops_the_workers():
@@ -172,11 +153,3 @@ def test_leaving_early_stops_the_workers():
     workers = [each for each in multiprocessing.active_children() if not each.daemon]
     results.close()
     assert workers and not any(each.is_alive() for each in workers)
-
-
-def test_no_work_goes_to_a_cluster_that_has_gone(cluster):
-    address = cluster.scheduler.address
-    with type(cluster)(address, set_as_default=False) as client:
-        gone = _Cluster(client, address)
-    with pytest.raises(vsm.InputError, match="has gone"):
-        list(vsm.judge_many([copying()], {"a": RIGHT}, executor=gone))

@@ -51,19 +51,6 @@ def _expand(paths: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-class _Cluster(Executor):
-    """Dask's own executor accepts work after its scheduler has gone, and never finishes it."""
-
-    def __init__(self, client: Any, address: str) -> None:
-        self.client, self.address = client, address
-        self.executor = client.get_executor(pure=False)
-
-    def submit(self, *arguments: Any, **named: Any) -> Any:
-        if self.client.status != "running":
-            raise InputError(Diagnostic("T1", "the Dask scheduler has gone", self.address))
-        return self.executor.submit(*arguments, **named)
-
-
 @contextmanager
 def _executor(address: str | None) -> Iterator[Executor | None]:
     if address is None:
@@ -84,7 +71,7 @@ def _executor(address: str | None) -> Iterator[Executor | None]:
             Diagnostic("T1", f"cannot reach the Dask scheduler: {error}", address)
         ) from None
     with client:
-        yield _Cluster(client, address)
+        yield client.get_executor()
 
 
 def _cell(value: object) -> object:

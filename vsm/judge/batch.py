@@ -173,8 +173,10 @@ class _Workers:
     """The caller's executor or a pool of our own. A pool replaces either once it is broken."""
 
     def __init__(self, given: Executor | None, jobs: int) -> None:
-        self.given, self.jobs = given, jobs
-        self.executor = given or self._pool()
+        from vsm.judge.cluster import dependable  # asyncio is slow to import
+
+        self.given, self.jobs = given and dependable(given), jobs
+        self.executor = self.given or self._pool()
 
     def _pool(self) -> Executor:
         heard, self.stop = multiprocessing.Pipe(duplex=False)
@@ -228,6 +230,8 @@ def _spread(tasks: Iterator[_Task | Entry], given: Executor | None, jobs: int) -
                 error = CancelledError() if future.cancelled() else future.exception()
                 if error is None:
                     yield future.result()
+                elif isinstance(error, InputError):  # the executor's failure, not the task's
+                    raise error
                 elif task.failures + alone == _TRIES_ALONE:
                     yield _crash(task, error)
                 else:
