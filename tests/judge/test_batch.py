@@ -3,7 +3,13 @@ import lzma
 import multiprocessing
 import os
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import (
+    BrokenExecutor,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+)
 from functools import partial
 
 import pytest
@@ -138,6 +144,21 @@ def test_a_dying_process_loses_no_submission(tmp_path, monkeypatch, own_pool):
     exec(SABOTAGE, {"mark": tmp_path / "mark"})
     with ProcessPoolExecutor(2) as pool:
         survives(tmp_path, **({"executor": pool} if own_pool else {"jobs": 2}))
+
+
+def test_a_future_that_a_broken_pool_forgets_is_not_waited_for():
+    failed, forgotten = Future(), Future()
+    failed.set_exception(BrokenExecutor())
+    futures = [forgotten, failed]
+
+    class Breaking(Executor):
+        def submit(self, *arguments):
+            if not futures:
+                raise BrokenExecutor
+            return futures.pop()
+
+    entries = vsm.judge_many([copying()], {"a": RIGHT, "b": WRONG}, executor=Breaking())
+    assert {e.solution: e.status for e in entries} == {"a": "accepted", "b": "wrong"}
 
 
 def test_a_dying_dask_worker_loses_no_submission(tmp_path, cluster):

@@ -190,18 +190,31 @@ class _Workers:
         try:
             return self.executor.submit(work, task)
         except BrokenExecutor:
-            self.close()
+            self.close(broken=True)
             self.executor = self._pool()
             return self.executor.submit(work, task)
 
-    def close(self, unfinished: Collection[Future[Entry]] = ()) -> None:
+    def close(self, unfinished: Collection[Future[Entry]] = (), broken: bool = False) -> None:
         if self.executor is self.given:
             for future in unfinished:
                 future.cancel()
         else:
-            if unfinished:
+            if unfinished or broken:
                 self.stop.send_bytes(b"stop")
             self.executor.shutdown(cancel_futures=True)
+
+
+def _ended(flying: Collection[Future[Entry]]) -> dict[Future[Entry], BaseException | None]:
+    """Waits until some futures have ended, and gives the error of each."""
+    errors = {
+        future: CancelledError() if future.cancelled() else future.exception()
+        for future in wait(flying, return_when=FIRST_COMPLETED).done
+    }
+    for error in errors.values():
+        if isinstance(error, BrokenExecutor):
+            # In Python 3.11, a pool that breaks during `submit` leaves futures pending for ever.
+            return {future: errors.get(future, error) for future in flying}
+    return errors
 
 
 def _spread(tasks: Iterator[_Task | Entry], given: Executor | None, jobs: int) -> Iterator[Entry]:
@@ -225,9 +238,8 @@ def _spread(tasks: Iterator[_Task | Entry], given: Executor | None, jobs: int) -
                     flying[workers.submit(task)] = task
             if not flying:
                 return
-            for future in wait(flying, return_when=FIRST_COMPLETED).done:
+            for future, error in _ended(flying).items():
                 task = flying.pop(future)
-                error = CancelledError() if future.cancelled() else future.exception()
                 if error is None:
                     yield future.result()
                 elif isinstance(error, InputError):  # the executor's failure, not the task's
