@@ -1,4 +1,4 @@
-"""isa/rules.toml, isa/examples.toml and `vsm explain`."""
+"""isa/rules/, isa/examples.toml and `vsm explain`."""
 
 import re
 from pathlib import Path

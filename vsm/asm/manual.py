@@ -52,7 +52,12 @@ class Page(NamedTuple):
 
 @cache
 def rules() -> dict[str, dict[str, str]]:
-    return tomllib.loads(isa.read("rules.toml"))
+    """Every diagnostic code, from one file in isa/rules/ for each family.
+
+    `command` (default: `vsm check`) reports exactly that code for a file that holds `rejected`, and
+    nothing for one that holds `accepted`. `testcase` is the text of its testcase.vsm.
+    """
+    return tomllib.loads("\n".join(isa.read(f"rules/{letter}.toml") for letter in FAMILIES))
 
 
 @cache
