@@ -1,12 +1,16 @@
 """Builds the C kernels. They are optional: without a compiler, numpy does the work."""
 
 import sys
+import sysconfig
 
 from setuptools import Extension, setup
 
 # The kernels rely on each float operation rounding by itself, so none may be fused.
 GCC_FLAGS = ["-O3", "-ffp-contract=off", "-fno-trapping-math", "-fwrapv", "-g0"]
 MSVC_FLAGS = ["/O2", "/fp:precise"]
+# One wheel serves Python 3.11 and later, except free-threaded builds, which lack the stable ABI.
+STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
+ABI_MACRO = ("Py_LIMITED_API", "0x030B0000") if STABLE_ABI else ("Py_GIL_DISABLED", "1")
 
 setup(
     ext_modules=[
@@ -15,9 +19,10 @@ setup(
             ["vsm/arith/native/module.c"],
             depends=[f"vsm/arith/native/{name}.h" for name in ("lanes", "adder", "mau", "blocks")],
             extra_compile_args=MSVC_FLAGS if sys.platform == "win32" else GCC_FLAGS,
-            py_limited_api=True,
+            define_macros=[ABI_MACRO],
+            py_limited_api=STABLE_ABI,
             optional=True,
         )
     ],
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if STABLE_ABI else {},
 )

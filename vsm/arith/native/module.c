@@ -1,7 +1,6 @@
 /* vsm.arith._native: the C kernels, with the signatures of their numpy twins in kernels.py.
  * This file only unpacks arguments and checks that no kernel can leave its arrays. */
 
-#define Py_LIMITED_API 0x030B0000
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
@@ -148,4 +147,11 @@ static PyMethodDef methods[] = {
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_native", NULL, 0, methods};
 
-PyMODINIT_FUNC PyInit__native(void) { return PyModule_Create(&definition); }
+PyMODINIT_FUNC PyInit__native(void) {
+    PyObject *module = PyModule_Create(&definition);
+#ifdef Py_GIL_DISABLED
+    /* The kernels keep no state. Unless told so, Python takes the GIL back and warns on stderr. */
+    if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
+    return module;
+}
