@@ -3,9 +3,12 @@
 import ast
 import inspect
 import os
+import runpy
 import shutil
 import subprocess
 import sys
+import sysconfig
+import types
 import zipfile
 from pathlib import Path
 
@@ -53,6 +56,26 @@ def test_public_names_have_docstrings(name):
     methods = [node for node in definition.body if isinstance(node, ast.FunctionDef)]
     public = [definition, *[m for m in methods if m.name[0] != "_"] * inspect.isclass(thing)]
     assert [node.name for node in public if not ast.get_docstring(node)] == []
+
+
+def test_public_names_load_on_first_use():
+    script = "import sys, vsm.cli.main; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=ROOT).split()
+    assert [name for name in loaded if name.startswith(("numpy", "lark", "vsm.core"))] == []
+    assert {"Machine", "assemble"} <= set(dir(vsm))
+
+
+@pytest.mark.parametrize("free_threaded", [0, 1])
+def test_the_stable_abi_is_asked_for_only_where_it_exists(monkeypatch, free_threaded):
+    given = {}
+    setuptools = types.SimpleNamespace(setup=given.update, Extension=lambda *_, **rest: rest)
+    monkeypatch.setitem(sys.modules, "setuptools", setuptools)
+    monkeypatch.setattr(sysconfig, "get_config_var", {"Py_GIL_DISABLED": free_threaded}.get)
+    runpy.run_path(str(ROOT / "setup.py"))
+    (extension,) = given["ext_modules"]
+    macros = dict(extension["define_macros"])
+    stable = extension["py_limited_api"], "Py_LIMITED_API" in macros, bool(given["options"])
+    assert stable == (not free_threaded,) * 3
 
 
 def pip(*arguments, **options):
