@@ -106,6 +106,11 @@ def test_every_code_block(name, folder):
     run_page((ROOT / name).read_text(encoding="utf-8"), str(ROOT / name))
 
 
+def test_the_first_command_of_the_readme_ends_as_shown(folder):
+    (_, _, command), (_, _, shown), *_ = blocks((ROOT / "README.md").read_text(encoding="utf-8"))
+    run_console(f"$ {command.rpartition('.venv/bin/')[2]}{shown}")
+
+
 @pytest.mark.parametrize(
     "page",
     [

@@ -38,7 +38,7 @@ def other_files(testcase):
     inputs, rest = testcase.text.split("# ======= YOUR VSM WILL BE INSERTED HERE =======\n")
     outputs = rest.removeprefix("# ======= Output =======\n").replace("d getd", "d getf")
     parts = [
-        "# A matrix product with its own inputs and expected values: `vsm run matmul.vsm`.\n",
+        "# A matrix product that checks its own result: `vsm run --tensors matmul.vsm`.\n",
         "# The inputs. `d set` stores a long word, here two floats, in one PE of every MAB.",
         inputs + solution,
         "# The result. `d getf` prints two floats, and `vsm run` compares it with the comment.",

@@ -1,7 +1,5 @@
 """`vsm run`."""
 
-import sys
-
 import click
 
 from vsm.analysis.timing import estimate_text
@@ -12,7 +10,7 @@ from vsm.cli.main import WRONG_VALUES
 from vsm.core import source as files
 from vsm.core.diagnostics import RunError
 from vsm.emu.initial import starting
-from vsm.judge.selfcheck import Watcher, run_alone
+from vsm.judge.selfcheck import Printer, Watcher, run_alone
 
 _LISTED = 50
 
@@ -24,6 +22,11 @@ _LISTED = 50
 @options.dirty
 @options.seed
 @options.host_tags
+@click.option(
+    "--tensors",
+    is_flag=True,
+    help="Show the values that `# expect=` checks as tables, in place of the dump.",
+)
 @click.pass_context
 def run(
     ctx: click.Context,
@@ -33,6 +36,7 @@ def run(
     dirty: bool,
     seed: int,
     host_tags: list[int],
+    tensors: bool,
 ) -> None:
     """Run FILE: source, the vendor's .asm text, or our binary.
 
@@ -43,11 +47,15 @@ def run(
             files.read_bytes(file), files.display_name(file), mode, not no_check, tick
         )
         terminal.report_briefly(program.warnings)
-        watcher = Watcher(listing_of(program), terminal.write_lines)
+        printer: Printer = (lambda lines: None) if tensors else terminal.write_lines
+        watcher = Watcher(listing_of(program), printer, terminal.write_lines)
         result, stall = run_alone(program, watcher, starting(dirty, seed), host_tags, tick)
     if stall:
         raise RunError(stall)
-    sys.stdout.flush()
+    if tensors and not result.correct + result.wrong:
+        raise click.UsageError("--tensors has nothing to show: no `d get` has an `# expect=`")
+    if tensors:
+        wrong.show_all_tensors(result)
     wrong.list_values(result, _LISTED)
     terminal.write(f"{result}; {estimate_text(listing_of(program))}\n", err=True)
     ctx.exit(WRONG_VALUES if result.wrong else 0)
