@@ -8,12 +8,16 @@ from typing import Any
 import click
 
 from vsm.cli import terminal
-from vsm.cli.main import cli, invoke, prepare_process
+from vsm.cli.main import invoke, prepare_process
 from vsm.core import source as files
 from vsm.core.diagnostics import AssemblyError
 
 LAUNCHER_MARK = "Written by `vsm compat`"
 Decorator = Callable[[Any], Any]
+_JUDGE_FLAGS = (
+    *("--help", "--verbose", "--enable-get", "--enable-set", "--dirty", "--device"),
+    *("--assembler", "--emulator", "--seccomp", "--seccomp-log"),
+)
 
 
 def _flags(*names: str, refusal: str = "") -> Decorator:
@@ -115,6 +119,7 @@ def assemble3(
 @click.command()
 @click.option("-i", "path", default="-", metavar="FILE", help="Machine code.  [default: stdin]")
 @click.option("-d", "dump", metavar="FILE", help="The dump.  [default: stderr]")
+@click.option("-x", "log", metavar="FILE", help="The log, which is left empty.")
 @click.option("--offchip-memory-init", type=click.Choice(["zero", "unique"]), default="unique")
 @click.option("--dirty", is_flag=True)
 @_flags(
@@ -123,7 +128,9 @@ def assemble3(
     "--save-memory-file=",
     refusal="the format of memory images is unpublished",
 )
-def gpfn3_package_main(path: str, dump: str | None, offchip_memory_init: str, dirty: bool) -> None:
+def gpfn3_package_main(
+    path: str, dump: str | None, log: str | None, offchip_memory_init: str, dirty: bool
+) -> None:
     """vsm's emulator, with the flags of the vendor's gpfn3_package_main."""
     from vsm.asm.machinecode import read_asm
     from vsm.asm.program import listing_of
@@ -131,6 +138,8 @@ def gpfn3_package_main(path: str, dump: str | None, offchip_memory_init: str, di
     from vsm.judge.selfcheck import Watcher, run_alone
 
     program = read_asm(files.read_source(path))
+    if log:  # its format is unpublished, but a caller may open it
+        terminal.deliver([], log)
     lines: list[str] = []
     printer = lines.extend if dump else lambda some: terminal.write_lines(some, err=True)
     # As with the vendor, a wait that never ends is no error: stderr holds the dump alone.
@@ -140,12 +149,34 @@ def gpfn3_package_main(path: str, dump: str | None, offchip_memory_init: str, di
         terminal.deliver((line + "\n" for line in lines), dump)
 
 
+class _Abbreviating(click.Command):
+    """Takes a unique prefix for a flag of the vendor's judge, as its argparse does."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        return super().parse_args(ctx, [self._in_full(ctx, a) for a in args[:end]] + args[end:])
+
+    def _in_full(self, ctx: click.Context, argument: str) -> str:
+        name, equals, value = argument.partition("=")
+        flags = [flag for flag in _JUDGE_FLAGS if len(name) > 2 and flag.startswith(name)]
+        if not flags or name in flags:
+            return argument
+        if len(flags) > 1:
+            raise click.UsageError(f"{name} is ambiguous: it could be {', '.join(flags)}", ctx)
+        return flags[0] + equals + value
+
+
+def command_of(tool: str) -> click.Command:
+    if tool in (tools := {"assemble3": assemble3, "gpfn3_package_main": gpfn3_package_main}):
+        return tools[tool]
+    from vsm.cli.judge import judge
+
+    return _Abbreviating(tool, callback=judge.callback, params=judge.params, help=judge.help)
+
+
 def main(tool: str, arguments: list[str]) -> None:
     prepare_process()
-    tools = {"assemble3": assemble3, "gpfn3_package_main": gpfn3_package_main}
-    command = tools.get(tool) or cli.get_command(click.Context(cli), "judge")
-    assert command is not None
-    sys.exit(invoke(command, tool, arguments))
+    sys.exit(invoke(command_of(tool), tool, arguments))
 
 
 if __name__ == "__main__":
