@@ -8,7 +8,7 @@ import pytest
 
 import vsm
 from tests.judge.samples import ACCEPTED, HERE, OUTPUT, RIGHT
-from vsm.cli.vendor import assemble3, gpfn3_package_main
+from vsm.cli.vendor import assemble3, command_of, gpfn3_package_main
 
 HAZARD = "lpassa $lm0v $lr0v\nlpassa $lr0v $ln0v\n"
 GET = "d getd $d0n1 1 # kept"
@@ -55,7 +55,9 @@ def test_nothing_is_overwritten_without_force(call, folder):
     Path("judge.py").symlink_to("right.vsm")
     assert call("compat", ".").status == 2
     assert not Path("vsm_here.py").exists()
+    os.link("wrong.vsm", "vsm_here.py")
     assert call("compat", ".", "--force").status == 0
+    assert "vsm compat" not in Path("wrong.vsm").read_text()
     assert "vsm compat" in Path("judge.py").read_text()
     assert Path("right.vsm").read_text() == RIGHT
 
@@ -69,6 +71,44 @@ def test_files_in_and_out(call):
     assert "(0x000000000007ffff)" in Path("p.dmp").read_text()
     done = call("-i", "p.asm", "--offchip-memory-init", "zero", command=gpfn3_package_main)
     assert "(0x0000000000000000)" in done.err
+
+
+def test_the_emulator_takes_a_log_file(call):
+    Path("log").write_text("of an earlier run")
+    done = call("-x", "log", stdin=GET, command=gpfn3_package_main)
+    assert done == call(stdin=GET, command=gpfn3_package_main)
+    assert (done.status, Path("log").read_text()) == (0, "")
+    assert call("-x", "absent/log", stdin=GET, command=gpfn3_package_main).status == 2
+
+
+@pytest.mark.parametrize(
+    ("short", "full"),
+    [
+        ("--v", "--verbose"),
+        ("--di --enable-g --enable-s -v", "--dirty --enable-get --enable-set -v"),
+        ("--de lime", "--device lime"),
+        ("--dev=lime", "--device=lime"),
+        ("--a other", "--assembler other"),
+        ("--em other", "--emulator other"),
+        ("--seccomp-", "--seccomp-log"),
+        ("--h", "--help"),
+        ("-h", "--help"),
+    ],
+)
+def test_judge_py_takes_unique_prefixes(call, short, full):
+    judge = command_of("judge.py")
+    one, other = (call("t.vsm", "right.vsm", *f.split(), command=judge) for f in (short, full))
+    assert one == other
+    assert one != call("t.vsm", "right.vsm", command=judge)
+
+
+def test_judge_py_guesses_no_flag(call):
+    judge = command_of("judge.py")
+    for flag, said in ("--d", "--dirty, --device"), ("--seccomp", "--seccomp is not supported"):
+        done = call("t.vsm", "right.vsm", flag, command=judge)
+        assert (done.status, said in done.err) == (2, True)
+    Path("--di").write_text(RIGHT)
+    assert call("t.vsm", "--", "--di", command=judge) == (0, ACCEPTED + "\n", "")
 
 
 def test_the_emulator_checks_no_expectation_and_can_start_dirty(call):

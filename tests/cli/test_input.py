@@ -11,7 +11,6 @@ import pytest
 
 import vsm
 from tests.judge.samples import ACCEPTED, RIGHT, copying
-from vsm.core import source as files
 
 VSM = [sys.executable, "-m", "vsm"]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, pipes or a terminal")
@@ -47,8 +46,11 @@ def test_files_as_people_save_them(call, folder, how):
         ("nop\nlpassa\u3000$lm0v $ln0v", 3, "full-width space"),
         ("nop\nlpassa\u3000$lm0v $ln0v".encode("cp932"), 3, "Shift-JIS"),
         ("nop\nimm i“1” $lr0", 3, "curly quote"),
-        (b"\x7fELF\x02\x01\x01\0\0\0", 2, "binary file"),
-        (b"\0\x01\x02\x03\x04\x05", 2, "binary file"),
+        (b"\n\x7fELF\x02\x01\x01\0\0\0", 3, "control character"),
+        ("nop\n".encode("utf-16") + b"\0\xd8n\0", 2, "UTF-16"),
+        ("nop\n".encode("utf-16")[:-1], 2, "truncated"),
+        ("nop\n".encode("utf-32")[:-1], 2, "UTF-32"),
+        (b"\xfd7zXZ\0\0", 2, "xz archive"),
     ],
 )
 @pytest.mark.parametrize("command", ["asm", "run", "check", "judge t.vsm"])
@@ -80,6 +82,16 @@ def test_wrong_files_and_usage(call, arguments, status, cause):
     done = call(*arguments.split())
     assert (done.status, done.out) == (status, "")
     assert cause in done.err
+
+
+def test_machine_code_is_no_solution(call):
+    call("asm", "right.vsm", "--format", "bin", "-o", "right.bin")
+    done = call("judge", "t.vsm", "right.bin")
+    assert (done.status, "vsm disasm" in done.err) == (2, True)
+
+
+def test_a_comment_may_hold_any_character(call):
+    assert call("asm", "-", stdin="nop # \0\x01 ±×÷\n") == call("asm", "-", stdin="nop")
 
 
 def test_a_doubled_marker_is_not_taken_for_swapped_files(call):
@@ -120,20 +132,17 @@ def test_source_text_stays_text(call, folder):
     assert "lpassa [red] $lm[0,4,8,12]" in call("check", "[red]x.vsm").out
 
 
-def test_output_is_whole_or_absent(call, folder):
-    def cut_off():
-        yield b"half"
-        raise KeyboardInterrupt
-
-    out = folder / "out"
-    out.write_text("old")
-    before = set(folder.iterdir())
-    assert call("asm", "-", "-o", out, stdin="nop\nbad").status == 3
-    with pytest.raises(KeyboardInterrupt):
-        files.write_file(out, cut_off())
-    assert (out.read_text(), set(folder.iterdir())) == ("old", before)
-    assert call("asm", "right.vsm", "-o", out) == (0, "", "")
-    assert out.read_text() == call("asm", "right.vsm").out
+@pytest.mark.parametrize(
+    "arguments",
+    ["run right.vsm {}", "{}", "run --{}", "asm --mode {} -", "run {}", "compat {}", "explain {}"],
+)
+def test_an_argument_stays_text(call, arguments):
+    name = "name\x1b]0;title\x07\x9b2J\r\u202e"
+    if os.name == "nt" and "compat" in arguments:
+        pytest.skip("Windows has no such folder")
+    shown = "".join(call(*(word.format(name) for word in arguments.split()))[1:])
+    assert "name" in shown
+    assert shown.replace("\n", "").isprintable()
 
 
 def test_all_formats_run_alike_and_disassemble(call):
@@ -152,6 +161,17 @@ def test_run_checks_expectations(call):
     assert right.err.startswith("2 values checked, none wrong; 1 step, 4 cycles")
     assert wrong.err.startswith("line 2: [1] expected 8, actual 7, at $lr0n0c0b0m0p0 lane 1\n")
     assert call("run", "-", stdin="nop # expect=[1] / Int").status == 2
+
+
+def test_run_shows_tensors_in_place_of_the_dump(call):
+    source = 'imm i"7" $lr0\nd getf $lr0n0c0b0m0p0 1 # expect=[7, {}] / Int @[0],[{}]\n'
+    right, wrong, long = (
+        call("run", "--tensors", "-", stdin=source.format(*n)) for n in [(7, 1), (8, 1), (7, 999)]
+    )
+    assert right[:2] == (0, "Out(0) Int [2]\n     +0  +1\n[0]   7   7\n\n")
+    assert (wrong.status, "7 (8)" in wrong.out) == (1, True)
+    assert long.out.startswith("Out(0) Int [1000] (in part)\n")
+    assert call("run", "--tensors", "right.vsm").status == 2
 
 
 def test_a_wait_needs_a_transfer_or_the_host(call):

@@ -22,7 +22,7 @@ from vsm.judge import batch
 SIZE_LIMIT = 100_000
 ODD_ONES = {
     "empty": (b"", "wrong"),
-    "binary": (bytes(range(256)), "unreadable"),
+    "binary": (bytes(range(256)), "rejected"),
     "huge": (b"nop\n" * SIZE_LIMIT, "too large"),
     "bomb": (lzma.compress(b"nop\n" * SIZE_LIMIT), "too large"),
     "endless": (b"nop/99999999999", "rejected"),

@@ -7,8 +7,8 @@ import click
 from vsm.asm import machinecode
 from vsm.asm.program import asm_lines
 from vsm.cli import options, terminal
-from vsm.core import source as files
 from vsm.core.diagnostics import printable
+from vsm.core.output import write_file
 
 
 @click.command()
@@ -34,8 +34,8 @@ def asm(file: str, output: str | None, mode: str, form: str, no_check: bool) -> 
         )
     elif form == "text":
         terminal.deliver(asm_lines(program), output)
-    elif output not in (None, "-"):
-        files.write_file(output or "", [machinecode.binary(program)])
+    elif output is not None and output != "-":
+        write_file(output, [machinecode.binary(program)])
     elif sys.stdout.isatty():
         raise click.UsageError("binary output does not go to a terminal; name a file with -o")
     else:

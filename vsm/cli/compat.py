@@ -7,9 +7,11 @@ from pathlib import Path
 
 import click
 
+from vsm.cli import terminal
 from vsm.cli.vendor import LAUNCHER_MARK
 from vsm.core import source as files
-from vsm.core.diagnostics import Diagnostic, InputError
+from vsm.core.diagnostics import Diagnostic, InputError, printable
+from vsm.core.output import replace_file
 
 # To a shell, the second line runs this file with our Python; to Python it is a string. A
 # launcher that some other Python starts, as in `python3 judge.py`, hands over in the same way.
@@ -65,9 +67,7 @@ def compat(directory: Path, force: bool) -> None:
         )
     for path, text in contents.items():
         path.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_symlink():  # it may point at the vendor's only copy
-            path.unlink()
-        files.write_file(path, [files.encode(text)])
+        replace_file(path, [files.encode(text)])  # a link may lead to the vendor's only copy
         if text.startswith("#!"):
             path.chmod(path.stat().st_mode | 0o111)
-        click.echo(path)
+        terminal.write(printable(str(path)) + "\n")

@@ -77,10 +77,8 @@ def debug(ctx: click.Context, /, **given: Any) -> None:
                 shell.execute(line)
         except Problem as problem:
             failed = True
-            sys.stdout.flush()
             advice = f"; {problem.help}" * bool(problem.help)
             terminal.write(f"error: {problem.message}{advice}\n", err=True)
-            sys.stderr.flush()
         sys.stdout.flush()
         if shell.debugger.interrupted and not interactive:
             raise KeyboardInterrupt

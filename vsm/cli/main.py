@@ -3,10 +3,12 @@
 import gc
 import os
 import sys
+from contextlib import suppress
 
 import click
 
 import vsm
+from vsm.cli import streams
 
 # Each subcommand: its module, and its line in the help.
 _COMMANDS = {
@@ -54,9 +56,8 @@ def _show_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
 
 @click.group(
     cls=_Commands,
-    context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Exit status: 0 success; 1 wrong values; 2 bad usage, unreadable file or broken "
-    "testcase; 3 program rejected or faulted. A FILE of `-` is stdin.",
+    epilog="Exit status: 0 success; 1 wrong values; 2 bad usage, a failed read or write, or a "
+    "broken testcase; 3 program rejected or faulted. A FILE of `-` is stdin.",
 )
 @click.option(
     "--version",
@@ -74,45 +75,46 @@ def prepare_process() -> None:
     # We do no linear algebra on the host, and starting BLAS threads is a third of numpy's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000)  # big files make millions of small objects, and hardly any cycles
-    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
-        if getattr(sys, name) is None:  # closed by the caller, as with `>&-`
-            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
+    streams.install()
 
 
-def invoke(command: click.Command, name: str, arguments: list[str] | None = None) -> int:
-    """Runs a command and returns its exit status. No expected failure shows a traceback."""
+def _run(command: click.Command, name: str, arguments: list[str]) -> int:
     try:
         try:
-            with command.make_context(
-                name, sys.argv[1:] if arguments is None else arguments
-            ) as ctx:
+            with command.make_context(name, arguments, help_option_names=["-h", "--help"]) as ctx:
                 command.invoke(ctx)
         finally:
-            sys.stdout.flush()
-            sys.stderr.flush()
+            streams.flush()
     except click.exceptions.Exit as stop:
         return stop.exit_code
     except click.ClickException as error:
-        error.show()
+        from vsm.cli.terminal import report_usage
+
+        report_usage(error)
         return error.exit_code
-    except (KeyboardInterrupt, click.Abort):
-        return _INTERRUPTED
-    except BrokenPipeError:
-        for stream in sys.stdout, sys.stderr:  # or Python complains when it flushes them at exit
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-        return _BROKEN_PIPE
-    except OSError as error:
-        click.echo(f"error: {error.strerror or error}", err=True)
-        return BAD_INPUT
-    except MemoryError:
-        click.echo("error: out of memory", err=True)
-        return BAD_INPUT
     except vsm.Error as error:
         from vsm.cli.terminal import report
 
         report(error.diagnostics)
         return BAD_INPUT if isinstance(error, vsm.InputError) else REJECTED
     return 0
+
+
+def invoke(command: click.Command, name: str, arguments: list[str] | None = None) -> int:
+    """Runs a command and returns its exit status. No expected failure shows a traceback."""
+    try:
+        return _run(command, name, sys.argv[1:] if arguments is None else arguments)
+    except (KeyboardInterrupt, click.Abort):
+        return _INTERRUPTED
+    except BrokenPipeError:
+        return _BROKEN_PIPE
+    except OSError as error:
+        cause = f"{error.strerror or error}" + f": {error.filename!r}" * bool(error.filename)
+    except MemoryError:
+        cause = "out of memory"
+    with suppress(OSError):  # stderr may be what failed
+        click.echo(f"error: {cause}", err=True)
+    return BAD_INPUT
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Output for people: diagnostics, tables and progress. Colour appears on a terminal only."""
 
+import io
 import re
 import sys
 import time
@@ -13,6 +14,7 @@ import click
 from vsm.core import source as files
 from vsm.core.clock import Tick
 from vsm.core.diagnostics import Diagnostic, printable
+from vsm.core.output import write_file
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -31,6 +33,8 @@ def _encodable(text: str) -> str:
 def write(text: str, err: bool = False) -> None:
     """Text that may come from a user's file. Only on a terminal is it made harmless."""
     stream = sys.stderr if err else sys.stdout
+    if err:
+        sys.stdout.flush()  # keeps the order, and claims no success before a write that fails
     if stream.isatty():
         stream.write(_encodable(_CONTROL.sub("\ufffd", text)))
         stream.flush()
@@ -46,11 +50,11 @@ def write_lines(lines: Sequence[str], err: bool = False) -> None:
 
 def deliver(chunks: Iterable[str], output: str | None) -> None:
     """To the file of `-o`, whole or not at all, or else to stdout."""
-    if output in (None, "-"):
+    if output is None or output == "-":
         for chunk in chunks:
             write(chunk)
     else:
-        files.write_file(output or "", map(files.encode, chunks))
+        write_file(output, map(files.encode, chunks))
 
 
 def report(diagnostics: Iterable[Diagnostic], err: bool = True) -> None:
@@ -61,6 +65,13 @@ def report(diagnostics: Iterable[Diagnostic], err: bool = True) -> None:
             for text, role in diagnostic.pieces()
         )
         click.echo(_encodable("".join(pieces)), err=err)
+
+
+def report_usage(error: click.ClickException) -> None:
+    """click's own message, which may quote an argument as it is."""
+    shown = io.StringIO()
+    error.show(shown)
+    click.echo("\n".join(map(printable, shown.getvalue().split("\n"))), nl=False, err=True)
 
 
 def report_briefly(diagnostics: Sequence[Diagnostic]) -> None:

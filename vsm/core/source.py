@@ -1,11 +1,8 @@
-"""Program text, and reading and writing files."""
+"""Program text, and reading it from files."""
 
 import os
-import re
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
-from io import BytesIO
+from io import BytesIO, TextIOWrapper
 from json import detect_encoding
 
 from vsm.core import limits
@@ -117,14 +114,15 @@ def decode(data: bytes, name: str, limit: int = limits.FILE_BYTES) -> str:
     """Text from a file's bytes. Bytes that are not Unicode survive, as comments may hold them."""
     if data.startswith(_XZ_MAGIC):
         data = _unpack(data, name, limit)
-    with suppress(UnicodeError):
-        encoding = detect_encoding(data)
-        text = data.decode(encoding, "surrogateescape")
-        # Nearly any bytes can be read as UTF-16, so there one control character is enough.
-        if not ("\0" in text if "8" in encoding else re.search("[\0-\b]", text)):
-            return unix_text(text)
-    advice = "`vsm disasm` turns it into source" if data.startswith(BINARY_MAGIC) else ""
-    raise InputError(Diagnostic("T2", "this is a binary file, not text", name, help=advice))
+    if data.startswith(BINARY_MAGIC):
+        advice = "`vsm disasm` turns it into source"
+        raise InputError(Diagnostic("T2", "this is a binary file, not text", name, help=advice))
+    try:
+        return TextIOWrapper(BytesIO(data), detect_encoding(data), "surrogateescape").read()
+    except UnicodeDecodeError as error:
+        message = f"the file starts like {error.encoding.upper()} text, but is not: {error.reason}"
+        advice = "if it is not a binary file, save it again as UTF-8"
+        raise InputError(Diagnostic("T2", message, name, help=advice)) from None
 
 
 def read_text(path: Path) -> str:
@@ -139,33 +137,5 @@ def encode(text: str) -> bytes:
     """The inverse of `decode` for UTF-8 and for comments in other encodings."""
     try:
         return text.encode("utf-8", "surrogateescape")
-    except UnicodeEncodeError:  # half a surrogate pair, from a damaged UTF-16 file
+    except UnicodeEncodeError:  # half a surrogate pair, which only Python's strings can hold
         return text.encode("utf-8", "replace")
-
-
-def write_file(path: Path, chunks: Iterable[bytes]) -> None:
-    """Writes the file whole or not at all."""
-    try:
-        if os.path.exists(path) and not os.path.isfile(path):
-            with open(path, "wb") as device:  # a pipe or /dev/null must not be replaced
-                device.writelines(chunks)
-        else:
-            _replace(os.path.realpath(path), chunks)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        message = f"cannot write the file: {error.strerror}"
-        raise InputError(Diagnostic("T1", message, os.fspath(path))) from None
-
-
-def _replace(path: str, chunks: Iterable[bytes]) -> None:
-    temporary = os.path.join(os.path.dirname(path), f".vsm-{os.urandom(6).hex()}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            file.writelines(chunks)
-        if os.path.exists(path):
-            os.chmod(temporary, os.stat(path).st_mode)
-        os.replace(temporary, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.remove(temporary)

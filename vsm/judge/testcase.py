@@ -18,6 +18,7 @@ from vsm.core.diagnostics import (
     counted,
 )
 from vsm.core.listing import Listing
+from vsm.core.output import write_file
 from vsm.core.source import Path, Source
 from vsm.core.statements import DebugGet, DebugSet, HostLine
 from vsm.emu import cells
@@ -142,7 +143,7 @@ class Testcase:
             import lzma
 
             data = lzma.compress(data)
-        files.write_file(path, [data])
+        write_file(path, [data])
 
     def judge(
         self,

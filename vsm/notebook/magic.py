@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 import vsm
+from vsm.cli import terminal
 from vsm.core import markup
 
 
@@ -98,7 +99,7 @@ def load_ipython_extension(ipython: Any) -> None:
         except vsm.Error as error:
             return _Failure(error)
         except click.ClickException as error:
-            error.show()
+            terminal.report_usage(error)
         except click.exceptions.Exit:
             pass
         return None
