@@ -46,6 +46,7 @@ _LIMITS = {
     "TENSOR_ELEMENTS": ("Elements of a tensor, and words of one `Machine.get` or `set`", ""),
     "SUBMISSION_BYTES": ("Size of a solution in a ranking (`--size-limit`)", "L1"),
     "SUBMISSION_SECONDS": ("Seconds for a solution in a ranking (`--time-limit`)", ""),
+    "HUNG_SECONDS": ("Seconds past its time limit for a worker of `--jobs N`, times N", ""),
     "CLUSTER_SECONDS": ("Seconds that a ranking waits on a Dask cluster without workers", "T1"),
 }
 _RACE = "linc $lm0v $lr0v\nlinc $lr0v $ls0v\n"

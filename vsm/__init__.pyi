@@ -15,10 +15,10 @@ from .core.diagnostics import Fix as Fix
 from .core.diagnostics import InputError as InputError
 from .core.diagnostics import Label as Label
 from .core.diagnostics import RunError as RunError
-from .judge.batch import Entry as Entry
 from .judge.batch import judge_many as judge_many
-from .judge.batch import rank as rank
 from .judge.compare import Mismatch as Mismatch
+from .judge.entry import Entry as Entry
+from .judge.entry import rank as rank
 from .judge.selfcheck import Result as Result
 from .judge.testcase import Testcase as Testcase
 from .judge.verdict import Verdict as Verdict

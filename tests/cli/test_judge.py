@@ -157,7 +157,9 @@ def test_csv_cells_stay_text(call, folder):
 @pytest.mark.skipif(os.name != "posix", reason="needs links and named pipes")
 def test_a_folder_of_strangers_files(call, folder):
     (folder / "in" / "ann").mkdir(parents=True)
-    for name in "ann/a.vsm", "B.VSM", "._a.vsm", "notes.txt":
+    (folder / "in" / "ann" / ".ipynb_checkpoints").mkdir()
+    (folder / "in" / "loop").symlink_to(folder)
+    for name in "ann/a.vsm", "B.VSM", "._a.vsm", "notes.txt", "ann/.ipynb_checkpoints/a.vsm":
         (folder / "in" / name).write_text(RIGHT)
     (folder / "in" / "link.vsm").symlink_to(folder / "right.vsm")
     os.mkfifo(folder / "in" / "pipe.vsm")
@@ -170,3 +172,46 @@ def test_stdin_is_judged_on_every_testcase(call, folder):
     copying().save("tests/a.vsm")
     copying().save("tests/b.vsm")
     assert call("judge", "tests", "-", stdin=RIGHT).status == 0
+
+
+def test_a_hidden_folder_is_read_when_it_is_named(call, folder):
+    (folder / ".in").mkdir()
+    (folder / ".in" / "a.vsm").write_text(RIGHT)
+    assert call("judge", "t.vsm", ".in").status == 0
+
+
+def test_a_subfolder_that_cannot_be_read_stops_the_ranking(call, folder, monkeypatch):
+    (folder / "in" / "bob").mkdir(parents=True)
+    (folder / "in" / "a.vsm").write_text(RIGHT)
+
+    def scandir(path, real=os.scandir):  # permissions would not stop root
+        if str(path).endswith("bob"):
+            raise PermissionError(13, "Permission denied")
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    done = call("judge", "t.vsm", "in")
+    assert (done.status, done.out) == (2, "")
+    assert "cannot read the folder: Permission denied" in done.err and "bob" in done.err
+
+
+@pytest.mark.parametrize("form", [[], ["--json"], ["--jsonl"], ["--csv"], ["--jobs=2"]], ids=str)
+def test_a_ranking_shows_warnings(call, folder, form):
+    copying(suffix="zero $ln0v").save("t.vsm")  # so that only skipping the suffix passes
+    (folder / "stall.vsm").write_text(RIGHT + "nop; wait i01")
+    done = call("judge", "t.vsm", "stall.vsm", "right.vsm", *form)
+    for stream in [done.out] if "json" in str(form) and not done.err else done[1:]:
+        assert len(re.findall(r"line 2: this wait never ends.*\[R7\]", stream)) == 1
+
+
+def test_the_table_of_all_testcases_counts_warnings(call, folder):
+    (folder / "tests").mkdir()
+    for name in "ab":
+        copying().save(f"tests/{name}.vsm")
+    done = call("judge", "tests", "-", stdin=RIGHT + "nop; wait i01")
+    header, row = map(str.split, done.out.splitlines()[-2:])
+    assert dict(zip(header, row, strict=True))["warned"] == "2"
+
+
+def test_a_time_limit_is_a_number(call):
+    assert call("judge", "t.vsm", "right.vsm", "--time-limit", "nan").status == 2

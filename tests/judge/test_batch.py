@@ -2,6 +2,9 @@ import json
 import lzma
 import multiprocessing
 import os
+import sys
+import threading
+import time
 from collections import Counter
 from concurrent.futures import (
     BrokenExecutor,
@@ -12,12 +15,14 @@ from concurrent.futures import (
 )
 from functools import partial
 
+import numpy as np
 import pytest
 
 import vsm
 from tests.judge.samples import RIGHT, VALUES, WRONG, copying, local_cluster
 from vsm.cli.main import cli, invoke
-from vsm.judge import batch
+from vsm.core import limits
+from vsm.judge import worker
 
 SIZE_LIMIT = 100_000
 ODD_ONES = {
@@ -62,8 +67,8 @@ def test_200_submissions_are_ranked_alike_everywhere(contest, where, request, ca
     flags = ["--jobs", 2] * (where == "jobs")
     if where == "cluster":
         flags = ["--cluster", request.getfixturevalue("cluster").scheduler.address]
-    limits = ["--size-limit", SIZE_LIMIT, "--time-limit", 0.5]
-    arguments = ["judge", folder / "testcase.vsm", folder / "in", "--json", *limits, *flags]
+    bounds = ["--size-limit", SIZE_LIMIT, "--time-limit", 0.5]
+    arguments = ["judge", folder / "testcase.vsm", folder / "in", "--json", *bounds, *flags]
     assert invoke(cli, "vsm", list(map(str, arguments))) == 1
     ranking = json.loads(capsys.readouterr().out)
     names = [os.path.basename(row["solution"]).removesuffix(".vsm") for row in ranking]
@@ -103,7 +108,7 @@ def test_a_broken_testcase_stops_everything_at_once():
 def test_a_testcase_is_parsed_once_for_each_worker(monkeypatch):
     testcases = [vsm.Testcase(copying(VALUES + k).text, f"t{k}") for k in range(6)]
     parsed, parse = Counter(), vsm.Testcase.__init__
-    monkeypatch.setattr(batch, "_parsed", {})
+    worker._unpack.cache_clear()
     monkeypatch.setattr(
         vsm.Testcase,
         "__init__",
@@ -118,13 +123,13 @@ def test_a_testcase_is_parsed_once_for_each_worker(monkeypatch):
 # Run in a worker: "killer" ends it every time, and "unlucky" the first time only.
 SABOTAGE = """
 import os
-from vsm.judge import batch
-def judge(testcase, text, name, *rest, real=batch.judge):
+from vsm.judge import worker
+def judge(testcase, text, name, *rest, real=worker.judge):
     if name == "killer" or name == "unlucky" and not os.path.exists(mark):
         open(mark if name == "unlucky" else os.devnull, "w").close()
         os._exit(9)
     return real(testcase, text, name, *rest)
-batch.judge = judge
+worker.judge = judge
 """
 
 
@@ -140,7 +145,7 @@ def survives(tmp_path, **where):
 @needs_fork
 @pytest.mark.parametrize("own_pool", [False, True])
 def test_a_dying_process_loses_no_submission(tmp_path, monkeypatch, own_pool):
-    monkeypatch.setattr(batch, "judge", batch.judge)
+    monkeypatch.setattr(worker, "judge", worker.judge)
     exec(SABOTAGE, {"mark": tmp_path / "mark"})
     with ProcessPoolExecutor(2) as pool:
         survives(tmp_path, **({"executor": pool} if own_pool else {"jobs": 2}))
@@ -161,9 +166,11 @@ def test_a_future_that_a_broken_pool_forgets_is_not_waited_for():
     assert {e.solution: e.status for e in entries} == {"a": "accepted", "b": "wrong"}
 
 
-def test_a_dying_dask_worker_loses_no_submission(tmp_path, cluster):
-    cluster.register_worker_callbacks(partial(exec, SABOTAGE, {"mark": tmp_path / "mark"}))
-    survives(tmp_path, executor=cluster.get_executor())
+@pytest.mark.parametrize("as_executor", [False, True])
+def test_a_dying_dask_worker_loses_no_submission(tmp_path, as_executor):
+    with local_cluster(workers=2) as client:
+        client.register_worker_callbacks(partial(exec, SABOTAGE, {"mark": tmp_path / "mark"}))
+        survives(tmp_path, executor=client.get_executor() if as_executor else client)
 
 
 def test_leaving_early_stops_the_workers():
@@ -174,3 +181,98 @@ def test_leaving_early_stops_the_workers():
     workers = [each for each in multiprocessing.active_children() if not each.daemon]
     results.close()
     assert workers and not any(each.is_alive() for each in workers)
+
+
+def test_more_jobs_than_windows_allows_to_a_pool(monkeypatch):
+    solutions = {str(k): RIGHT for k in range(62)}
+    with monkeypatch.context() as windows:
+        windows.setattr(sys, "platform", "win32")
+        with pytest.raises(ValueError, match="61"):
+            ProcessPoolExecutor(62)
+    results = vsm.judge_many([copying()], solutions, jobs=64)
+    monkeypatch.setattr(sys, "platform", "win32")
+    assert sum(entry.accepted for entry in results) == 62
+
+
+@needs_fork
+def test_a_worker_that_never_looks_at_its_clock_is_ended(monkeypatch):
+    def judge(testcase, text, name, *rest, real=worker.judge):
+        return threading.Event().wait() if name == "stuck" else real(testcase, text, name, *rest)
+
+    monkeypatch.setattr(worker, "judge", judge)
+    monkeypatch.setattr(limits, "HUNG_SECONDS", 1)
+    entries = vsm.judge_many([copying()], {"stuck": RIGHT, "a": RIGHT}, jobs=2, time_limit=0.5)
+    assert {e.solution: e.status for e in entries} == {"stuck": "too slow", "a": "accepted"}
+
+
+def burn_in_another_thread(monkeypatch, seconds):
+    def burn():
+        while time.thread_time() < seconds:
+            pass
+
+    def judge(*arguments, real=worker.judge):
+        helper = threading.Thread(target=burn)
+        helper.start()
+        helper.join()
+        return real(*arguments)
+
+    monkeypatch.setattr(worker, "judge", judge)
+
+
+@pytest.mark.parametrize("jobs", [1, pytest.param(2, marks=needs_fork)])
+def test_the_time_limit_counts_all_threads_of_a_task(monkeypatch, jobs):
+    burn_in_another_thread(monkeypatch, 0.3)
+    (entry,) = vsm.judge_many([copying()], {"a": RIGHT}, jobs=jobs, time_limit=0.25)
+    assert entry.status == "too slow" and entry.seconds >= 0.3
+
+
+def test_a_task_among_threads_is_not_charged_for_its_neighbours(monkeypatch):
+    burn_in_another_thread(monkeypatch, 0.6)
+    with ThreadPoolExecutor(2) as pool:
+        (entry,) = vsm.judge_many([copying()], {"a": RIGHT}, executor=pool, time_limit=0.5)
+    assert entry.accepted
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"time_limit": None},
+        {"time_limit": None, "jobs": np.uint8(200)},
+        {"time_limit": np.float32(9), "size_limit": np.uint8(255)},
+        {"size_limit": 10**30, "dirty": np.True_},
+    ],
+    ids=str,
+)
+def test_options_that_are_taken(options, tmp_path):
+    (tmp_path / "a").write_text(RIGHT)
+    for solutions in [tmp_path / "a"], {tmp_path / "b": RIGHT}:
+        assert [e.status for e in vsm.judge_many([copying()], solutions, **options)] == ["accepted"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *(("time_limit", each) for each in (0, -1, float("nan"), "5", True, 10**400)),
+        *(("size_limit", each) for each in (0, -1, None, 1e6)),
+        *(("jobs", each) for each in (0, -1, None, 2.5, "2")),
+        ("dirty", "no"),
+        ("executor", 4),
+        ("solutions", {"a": b"nop"}),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_options_that_are_refused_before_any_work(name, value):
+    with pytest.raises((TypeError, ValueError), match=name):
+        vsm.judge_many([copying()], **{"solutions": {"a": RIGHT}, name: value})
+
+
+def test_any_text_of_a_testcase_reaches_a_worker():
+    testcase = vsm.Testcase("# \0 \ud800\n" + copying().text)
+    assert [e.accepted for e in vsm.judge_many([testcase], {"a": RIGHT}, jobs=2)] == [True]
+
+
+def test_a_warning_from_the_suffix_names_the_testcase():
+    testcase = vsm.Testcase(copying(suffix="nop; wait i01").text, "t.vsm")
+    (entry,) = vsm.judge_many([testcase], {"a": RIGHT})
+    (warning,) = entry.warnings
+    assert warning.startswith("t.vsm line 8: ") and warning.endswith("[R7]")

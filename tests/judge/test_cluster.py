@@ -10,35 +10,40 @@ import vsm
 from tests.judge.samples import RIGHT, copying, local_cluster
 from vsm.cli.main import cli, invoke
 from vsm.core import limits
-from vsm.judge import batch
+from vsm.judge import pool
 
 # Run in a worker. The first run ends it as the result is fetched, and the second at once.
 LOSE_THE_RESULT = """
 import os
-from vsm.judge import batch
-def judge(*arguments, real=batch.judge):
+from vsm.judge import worker
+def judge(*arguments, real=worker.judge):
     with open(runs, "a") as file:
         file.write("x")
     if runs.read_text() == "x":
-        batch.Entry.__reduce__ = lambda entry: os._exit(9)
+        worker.Entry.__reduce__ = lambda entry: os._exit(9)
     if runs.read_text() == "xx":
         os._exit(9)
     return real(*arguments)
-batch.judge = judge
+worker.judge = judge
 """
 
 DAWDLE = """
 import time
-from vsm.judge import batch
-batch.judge = lambda *arguments, real=batch.judge: time.sleep(5) or real(*arguments)
+from vsm.judge import worker
+worker.judge = lambda *arguments, real=worker.judge: time.sleep(5) or real(*arguments)
 """
 
 
-def judged(client):
-    return list(vsm.judge_many([copying()], {"a": RIGHT}, executor=client.get_executor()))
+def judged_on(executor):
+    return list(vsm.judge_many([copying()], {"a": RIGHT}, executor=executor))
 
 
-def test_a_result_lost_with_its_worker_is_made_again(tmp_path):
+@pytest.fixture(params=["client", "executor"])
+def judged(request):
+    return lambda client: judged_on(client if request.param == "client" else client.get_executor())
+
+
+def test_a_result_lost_with_its_worker_is_made_again(tmp_path, judged):
     with local_cluster(workers=2) as client:
         client.register_worker_callbacks(partial(exec, LOSE_THE_RESULT, {"runs": tmp_path / "n"}))
         assert [entry.status for entry in judged(client)] == ["accepted"]
@@ -61,18 +66,18 @@ def test_a_busy_cluster_is_not_given_up(monkeypatch):
     monkeypatch.setattr(limits, "CLUSTER_SECONDS", 3)
     with local_cluster(workers=1) as client:
         client.register_worker_callbacks(partial(exec, DAWDLE, {}))
-        assert [entry.status for entry in judged(client)] == ["accepted"]
+        assert [entry.status for entry in judged_on(client)] == ["accepted"]
 
 
-def test_no_work_goes_to_a_cluster_that_has_gone():
+def test_no_work_goes_to_a_cluster_that_has_gone(judged):
     with local_cluster(workers=0) as client:
         pass
     with pytest.raises(vsm.InputError, match="has gone"):
         judged(client)
 
 
-def test_no_solution_is_blamed_when_the_scheduler_goes(monkeypatch):
-    monkeypatch.setattr(batch, "_TRIES_ALONE", 0)  # any failure would be the last
+def test_no_solution_is_blamed_when_the_scheduler_goes(monkeypatch, judged):
+    monkeypatch.setattr(pool, "_TRIES_ALONE", 0)  # any failure would be the last
     with local_cluster(workers=0) as client:
         scheduler = client.cluster.scheduler
 
@@ -84,3 +89,8 @@ def test_no_solution_is_blamed_when_the_scheduler_goes(monkeypatch):
         threading.Thread(target=end_it, daemon=True).start()
         with pytest.raises(vsm.InputError, match="has gone"):
             judged(client)
+
+
+def test_the_executor_of_a_client_that_is_not_the_current_one():
+    with local_cluster(workers=1) as client, local_cluster(workers=0):
+        assert [entry.status for entry in judged_on(client.get_executor())] == ["accepted"]

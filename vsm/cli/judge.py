@@ -1,5 +1,6 @@
 """`vsm judge`: one verdict. ranking.py has the many."""
 
+import math
 import os
 import sys
 import time
@@ -25,6 +26,12 @@ def _no_sandbox(ctx: click.Context, parameter: click.Parameter, given: bool) -> 
         raise click.UsageError(
             f"{parameter.opts[0]} is not supported: a solution runs no native code"
         )
+
+
+def _number(ctx: click.Context, parameter: click.Parameter, given: float | None) -> float | None:
+    if given and math.isnan(given):  # no range excludes it
+        raise click.BadParameter("nan is not a number of seconds")
+    return given
 
 
 def _own_tool(ctx: click.Context, parameter: click.Parameter, path: str | None) -> None:
@@ -62,6 +69,7 @@ def _own_tool(ctx: click.Context, parameter: click.Parameter, path: str | None) 
     "--time-limit",
     type=click.FloatRange(0, min_open=True),
     metavar="SECONDS",
+    callback=_number,
     help=f"CPU time for each solution of a ranking.  [default: {limits.SUBMISSION_SECONDS:g}]",
 )
 @click.option(

@@ -9,7 +9,6 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -22,29 +21,34 @@ from vsm.cli.main import WRONG_VALUES
 from vsm.core import limits
 from vsm.core.diagnostics import Diagnostic, InputError, printable
 from vsm.judge import batch
-from vsm.judge.batch import Entry
+from vsm.judge.entry import Entry, rank
 from vsm.judge.testcase import Options
 
 _COLUMNS = ("testcase", "rank", "solution", "status", "score", "bytes", "seconds", "message")
 _CONNECT_SECONDS = 10
 
 
+def _below(top: str) -> Iterator[str]:
+    """The .vsm and .vsm.xz files anywhere below a folder, except hidden ones."""
+    folders = [top]
+    for folder in folders:
+        try:
+            with os.scandir(folder) as listing:
+                # A link or a device among strangers' files could lead anywhere.
+                shown = [e for e in listing if not (e.name.startswith(".") or e.is_symlink())]
+            folders += [each.path for each in shown if each.is_dir()]
+            for each in shown:
+                if each.is_file() and each.name.lower().endswith((".vsm", ".vsm.xz")):
+                    yield str(Path(each))
+        except OSError as error:  # to pass over it would drop its solutions from the contest
+            message = f"cannot read the folder: {error.strerror}"
+            raise InputError(Diagnostic("T1", message, folder)) from None
+
+
 def _expand(paths: Sequence[str]) -> list[str]:
-    """The files, and the .vsm and .vsm.xz files anywhere below the folders."""
     found: list[str] = []
     for path in paths:
-        inside = [path]
-        if os.path.isdir(path):
-            # A link or a device among strangers' files could lead anywhere.
-            every = (
-                each for each in Path(path).rglob("*") if each.is_file() and not each.is_symlink()
-            )
-            names = (".vsm", ".vsm.xz")
-            inside = sorted(
-                str(each)
-                for each in every
-                if each.name.lower().endswith(names) and each.name[0] != "."
-            )
+        inside = sorted(_below(path)) if os.path.isdir(path) else [path]
         if not inside:
             raise InputError(Diagnostic("T1", "the folder holds no .vsm file", path))
         found += inside
@@ -52,7 +56,7 @@ def _expand(paths: Sequence[str]) -> list[str]:
 
 
 @contextmanager
-def _executor(address: str | None) -> Iterator[Executor | None]:
+def _client(address: str | None) -> Iterator[object]:
     if address is None:
         yield None
         return
@@ -71,7 +75,7 @@ def _executor(address: str | None) -> Iterator[Executor | None]:
             Diagnostic("T1", f"cannot reach the Dask scheduler: {error}", address)
         ) from None
     with client:
-        yield client.get_executor()
+        yield client
 
 
 def _cell(value: object) -> object:
@@ -84,10 +88,21 @@ def _cell(value: object) -> object:
 
 def _print_csv(entries: list[Entry]) -> None:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [_COLUMNS, *([_cell(getattr(e, c)) for c in _COLUMNS] for e in entries)]
-    )
+    table = csv.writer(text, lineterminator="\n")
+    table.writerow([*_COLUMNS, "warnings"])
+    for entry in entries:
+        cells = [*(getattr(entry, name) for name in _COLUMNS), "; ".join(entry.warnings)]
+        table.writerow(map(_cell, cells))
     terminal.write(text.getvalue())
+
+
+def _with_warnings(message: str, entry: Entry) -> str:
+    return "; ".join(filter(None, [message, *(f"warning: {each}" for each in entry.warnings)]))
+
+
+def _why(entry: Entry) -> str:
+    failure = "" if entry.accepted else entry.message.removeprefix(entry.status + ": ")
+    return _with_warnings(failure, entry)
 
 
 def _print_tables(entries: list[Entry]) -> None:
@@ -95,14 +110,7 @@ def _print_tables(entries: list[Entry]) -> None:
     for testcase in testcases:
         terminal.write(printable(testcase) + "\n")
         rows = [
-            (
-                e.rank,
-                e.solution,
-                e.status,
-                e.score,
-                e.bytes,
-                "" if e.accepted else e.message.removeprefix(e.status + ": "),
-            )
+            (e.rank, e.solution, e.status, e.score, e.bytes, _why(e))
             for e in entries
             if e.testcase == testcase
         ]
@@ -115,8 +123,12 @@ def _print_tables(entries: list[Entry]) -> None:
         sizes = {entry.solution: (entry.score, entry.bytes) for entry in entries if entry.accepted}
         best = sorted(passed, key=lambda name: (-passed[name], sizes[name], name))
         terminal.write("all testcases\n")
-        totals = [(name, f"{passed[name]}/{len(testcases)}", *sizes[name]) for name in best]
-        terminal.table(("solution", "passed", "score", "bytes"), totals, left=(0,))
+        warned = Counter(entry.solution for entry in entries if entry.warnings)
+        totals = [
+            (name, f"{passed[name]}/{len(testcases)}", *sizes[name], warned.get(name))
+            for name in best
+        ]
+        terminal.table(("solution", "passed", "score", "bytes", "warned"), totals, left=(0,))
 
 
 def rank_all(
@@ -133,8 +145,8 @@ def rank_all(
     testcases, solutions = _expand([testcase]), _expand(paths)
     total, done = len(testcases) * len(solutions), []
     seconds, size = time_limit or limits.SUBMISSION_SECONDS, size_limit or limits.SUBMISSION_BYTES
-    with _executor(cluster) as executor, terminal.progress("judging", patience=0) as tick:
-        for entry in batch.entries(testcases, solutions, executor, jobs, seconds, size, flags):
+    with _client(cluster) as client, terminal.progress("judging", patience=0) as tick:
+        for entry in batch.entries(testcases, solutions, client, jobs, seconds, size, flags):
             done.append(entry)
             if tick:
                 tick(len(done), total)
@@ -142,13 +154,10 @@ def rank_all(
                 click.echo(json.dumps(asdict(entry)))
             else:
                 on = f" on {entry.testcase}" * (len(testcases) > 1)
-                terminal.write(
-                    printable(f"[{len(done)}/{total}] {entry.solution}{on}: {entry.message}")
-                    + "\n",
-                    err=True,
-                )
+                news = f"{entry.solution}{on}: {_with_warnings(entry.message, entry)}"
+                terminal.write(f"[{len(done)}/{total}] {printable(news)}\n", err=True)
                 sys.stderr.flush()
-    ranked = batch.rank(done)
+    ranked = rank(done)
     if form == "json":
         click.echo(json.dumps([asdict(entry) for entry in ranked], indent=1))
     elif form != "jsonl":

@@ -1,66 +1,69 @@
-"""An executor on a Dask cluster whose futures always settle."""
+"""Futures on a Dask cluster that always settle.
+
+Those of Dask's own executor stay pending for ever when a result is lost with its worker and the
+second run fails, when the scheduler has gone, and when the cluster has no workers. The first gives
+the task's error here, and the other two `InputError`.
+"""
 
 import asyncio
 import time
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from typing import Any
+from uuid import uuid4
+
+import distributed
+from distributed.client import ClosedClientError
 
 from vsm.core import limits
 from vsm.core.diagnostics import Diagnostic, InputError
 
 _POLLS = 10  # within the time allowed to a cluster without workers
+_GONE = "the Dask scheduler has gone"
+_dask: Any = distributed  # most of it has no annotations
 
 
-class _Cluster(Executor):
-    """Stands in for Dask's own executor, which leaves a future pending for ever
+class Cluster:
+    def __init__(self, given: Any) -> None:
+        """Takes a `Client` or its executor, which does not tell its client: we try the current."""
+        self.given, self.client = given, None if isinstance(given, Executor) else given
+        with suppress(ValueError):
+            self.client = self.client or _dask.Client.current()
+        self.address = self.client and self.client.scheduler and self.client.scheduler.address
 
-    - when a result is lost with its worker and the second run fails;
-    - when the scheduler has gone;
-    - when the cluster has no workers.
-
-    The first gives the task's error here, and the other two `InputError`.
-    """
-
-    def __init__(self, client: Any, **options: Any) -> None:
-        self.client, self.address = client, client.scheduler and client.scheduler.address
-        # A task that runs again needs a new key, or Dask answers with the old failure.
-        self.options = options | {"pure": False}
-
-    def submit(self, *arguments: Any, **named: Any) -> Future[Any]:
-        self._require_scheduler()
-        task = self.client.submit(*arguments, **self.options, **named)
-        return asyncio.run_coroutine_threadsafe(self._outcome(task), self.client.loop.asyncio_loop)
+    def submit(self, *arguments: Any) -> Any:
+        key = f"vsm-{uuid4().hex}"  # or Dask would answer a second try with the old failure
+        try:
+            sent = self.given.submit(*arguments, key=key)
+        except ClosedClientError:
+            raise self._failure(_GONE) from None
+        client: Any = self.client
+        if client is None or key not in client.futures:  # the executor of some other client
+            return sent
+        outcome = self._outcome(client, _dask.Future(key, client))
+        watched = asyncio.run_coroutine_threadsafe(outcome, client.loop.asyncio_loop)
+        if isinstance(sent, Future):  # it would keep an abandoned task alive
+            watched.add_done_callback(lambda done: done.cancelled() and sent.cancel())
+        return watched
 
     def _failure(self, cause: str) -> InputError:
         return InputError(Diagnostic("T1", cause, self.address or "Dask"))
 
-    def _require_scheduler(self) -> None:
-        if self.client.status != "running":
-            raise self._failure("the Dask scheduler has gone")
-
-    async def _outcome(self, task: Any) -> Any:
+    async def _outcome(self, client: Any, task: Any) -> Any:
         patience = limits.CLUSTER_SECONDS
         fetching, deadline = asyncio.ensure_future(task), time.monotonic() + patience
         try:
             while not (await asyncio.wait([fetching], timeout=patience / _POLLS))[0]:
                 with suppress(OSError):  # TimeoutError too: a silent scheduler shows no workers
-                    if await asyncio.wait_for(self.client.nthreads(), patience):
+                    if await asyncio.wait_for(client.nthreads(), patience):
                         deadline = time.monotonic() + patience
                 if time.monotonic() > deadline and not fetching.done():
                     raise self._failure(f"the Dask cluster has had no worker for {patience:g} s")
             return fetching.result()
         except Exception:
-            self._require_scheduler()  # its loss is no fault of this task
+            if client.status != "running":  # which is no fault of this task
+                raise self._failure(_GONE) from None
             raise
         finally:
             fetching.cancel()
             task.release()
-
-
-def dependable(executor: Executor) -> Executor:
-    """The executor itself, unless it is Dask's."""
-    if type(executor).__module__ != "distributed.cfexecutor":
-        return executor
-    theirs: Any = executor  # it has no public way to its client and options
-    return _Cluster(theirs._client, **theirs._kwargs)

@@ -1,5 +1,6 @@
 """The result of judging one solution."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from vsm.asm.program import Program
@@ -83,3 +84,16 @@ class Verdict(Checked):
     def _repr_html_(self) -> str:
         headline = f'<p><b style="color:{"#2a2" if self else "#d33"}">{markup.text(self)}</b></p>'
         return headline + markup.notes(self.diagnostics) + self._tensors_html()
+
+
+def warning_lines(verdict: Verdict, solution: str) -> tuple[str, ...]:
+    """The first warning of each code. One from the suffix names its file."""
+    warnings = [each for each in verdict.diagnostics if each.severity == "warning"]
+    firsts = {each.code: each for each in reversed(warnings)}
+    lines = []
+    for code, count in Counter(each.code for each in warnings).items():
+        first = firsts[code]
+        file = "" if first.file == solution else f"{first.file} "
+        more = f" (and {count - 1:,} more)" * (count > 1)
+        lines.append(f"{file}line {first.line}: {first.message} [{code}]{more}")
+    return tuple(lines)

@@ -1,0 +1,87 @@
+"""One solution on one testcase. Every task of a ranking goes through `work`, wherever it runs."""
+
+import threading
+import time
+import zlib
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from vsm.asm.program import assemble
+from vsm.core import source as files
+from vsm.core.diagnostics import InputError
+from vsm.judge.entry import Entry
+from vsm.judge.testcase import Options, Testcase, judge
+from vsm.judge.verdict import warning_lines
+
+_unpacking = threading.Lock()  # or each thread of a worker would parse the testcase
+
+
+class Packed(NamedTuple):
+    """A testcase on its way to a worker, which may share no files with us."""
+
+    name: str
+    data: bytes
+
+
+def pack(testcase: Testcase) -> Packed:
+    return Packed(testcase.name, zlib.compress(testcase.text.encode(errors="surrogatepass"), 1))
+
+
+@lru_cache(maxsize=4)
+def _unpack(packed: Packed) -> Testcase:
+    return Testcase(zlib.decompress(packed.data).decode(errors="surrogatepass"), packed.name)
+
+
+class Task(NamedTuple):
+    testcase: Testcase | Packed
+    name: str
+    options: Options
+    seconds: float
+    size_limit: int
+    data: bytes = b""
+
+    def failed(self, error: BaseException) -> Entry:
+        if isinstance(error, InputError):
+            first = error.diagnostics[0]
+            status, message = "too large" if first.code == "L1" else "unreadable", first.message
+        elif isinstance(error, TimeoutError):
+            status, message = "too slow", f"stopped after {self.seconds:g} seconds"
+        else:
+            status, message = "crashed", f"the judge did not finish: {type(error).__name__}"
+        return Entry(self.testcase.name, self.name, status, message)
+
+
+def _processor_clock() -> Callable[[], float]:
+    """Counts all threads of a task, and not what else the machine does.
+
+    A task on the main thread has its process to itself. On any other it may have neighbours, so
+    only that thread can be charged, and the task must start no more.
+    """
+    alone = threading.current_thread() is threading.main_thread()
+    return time.process_time if alone else time.thread_time
+
+
+def work(task: Task) -> Entry:
+    with _unpacking:
+        testcase = _unpack(task.testcase) if isinstance(task.testcase, Packed) else task.testcase
+    assemble("lpassa $lm0 $ln0")  # loading the grammar is not charged to the first solution
+    clock = _processor_clock()
+    start = clock()
+
+    def tick(done: int, total: int) -> None:
+        if clock() - start > task.seconds:
+            raise TimeoutError
+
+    try:
+        text = files.decode(task.data, task.name, task.size_limit)
+        verdict = judge(testcase, text, task.name, task.options, tick)
+        tick(1, 1)
+        message = " ".join(str(verdict).splitlines())
+        size = None if verdict.program is None else verdict.bytes
+        entry = Entry(testcase.name, task.name, verdict.status, message, verdict.score, size)
+        entry = replace(entry, warnings=warning_lines(verdict, task.name))
+    except Exception as error:  # one submission must not end a contest
+        entry = task.failed(error)
+    return replace(entry, seconds=round(clock() - start, 3))
