@@ -1,4 +1,6 @@
 import re
+import tracemalloc
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -237,3 +239,183 @@ def test_a_view_has_a_row_for_each_location(machine):
 def test_an_argument_of_the_wrong_kind_says_what_to_pass(call):
     with pytest.raises(TypeError, match=r"read_text|Testcase\.load|tensor\.layout"):
         call()
+
+
+def by_set(values, dtype):
+    machine = vsm.Machine()
+    machine.set("LM0", 0, values, at=MAB, dtype=dtype)
+    return machine
+
+
+def by_write(values, dtype):
+    machine = vsm.Machine()
+    machine.write("((2:1))@LM0", values, dtype=dtype)
+    return machine
+
+
+def by_testcase(values, dtype):
+    machine, tensor = vsm.Machine(), vsm.Tensor("((2:1))@LM0", values, dtype=dtype)
+    testcase = vsm.Testcase.from_arrays([tensor], [tensor])
+    assert testcase.judge("")
+    machine.write_inputs(testcase)
+    return machine
+
+
+every_way = pytest.mark.parametrize("store", [by_set, by_write, by_testcase])
+
+
+@every_way
+@pytest.mark.parametrize(
+    ("values", "dtype", "bits"),
+    [
+        ([2**63 + 1, 1], "ULong", [2**63 + 1, 1]),
+        ([2**64 - 1, 1], None, [2**64 - 1, 1]),
+        ((2**53 + 1, 1.0), "Long", [2**53 + 1, 1]),
+        ([np.uint64(2**60 + 1), -1], None, [2**60 + 1, 2**64 - 1]),
+        ([np.uint64(3), np.int8(-1)], None, [3, 2**64 - 1]),
+        ([np.array(2**60 + 1), np.float32(2)], "Long", [2**60 + 1, 2]),
+        (np.array([2**64 - 1, 0], object), "ULong", [2**64 - 1, 0]),
+        (np.ma.array([1, 2], mask=False), "Long", [1, 2]),
+        (np.array([1, 2], ">i8"), None, [1, 2]),
+        ([2**70, float("-inf")], "Double", [(1023 + 70) << 52, 0xFFF << 52]),
+    ],
+)
+def test_values_are_stored_exactly(store, values, dtype, bits):
+    assert store(values, dtype).get("LM0", 0, 2, at=PE, dtype="ULong").tolist() == bits
+
+
+@every_way
+@pytest.mark.parametrize(
+    ("values", "dtype", "cause"),
+    [
+        ([2**63 + 1, -1], None, "whole numbers"),
+        ([2**64, 1], "ULong", "whole numbers"),
+        ([2**63, 1], "Long", "whole numbers"),
+        ([2**64, float("nan")], "Long", "whole numbers"),
+        ([float("inf"), 1], "Long", "whole numbers"),
+        ([2**53 + 1, 0.5], None, "cannot hold"),
+        (np.int64([2**53 + 1, 0]), "Double", "cannot hold"),
+        ([10**400, 1], "Double", "beyond the range"),
+        ([1e39, 1], "Float", "infinity"),
+        ([-(2.0**32) + 1, 1], "Half", "infinity"),
+        ([500, 1], "E4M3", "infinity"),
+        ([65536, 1], "E5M2", "infinity"),
+        (np.ma.array([1, 2], mask=[0, 1]), None, "masked"),
+        ([np.ma.array([1, 2], mask=[0, 1])], None, "masked"),
+        ([None, 1], "Float", "not NoneType"),
+        ([Fraction(1, 3), 1], "Float", "not Fraction"),
+        (["1", "2"], "Int", "cannot be stored"),
+        ("12", "Int", "String"),
+        ("あa", None, "0 to 255"),
+        ([1, 2], np.float32, "no Dtype"),
+    ],
+)
+def test_values_that_would_change_are_refused(store, values, dtype, cause):
+    with pytest.raises(ValueError, match=cause):
+        store(values, dtype)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "largest"), [("Float", 2.0**128 - 2.0**104), ("Half", 2.0**32 - 2.0**22)]
+)
+def test_the_largest_float_fits_but_not_in_a_block(dtype, largest):
+    assert by_set([largest], dtype).get("LM0", at=PE, dtype=dtype) == largest
+    with pytest.raises(ValueError, match="infinity"):
+        by_set([largest], "Block" + dtype)
+
+
+@pytest.mark.parametrize("kind", [np.int8, np.uint8, np.int16, np.uint64])
+def test_numpy_integers_do_not_wrap(machine, kind):
+    n = kind(100)
+    machine.set("DRAM", n, np.arange(100), at="n0")
+    assert payloads(machine, "d getd $d199n0 1") == [f"{99:016x}"]
+    assert machine.get("DRAM", n, n, at="n0", dtype="Long").tolist() == list(range(100))
+    machine.write("$d[200:300], ((100:1))", np.arange(100), base=n)
+    assert payloads(machine, "d getd $d399n0 1") == [f"{99:016x}"]
+    assert machine.read("((10:1), (10:10))@DRAM", "Long", base=n, shape=kind([9, 9]))[8, 8] == 88
+    assert machine.read("((200:1))@DRAM", "Long", base=n, shape=n).shape == (100,)
+    one, same = (vsm.Machine(dirty=True, seed=seed).get("T", at=PE) for seed in (n, 100))
+    assert one == same
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda m: m.get("LM0", 2.5), "`address` is an integer"),
+        (lambda m: m.set("LM0", True, [1]), "`address` is an integer"),
+        (lambda m: m.get("LM0", np.ma.array(2, mask=True)), "masked"),
+        (lambda m: m.get("LM0", 0, 1.5), "`count` is an integer"),
+        (lambda m: m.view("LM0", 0, 0), "`count` is at least 1"),
+        (lambda m: m.get("LM0", at=None), "`at` is text"),
+        (lambda m: m.write("((1:1))@DRAM", [1], base=0.5), "`base` is an integer"),
+        (lambda m: m.write("((1:1))@DRAM", [1], base=2**64), "addresses in DRAM"),
+        (lambda m: m.write("$lm[0:2], ((1:1))@LM1", [1]), "two memories"),
+        (lambda m: m.read(ROW + "LM0", "Int", shape=(2.5,)), "`shape` is an integer"),
+        (lambda m: m.read(ROW + "LM0", "Int", shape=()), "for shape"),
+        (lambda m: m.run("nop", hook=0), "`hook` is a function"),
+        (lambda m: m.restore(m), "a Snapshot"),
+        (lambda m: vsm.Machine(dirty=True, seed=None), "`seed` is an integer"),
+        (lambda m: vsm.Machine(dirty="no"), "`dirty` is True or False"),
+        (lambda m: vsm.Machine(host_tags=[999]), "0 to 255"),
+        (lambda m: vsm.Machine(host_tags=[-1]), "0 to 255"),
+        (lambda m: vsm.Machine(host_tags=["10"]), "not a tag"),
+        (lambda m: vsm.Machine(host_tags=b"i10"), "a list"),
+        (lambda m: copying().judge("", enable_set="no"), "`enable_set`"),
+        (lambda m: copying(suffix=None), "`suffix` is text"),
+        (lambda m: vsm.Testcase.from_arrays([], [np.zeros(2)]), "lists of Tensor"),
+        (lambda m: vsm.Testcase.from_arrays([], iter([])), "at least one output"),
+        (lambda m: vsm.Testcase.from_arrays([], [vsm.Tensor(ROW + "LM0", [1], atol=None)]), "atol"),
+    ],
+)
+def test_arguments_are_refused_by_name(machine, call, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        call(machine)
+
+
+@pytest.mark.parametrize("tags", [["i10"], "i10", [16], np.uint8([16])], ids=repr)
+def test_host_tags_are_numbers_or_spelled_as_in_a_program(tags):
+    assert vsm.Machine(host_tags=tags).run("nop; wait i10").steps == 1
+    with pytest.raises(vsm.RunError):
+        vsm.Machine(host_tags=tags).run("nop; wait i0a")
+
+
+def test_a_hook_that_is_false_is_called(machine):
+    class Log(list):
+        def __call__(self, machine, event):
+            self.append(event.line)
+
+    machine.run("nop\nnop", hook=(log := Log()))
+    assert log == [1, 2]
+
+
+def test_a_late_refusal_leaves_the_memory_as_it_was(machine):
+    values = np.append(np.ones(299_999), 1e39)
+    with pytest.raises(ValueError, match="infinity"):
+        machine.set("DRAM", 0, values, at="n0", dtype="Float")
+    with pytest.raises(ValueError, match="infinity"):
+        machine.write("((150000:1, 2_W:1))@DRAM", values, dtype="Float")
+    with pytest.raises(ValueError, match="same place"):
+        machine.write("((2:149999, 150000:1))@DRAM", values)
+    assert not machine.get("DRAM").any()
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.uint8])
+def test_a_large_tensor_needs_a_few_times_its_size(machine, kind):
+    lanes, dtype = 8 // kind().itemsize, {np.float32: "Float", np.uint8: "UByte"}[kind]
+    rows = np.random.default_rng(0).integers(0, 256, (lanes, 1 << 20), np.uint8).astype(kind)
+    layout, flat = f"(({lanes}_W:1), ({1 << 20}:1))@DRAM", rows.T.ravel()
+
+    def frugal(function, *arguments, **named):
+        tracemalloc.start()
+        try:
+            return function(*arguments, **named)
+        finally:
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            assert peak < 8 * rows.nbytes
+
+    machine.write(layout, np.zeros_like(rows))  # so that the chip's own memory is not counted
+    frugal(machine.write, layout, rows)
+    assert np.array_equal(frugal(machine.get, "DRAM", 0, flat.size, at="n0", dtype=dtype), flat)
+    frugal(machine.set, "DRAM", 0, flat[::-1], at="n0")
+    assert np.array_equal(frugal(machine.read, layout, dtype), rows[::-1, ::-1])

@@ -17,8 +17,10 @@ from vsm.emu import cells
 from vsm.emu.engine import Engine
 from vsm.emu.initial import starting
 from vsm.emu.state import State
+from vsm.judge import arguments
 from vsm.judge.dtypes import as_array, dtype_named
 from vsm.judge.layout import parse_layout
+from vsm.judge.placement import Placement
 from vsm.judge.selfcheck import Result, Watcher
 from vsm.judge.testcase import Testcase, load_inputs
 
@@ -71,14 +73,15 @@ class Machine:
     """A whole MN-Core 2. It keeps its state from one run to the next.
 
     `dirty` starts the memories from junk, made from `seed`, in place of zeros. A `wait` for one
-    of `host_tags` ends at once, as if a host had completed it.
+    of `host_tags`, such as 16 or "i10", ends at once, as if a host had completed it.
     """
 
     def __init__(
-        self, *, dirty: bool = False, seed: int = 0, host_tags: Collection[int] = ()
+        self, *, dirty: bool = False, seed: int = 0, host_tags: Collection[int | str] = ()
     ) -> None:
-        self._host_tags = frozenset(host_tags)
-        self._start(State(initial=starting(dirty, seed)), None, 0)
+        self._host_tags = arguments.tags(host_tags)
+        initial = starting(arguments.flag("dirty", dirty), arguments.whole("seed", seed))
+        self._start(State(initial=initial), None, 0)
 
     def _start(self, state: State, listing: Listing | None, position: int) -> None:
         self._engine = Engine(state, self._host_tags)
@@ -103,8 +106,8 @@ class Machine:
         """
         parsed = parse_layout(layout)
         array, element = as_array(values, dtype or parsed.dtype)
-        placement = parsed.placement(array.shape, element, base, writing=True)
-        self._guarded(cells.write, self._state, placement.store(element.encode(array), element))
+        for store in Placement(parsed, array.shape, element, base).stores(array):
+            self._guarded(cells.write, self._state, store)
 
     def read(
         self,
@@ -123,10 +126,10 @@ class Machine:
         name = dtype or parsed.dtype
         if name is None:
             raise ValueError('name a Dtype, such as "Float" or "Int"')
-        element, shape = dtype_named(name), shape or parsed.shape or parsed.capacity
-        where, rows, lanes = parsed.placement(tuple(shape), element, base, writing=False)
-        words = self._guarded(cells.read, self._state, where)
-        return element.decode(element.unpack(words)[rows, lanes]).reshape(shape)
+        given = (parsed.shape or parsed.capacity) if shape is None else shape
+        sizes = tuple(arguments.whole("shape", n) for n in (given if np.ndim(given) else [given]))
+        placement = Placement(parsed, sizes, dtype_named(name), base)
+        return placement.gather(lambda where: self._guarded(cells.read, self._state, where))
 
     def get(
         self, memory: str, address: int = 0, count: int = 1, *, at: str = "", dtype: str = "UInt"
@@ -207,19 +210,22 @@ class Machine:
         `hook` is called after each PE statement. Raises `AssemblyError` for source that is
         rejected, and `RunError` for a fault or a `wait` that never ends.
         """
+        if hook is not None and not callable(hook):
+            raise arguments.wrong_type("hook", "a function", hook)
         self.load(program)
         listing, before = self._listing, self.steps
         assert listing is not None
         dump: list[str] = []
         watcher = Watcher(listing, dump.extend)
+        end = len(listing.statements)
         if hook is None:
-            self._execute(listing, watcher, range(len(listing.statements)))
-        while hook and self._listing is listing and self._position < len(listing.statements):
+            self._execute(listing, watcher, range(end))
+        while hook is not None and self._listing is listing and self._position < end:
             statement = listing.statements[self._position]
             event = self._advance(listing, watcher, dump)
             if isinstance(statement, Step):
                 hook(self, event)
-        return Result(watcher.comparisons, dump, self.steps - before)
+        return Result(watcher.comparisons, dump, self.steps - before, watcher.warnings)
 
     def snapshot(self) -> Snapshot:
         """A copy of the whole state, which `restore` can bring back any number of times."""
@@ -227,6 +233,8 @@ class Machine:
 
     def restore(self, snapshot: Snapshot) -> None:
         """Goes back to the state, the program and the position of a snapshot."""
+        if not isinstance(snapshot, Snapshot):
+            raise arguments.wrong_type("snapshot", "a Snapshot", snapshot)
         self._start(snapshot._state.copy(), snapshot._listing, snapshot._position)
 
     def __repr__(self) -> str:

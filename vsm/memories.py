@@ -1,5 +1,6 @@
 """Any memory by name and location, as typed numpy arrays."""
 
+from collections.abc import Iterator
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -19,8 +20,10 @@ from vsm.emu import cells
 from vsm.emu.cells import Cells, Store
 from vsm.emu.dump import floats
 from vsm.emu.state import BLOCK_MEMORIES, State
-from vsm.judge.dtypes import Dtype, as_array, dtype_named
+from vsm.judge import arguments
+from vsm.judge.dtypes import Dtype, as_array, dtype_named, refuse_overflow
 from vsm.judge.layout import MEMORIES
+from vsm.judge.placement import PIECE
 
 # Each name: its array in the state, and the words that one address counts.
 _NAMES = {
@@ -65,6 +68,13 @@ class Region(NamedTuple):
     def labels(self) -> list[str]:
         return [location_name(each) for each in product(*members(self.location, self.level))]
 
+    def pieces(self, element: Dtype) -> Iterator[tuple["Region", slice]]:
+        """Parts of whole long words that take little memory to convert, and their elements."""
+        words = max(PIECE // prod(self.axes), 2)
+        for start in range(0, self.words, words):
+            part = self._replace(first=self.first + start, words=min(words, self.words - start))
+            yield part, slice(32 * start // element.width, 32 * (start + words) // element.width)
+
     def _cells(self) -> Cells:
         locations = cells.selected(Target(self.place, 2, 0, self.location, 1))
         addresses = self.first // 2 + np.arange(self.words // 2)
@@ -90,10 +100,6 @@ class Region(NamedTuple):
         if self.place in BLOCK_MEMORIES:
             cells.write(state, Store(self._cells(), words.reshape(-1, 2)))
             return
-        if self.place == "omr" and (
-            words.max() > 15 or not CYCLES <= self.first <= CYCLES * FIXED_ENTRIES - self.words
-        ):
-            raise ValueError("only mask entries 1 to 15 can be written, with flags from 0 to 15")
         self._view(state)[...] = words
         if PLACES[self.place].kind == "base":
             state.based |= {self.place[0]}
@@ -102,8 +108,9 @@ class Region(NamedTuple):
 
 def region(state: State, memory: str, address: int, bits: int, at: str, whole: int = 1) -> Region:
     """`whole`: the region is a multiple of this many words."""
-    if memory not in _NAMES:
-        advice = suggestion(str(memory).upper(), _NAMES) or f"the memories are {', '.join(_NAMES)}"
+    address, at = arguments.whole("address", address), arguments.text("at", at)
+    if arguments.text("memory", memory) not in _NAMES:
+        advice = suggestion(memory.upper(), _NAMES) or f"the memories are {', '.join(_NAMES)}"
         raise ValueError(f"there is no memory {memory!r}; {advice}")
     place, unit = _NAMES[memory]
     try:  # unlike `d get`, any level may be given by itself
@@ -128,16 +135,11 @@ def _element(name: str) -> Dtype:
     return dtype_named(BLOCK_DTYPES[name][1] if name in BLOCK_DTYPES else name)
 
 
-def get(
-    state: State, memory: str, address: int, count: int, at: str, dtype: str
-) -> tuple[Region, Array]:
+def _decoded(state: State, where: Region, dtype: str) -> Array:
     element = _element(dtype)
-    where = region(
-        state, memory, address, count * element.width, at, 2 if dtype == "BlockHalf" else 1
-    )
     bits = element.unpack(where.read(state))
     if dtype not in BLOCK_DTYPES:
-        return where, element.decode(bits)[..., :count]
+        return element.decode(bits)
     common = None
     if dtype == "BlockHalf" and where.level == "p":
         # An extended half is scaled by the exponent of its block: one long word of four PEs.
@@ -147,38 +149,71 @@ def get(
             exponents.reshape(*exponents.shape[:-1], -1, 4).max(axis=(-3, -1)).repeat(4, axis=-1)
         )
         common = common if where.location[-1] is not None else common[..., None, :]
-    return where, floats(bits, "b" + BLOCK_DTYPES[dtype][0], common)[..., :count]
+    return floats(bits, "b" + BLOCK_DTYPES[dtype][0], common)
+
+
+def get(
+    state: State, memory: str, address: int, count: int, at: str, dtype: str
+) -> tuple[Region, Array]:
+    element, count = _element(dtype), arguments.whole("count", count, least=1)
+    where = region(
+        state, memory, address, count * element.width, at, 2 if dtype == "BlockHalf" else 1
+    )
+    parts = [_decoded(state, part, dtype) for part, _ in where.pieces(element)]
+    return where, np.concatenate(parts, axis=-1)[..., :count]
 
 
 def _across_pes(where: Region) -> Region:
     return where._replace(location=(*where.location[:-1], None))
 
 
+def _as_blocks(words: Array, dtype: str) -> Array:
+    """[..., PE, word] of ordinary floats as block floats."""
+    letter, element = BLOCK_DTYPES[dtype][0], _element(dtype)
+    # [..., PE, long word, word] as the buses [long word, word, PE and MAB], and back.
+    buses = words.reshape(-1, PES, words.shape[-1] // 2, 2).transpose(2, 3, 1, 0)
+    out = np.empty((len(buses), 4, buses[0, 0].size), np.uint32)
+    to_blocks(letter, BLOCK_BITS[letter], False, buses.reshape(len(buses), 2, -1), out)
+    blocks = out[:, :2].reshape(buses.shape).transpose(3, 2, 0, 1).reshape(words.shape)
+    given, stored = element.unpack(words), element.unpack(blocks)
+    refuse_overflow(element.decode(given), floats(stored, "b" + letter), dtype)
+    return np.asarray(blocks)
+
+
+def _encoded(state: State, where: Region, array: Array, element: Dtype, block: str) -> Array:
+    """The words of the region with the values in them. Spare lanes of a block become zero."""
+    bits = element.unpack(where.read(state))
+    if block:
+        bits[...] = 0
+    bits[..., : array.shape[-1]] = element.encode(array)
+    words = _as_blocks(element.pack(bits), block) if block else element.pack(bits)
+    if where.place == "omr" and (
+        words.max() > 15 or not CYCLES <= where.first <= CYCLES * FIXED_ENTRIES - where.words
+    ):
+        raise ValueError("only mask entries 1 to 15 can be written, with flags from 0 to 15")
+    return words
+
+
 def set_values(
     state: State, memory: str, address: int, values: Any, at: str, dtype: str | None
 ) -> None:
-    block = BLOCK_DTYPES.get(dtype or "")
-    array, element = as_array(values, block[1] if block else dtype)
+    block = dtype if dtype in BLOCK_DTYPES else ""
+    array, element = as_array(values, BLOCK_DTYPES[block][1] if block else dtype)
     array = np.atleast_1d(array)
     count = array.shape[-1]
     where = region(state, memory, address, count * element.width, at, 2 if block else 1)
-    bits = element.unpack(where.read(state))
     try:
         np.broadcast_to(array, (*where.axes, count))
     except ValueError:
         raise ValueError(
             f"this location takes shape {(*where.axes, count)}, not {array.shape}"
         ) from None
-    if block:
-        bits[...] = 0
-    bits[..., :count] = element.encode(array)
-    words = element.pack(bits)
-    if block:
-        if where != _across_pes(where) or where.level != "p":
-            raise ValueError("a block spans the four PEs of a MAB, so its location names no PE")
-        # [..., PE, long word, word] as the buses [long word, word, PE and MAB], and back.
-        buses = words.reshape(-1, PES, where.words // 2, 2).transpose(2, 3, 1, 0)
-        out = np.empty((len(buses), 4, buses[0, 0].size), np.uint32)
-        to_blocks(block[0], BLOCK_BITS[block[0]], False, buses.reshape(len(buses), 2, -1), out)
-        words = out[:, :2].reshape(buses.shape).transpose(3, 2, 0, 1).reshape(words.shape)
-    where.write(state, words)
+    if block and (where != _across_pes(where) or where.level != "p"):
+        raise ValueError("a block spans the four PEs of a MAB, so its location names no PE")
+    # All are encoded first, so that a refusal leaves the memory as it was.
+    parts = [
+        (part, _encoded(state, part, array[..., elements], element, block))
+        for part, elements in where.pieces(element)
+    ]
+    for part, words in parts:
+        part.write(state, words)

@@ -49,7 +49,7 @@ def test_examples_of_a_rule(code, run):
         Path("example.vsm").write_text(rule[key], "utf-8")
         status, printed = run(*rule.get("command", "vsm check").split()[1:], "example.vsm")
         assert re.findall(r"(?:error|warning)\[(\w+)\]", printed) == expected, printed
-        assert bool(status) == (key == "rejected" and code[0] != "W"), printed
+        assert bool(status) == (key == "rejected" and not manual.is_warning(code)), printed
 
 
 def test_there_is_no_example_without_a_row():

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import vsm
 from vsm.judge.dtypes import DTYPES
 from vsm.judge.layout import parse_layout
+from vsm.judge.placement import Placement
 
 # Factors that never collide: the members of each level are split between two digits.
 FACTORS = [
@@ -34,12 +35,14 @@ def test_placement_follows_the_formula(factors, data):
     shape = tuple(data.draw(st.integers(1, prod(f[0] for f in axis))) for axis in axes)
     spelled = (", ".join(f"{n}{'_' * bool(k)}{k}:{s}" for n, k, s in axis) for axis in axes)
     layout = parse_layout(f"({', '.join(f'({axis})' for axis in spelled)})@LM1")
-    cells, rows, lanes = layout.placement(shape, DTYPES["Half"], 6, writing=False)
+    placement = Placement(layout, shape, DTYPES["Half"], 6)
+    keys, lanes = placement.locate(slice(None))
+    cells = placement.cells(keys, writing=False)
     for k, index in enumerate(product(*map(range, shape))):
         at = slow_place(axes, index)
         location = [at["L2B"] // 2, at["L2B"] % 2, at["L1B"], at["MAB"], at["PE"]]
-        assert cells.locations[rows[k]].tolist() == location
-        assert (cells.addresses[rows[k]], lanes[k]) == (6 + 2 * at[""], at["W"])
+        assert cells.locations[k].tolist() == location
+        assert (cells.addresses[k], lanes[k]) == (6 + 2 * at[""], at["W"])
 
 
 def test_the_form_of_problem_statements():

@@ -5,6 +5,7 @@ import pytest
 
 import vsm
 from tests.judge.samples import ACCEPTED, HERE, OUTPUT, RIGHT, WRONG, codes, copying, text_of
+from vsm.core import limits
 from vsm.core.source import Source
 from vsm.judge.blocks import inconsistencies
 
@@ -296,3 +297,78 @@ def test_strings_and_tolerances_survive_writing():
 def test_arrays_that_do_not_fit(tensor, cause):
     with pytest.raises(ValueError, match=cause):
         vsm.Testcase.from_arrays([], [tensor])
+
+
+@pytest.mark.parametrize(
+    "comment",
+    ["[] / Int", "[] / Int @[0]", '"" / String @[0]', "[1.0] / Double @[0] atol=inf"],
+)
+def test_a_testcase_that_checks_no_value_is_broken(comment):
+    with pytest.raises(vsm.InputError, match="checks no value"):
+        vsm.Testcase(text_of((ZERO, comment)))
+    assert judged((ZERO, comment), (ZERO, "[1] / Long @[1]")).wrong == 1
+
+
+def warned(text):
+    return [(each.code, each.line) for each in inconsistencies(Source(text))]
+
+
+@pytest.mark.parametrize("lost", [[10], [11], [13], [12, 13]], ids=str)
+def test_outputs_that_have_lost_lines(lost):
+    lines = [text for n, text in enumerate(copying().text.split("\n"), 1) if n not in lost]
+    assert ("J6", 9) in warned("\n".join(lines))
+
+
+def test_other_gaps_in_the_outputs():
+    text = copying().text
+    assert warned(text.replace("expect=[3, 4]", "expect=[3]")) == [("J6", 9)]
+    assert warned(text.replace("expect=[7, 8]", "expect=[]")) == [("J6", 9)]
+    assert warned(text + "# ======= Out(1): ((1:1))@LM0 / Long =======") == [("J6", 14)]
+
+
+@pytest.mark.parametrize("count", [7, 5, 1])
+def test_padding_is_no_gap(count):
+    text = copying(np.arange(count, dtype=np.int32)).text
+    assert warned(text) == []
+    assert codes(inconsistencies(Source(text[: text.rindex("d getd")]))) == ["J6"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "lines"),
+    [
+        ("atol=1 rtol=2", "atol=1.0 rtol=2", []),
+        ("", "atol=0", []),
+        ("rtol=2 atol=1", "rtol=2 atol=1", [5]),
+        ("atol=1", "", [6]),
+    ],
+)
+def test_tolerances_that_the_vendor_would_drop(first, second, lines):
+    text = text_of((ZERO, f"[0] / Long @[0] {first}"), (ZERO, f"[0] / Long @[1] {second}"))
+    text = text.replace(ZERO, ZERO + " # values=[0] / Long @[0]")
+    assert warned(text) == [("J7", line) for line in lines]
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+def test_indices_run_on_through_a_long_block(indexed):
+    count = 10_000
+    lines = (
+        f"d getd $d{k}n0 1 # expect=[{int(k == count - 1)}] / Long" + f" @[{k}]" * indexed
+        for k in range(count)
+    )
+    (wrong,) = vsm.Testcase("\n".join([HERE, *lines])).judge("").mismatches
+    assert (wrong.index, wrong.line, wrong.location) == ((count - 1,), count + 1, "$d9999n0")
+
+
+def test_a_tolerance_given_twice_is_refused():
+    with pytest.raises(vsm.InputError, match="twice"):
+        judged((ZERO, "[0] / Long @[0] atol=1 atol=2"))
+
+
+def test_a_comment_of_the_suffix_stays_a_comment():
+    assert copying(suffix="nop # \x0czero $ln0v").judge(RIGHT)
+
+
+def test_writing_stops_at_the_size_of_a_file(monkeypatch):
+    monkeypatch.setattr(limits, "FILE_BYTES", 100)
+    with pytest.raises(vsm.InputError, match="would be larger"):
+        copying()

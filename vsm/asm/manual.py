@@ -65,12 +65,16 @@ def examples() -> dict[str, dict[str, str]]:
     return tomllib.loads(isa.read("examples.toml"))
 
 
+def is_warning(code: str) -> bool:
+    return code[0] == "W" or rules()[code].get("severity") == "warning"
+
+
 def rule_page(code: str) -> Page:
     rule = rules()[code]
     by = f" by `{rule['command']}`" if rule.get("command", _CHECK) != _CHECK else ""
     captions = {
         "testcase": "With this testcase.vsm",
-        "rejected": ("Warned of" if code[0] == "W" else "Rejected") + by,
+        "rejected": ("Warned of" if is_warning(code) else "Rejected") + by,
         "accepted": "Accepted",
     }
     shown = tuple((caption, rule[key].strip()) for key, caption in captions.items() if key in rule)

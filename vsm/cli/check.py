@@ -11,16 +11,26 @@ from vsm.core import source as files
 from vsm.core.diagnostics import Diagnostic, InputError, counted
 from vsm.core.source import Source
 from vsm.core.statements import Statement
+from vsm.judge.expectations import overlooked
 
 
 def _testcase(path: str) -> tuple[list[Statement], list[Diagnostic]]:
     """The input lines of a testcase, and what is wrong with it."""
     from vsm.judge import blocks
-    from vsm.judge.testcase import Testcase
+    from vsm.judge.testcase import Options, Testcase, suffix_program
 
     testcase = Testcase.load(path)
+    suffix_program(testcase, Options())
     source = Source(testcase.text, testcase.name)
     return list(blocks.input_statements(source)), list(blocks.inconsistencies(source))
+
+
+def _program(path: str, mode: str, hardware: bool, inputs: list[Statement]) -> list[Diagnostic]:
+    text, name = files.read_text(path), files.display_name(path)
+    found = diagnose(text, name, mode, hardware, inputs)
+    if any(each.severity == "error" for each in found):
+        return found
+    return sorted(found + overlooked(Source(text, name)), key=lambda each: each.line)
 
 
 @click.command()
@@ -56,9 +66,7 @@ def check(
     for number, path in enumerate([testcase, *paths]):
         try:
             if path is not None and number:
-                found += diagnose(
-                    files.read_text(path), files.display_name(path), mode, hardware, inputs
-                )
+                found += _program(path, mode, hardware, inputs)
             elif path is not None:
                 inputs, found = _testcase(path)
         except InputError as error:

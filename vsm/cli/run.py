@@ -49,6 +49,7 @@ def run(
         terminal.report_briefly(program.warnings)
         printer: Printer = (lambda lines: None) if tensors else terminal.write_lines
         watcher = Watcher(listing_of(program), printer, terminal.write_lines)
+        terminal.report_briefly(watcher.warnings)
         result, stall = run_alone(program, watcher, starting(dirty, seed), host_tags, tick)
     if stall:
         raise RunError(stall)

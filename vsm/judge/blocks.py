@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from math import prod
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from vsm.core.source import Source
 from vsm.core.statements import Statement
 from vsm.emu.cells import ALL, Cells
 from vsm.judge import reader
-from vsm.judge.layout import parse_layout
-from vsm.judge.notes import Notes, parse_notes
+from vsm.judge.layout import TensorLayout, parse_layout
+from vsm.judge.notes import TOLERANCE, Notes, parse_notes, tolerance_text
+from vsm.judge.placement import Placement
 from vsm.judge.reader import Block
 from vsm.judge.writer import Tensor
 
@@ -36,17 +38,24 @@ def _native(notes: Notes) -> Array | str:
     return values.astype(notes.dtype.decode(notes.dtype.unpack(np.zeros(2))).dtype)
 
 
-def _tensor(source: Source, block: Block) -> Tensor | None:
+def _layout(source: Source, block: Block) -> TensorLayout | None:
     header = _HEADER.match(source.line(block.header))
-    if not header:
-        return None
-    notes = notes_of(source, block)[0]
     try:
-        layout = parse_layout(header[2])
+        return parse_layout(header[2]) if header else None
+    except ValueError as error:
+        raise InputError(source.diagnose(block.header, Problem("J4", str(error)))) from None
+
+
+def _tensor(source: Source, block: Block) -> Tensor | None:
+    layout = _layout(source, block)
+    if not layout:
+        return None
+    notes, is_input = notes_of(source, block)[0], " In(" in source.line(block.header)
+    try:
         values = _native(notes)
     except (ValueError, OverflowError) as error:
         raise InputError(source.diagnose(block.header, Problem("J4", str(error)))) from None
-    base = int(_first_cells(source, block, header[1] == "In").addresses.min())
+    base = int(_first_cells(source, block, is_input).addresses.min())
     atol, rtol = (float(each.max(initial=0)) for each in (notes.atol, notes.rtol))
     return Tensor(str(layout), values, base=base, dtype=notes.dtype.name, atol=atol, rtol=rtol)
 
@@ -87,34 +96,76 @@ def _layout_mismatch(source: Source, block: Block, is_input: bool) -> int | None
         return None
     notes, cells = notes_of(source, block)[0], _first_cells(source, block, is_input)
     try:
-        wanted, rows, lanes = parse_layout(tensor.layout).placement(
-            notes.shape, notes.dtype, tensor.base, is_input
-        )
+        placement = Placement(parse_layout(tensor.layout), notes.shape, notes.dtype, tensor.base)
+        keys, lanes = placement.locate(np.ravel_multi_index(tuple(notes.indices.T), notes.shape))
     except ValueError:
         return block.header
+    wanted = placement.cells(keys, is_input)
     if wanted.place != cells.place or len(cells.addresses) != len(block.lines):
         return block.header
-    elements = np.ravel_multi_index(tuple(notes.indices.T), notes.shape)
-    ours, theirs = wanted.locations[rows[elements]], cells.locations[notes.entries]
+    ours, theirs = wanted.locations, cells.locations[notes.entries]
     differs = ((ours != theirs) & (ours != ALL) & (theirs != ALL)).any(axis=1)
-    differs |= wanted.addresses[rows[elements]] != cells.addresses[notes.entries]
-    differs |= lanes[elements] != notes.lanes
+    differs |= wanted.addresses != cells.addresses[notes.entries]
+    differs |= lanes != notes.lanes
     return block.lines[int(notes.entries[differs][0])] if differs.any() else None
 
 
-def inconsistencies(source: Source) -> Iterator[Diagnostic]:
-    """Warnings about comments and headers, which judging itself never reads."""
+def _uncovered(source: Source, block: Block) -> str:
+    """What the header of an output promises and its lines leave out.
+
+    Spare lanes count as padding. Whole long words do only if the header gives a shape.
+    """
+    layout = _layout(source, block)
+    if not layout:
+        return ""
+    listed = [e.notes for o in reader.outputs(source, block) for e in o.expectations]
+    fitting = [notes for notes in listed if notes.indices.shape[1] == len(layout.axes)]
+    indices = np.concatenate([np.zeros((0, len(layout.axes)), int), *(n.indices for n in fitting)])
+    shape = layout.shape or tuple((indices.max(axis=0, initial=0) + 1).tolist())
+    checked = len(np.unique(indices[(indices < shape).all(axis=1)], axis=0))
+    if checked < prod(shape):
+        return f"the lines check {checked:,} of the {prod(shape):,} values of shape {list(shape)}"
+    lines = sum(len(np.unique(notes.entries)) for notes in fitting)
+    if not layout.shape and lines < layout.long_words:
+        return f"the lines check {lines:,} of the layout's {layout.long_words:,} long words"
+    return ""
+
+
+def _lost_tolerance(block: Block) -> tuple[int, str] | None:
+    """The first line whose tolerances the vendor's judge would not apply as they are written."""
+    texts = list(map(tolerance_text, block.comments))
+    written = {text: TOLERANCE.findall(text) for text in set(texts)}
+    meant = {t: {k: float(v) for k, v in pairs if float(v)} for t, pairs in written.items()}
+    for text, line in zip(texts, block.lines, strict=True):
+        if [name for name, _ in written[text]] == ["r", "a"]:
+            return line, "the vendor's judge drops a tolerance unless `atol` precedes `rtol`"
+        if meant[text] != meant[texts[0]]:
+            return line, "the vendor's judge applies the first line's tolerances to this one too"
+    return None
+
+
+def _findings(source: Source) -> Iterator[tuple[int, str, str]]:
+    """Each with its line, message and code."""
     parts = reader.find_parts(source)
-    for part in parts.inputs, parts.outputs:
-        for block in reader.blocks(source, part):
-            is_input = part is parts.inputs
-            findings = {
-                "the payload is not what `values=` lists": is_input
-                and _payload_mismatch(source, block),
-                "the data lines are not where the header's layout puts them": _layout_mismatch(
-                    source, block, is_input
-                ),
-            }
-            for message, line in findings.items():
-                if line:
-                    yield source.diagnose(line, Problem("W7", message), "warning")
+    inputs, outputs = (list(reader.blocks(source, part)) for part in (parts.inputs, parts.outputs))
+    for block in inputs:
+        if line := _payload_mismatch(source, block):
+            yield line, "the payload is not what `values=` lists", "W7"
+    for block in inputs + outputs:
+        if line := _layout_mismatch(source, block, block.lines[0] in parts.inputs):
+            yield line, "the data lines are not where the header's layout puts them", "W7"
+    for block in outputs:
+        if message := _uncovered(source, block):
+            yield block.header, message, "J6"
+        if lost := _lost_tolerance(block):
+            yield *lost, "J7"
+    followed = {block.header for block in outputs}
+    for line in parts.outputs:
+        if line not in followed and _HEADER.match(source.line(line)):
+            yield line, "no output line follows this header directly", "J6"
+
+
+def inconsistencies(source: Source) -> Iterator[Diagnostic]:
+    """Warnings about what would mislead a solver, or the vendor's judge."""
+    for line, message, code in sorted(_findings(source)):
+        yield source.diagnose(line, Problem(code, message), "warning")

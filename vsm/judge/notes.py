@@ -5,8 +5,8 @@
 
 import json
 import re
-from collections.abc import Sequence
-from itertools import chain, groupby
+from collections.abc import Iterator, Sequence
+from itertools import chain, groupby, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,14 +16,16 @@ from vsm.core import limits
 from vsm.core.diagnostics import InputError, Problem
 from vsm.core.source import Source
 from vsm.judge.dtypes import Dtype, dtype_named
+from vsm.judge.expectations import FORM
 
 _NOTE = re.compile(
-    r'[^=\n]*=(\[[^\]\n]*\]|"(?:[^"\\\n]|\\.)*")[ \t]*(?:/[ \t]*(\w+))?[ \t]*(?:@(\S+))?'
+    r'[^=\n]*=[ \t]*(\[[^\]\n]*\]|"(?:[^"\\\n]|\\.)*")[ \t]*(?:/[ \t]*(\w+))?[ \t]*(?:@(\S+))?'
     r"((?:[ \t]*[ar]tol=\S+){0,2})[ \t]*\n"
 )
-_FORM = "# expect=[1.0, 2.0] / Float @[0],[1] atol=1e-05"
 _ESCAPE = re.compile(r"""\\(?:([\\'"abfnrtvxuUN0-7])|.)""")
+TOLERANCE = re.compile(r"([ar])tol=(\S+)")
 _MOST_AXES = 16
+_LINES_AT_ONCE = 1 << 13
 
 
 class Notes(NamedTuple):
@@ -40,6 +42,15 @@ class Notes(NamedTuple):
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple((self.indices.max(axis=0, initial=0) + 1).tolist())
+
+    @property
+    def can_fail(self) -> bool:
+        """Whether some result would be wrong."""
+        if self.dtype.kind == "string":
+            return len(self.values) > 0
+        size = np.abs(self.values.astype(np.float64))
+        anything = np.isinf(self.atol) | np.isinf(self.rtol) & (size > 0)
+        return bool((np.isinf(size) | ~anything).any())
 
     def tensor(self, values: Array | None = None) -> Array:
         """The values, or others in their place, by index. Unlisted positions are zero."""
@@ -85,7 +96,10 @@ def _number(text: str) -> int | float:
 
 
 def _tolerances(text: str) -> tuple[float, float]:
-    given = {name: float(number) for name, number in re.findall(r"([ar])tol=(\S+)", text)}
+    pairs = TOLERANCE.findall(text)
+    given = {name: float(number) for name, number in pairs}
+    if len(given) < len(pairs):
+        raise ValueError("a tolerance is given twice")
     if not all(number >= 0 for number in given.values()):
         raise ValueError("a tolerance is not negative")
     return given.get("a", 0.0), given.get("r", 0.0)
@@ -128,26 +142,47 @@ def _notes(parts: Sequence[tuple[str, ...]], dtype: Dtype, first: int) -> Notes:
     indices = indices[index_lanes < counts[index_lines]]
     distinct = {text: _tolerances(text) for text in set(tolerance_texts)}
     atol, rtol = np.array([distinct[text] for text in tolerance_texts])[lines[kept]].T
-    notes = Notes(dtype, values[kept], indices, first + lines[kept], lanes[kept], atol, rtol)
+    return Notes(dtype, values[kept], indices, first + lines[kept], lanes[kept], atol, rtol)
+
+
+def _joined(pieces: Sequence[Notes], counts_up: bool) -> Notes:
+    notes = Notes(pieces[0].dtype, *map(np.concatenate, list(zip(*pieces, strict=True))[1:]))
+    if counts_up:
+        notes = notes._replace(indices=np.arange(len(notes.values))[:, None])
     if np.prod(notes.shape, dtype=float) > limits.TENSOR_ELEMENTS:
         raise ValueError(f"a tensor has at most {limits.TENSOR_ELEMENTS:,} elements")
     return notes
 
 
+def tolerance_text(comment: str) -> str:
+    """The tolerances of a well-formed comment, as they are written."""
+    match = _NOTE.fullmatch(comment + "\n")
+    return match[4] if match else ""
+
+
+def _fields(comments: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    for comment in comments:
+        if not (match := _NOTE.fullmatch(comment + "\n")):
+            raise ValueError("this comment does not list values")
+        yield match.groups("")
+
+
+def _tensor_of(fields: tuple[str, ...]) -> tuple[str, int]:
+    """Its Dtype, and the number of axes of its indices."""
+    return fields[1], fields[2].partition("]")[0].count(",") + 1 if fields[2] else 0
+
+
 def _parse(comments: Sequence[str], default: str) -> list[Notes]:
-    matches = [_NOTE.fullmatch(comment + "\n") for comment in comments]
-    parts = [match.groups("") for match in matches if match]
-    if len(parts) != len(comments):
-        raise ValueError("this comment does not list values")
     found, first = [], 0
-    for (name, _), run in groupby(
-        parts, lambda part: (part[1], part[2].partition("]")[0].count(",") if part[2] else -1)
-    ):
-        rows = list(run)
+    for (name, axes), run in groupby(_fields(comments), _tensor_of):
         if not name and not default:
             raise ValueError("the values need a Dtype, as in `/ Int`")
-        found.append(_notes(rows, dtype_named(name or default), first))
-        first += len(rows)
+        pieces = []
+        # As Python objects, a line takes ten times the memory of its text.
+        while rows := list(islice(run, _LINES_AT_ONCE)):
+            pieces.append(_notes(rows, dtype_named(name or default), first))
+            first += len(rows)
+        found.append(_joined(pieces, counts_up=not axes))
     return found
 
 
@@ -164,6 +199,6 @@ def parse_notes(
             parse_notes(comments[middle:], lines[middle:], source, default)
         text = source.line(lines[0])
         problem = Problem(
-            "J2", str(error)[:200], (max(text.find("#"), 0), len(text)), f"the form is `{_FORM}`"
+            "J2", str(error)[:200], (max(text.find("#"), 0), len(text)), f"the form is `{FORM}`"
         )
         raise InputError(source.diagnose(lines[0], problem)) from None

@@ -31,17 +31,17 @@ class _Workers:
         self.given, self.jobs = given, jobs
         self.pool: Any = None
 
-    def submit(self, task: Task) -> Future[Entry]:
+    def submit(self, task: Task) -> Any:
         if self.given is not None:
             with suppress(BrokenExecutor):
-                return self.given.submit(work, task)  # type: ignore[no-any-return]
+                return self.given.submit(work, task)
             self.given = None
         if not (self.pool and self.pool.active):
             self.close()
             self.pool = ProcessPool(self.jobs, initializer=_end_with_parent)
         # For a worker that no longer looks at its clock. All jobs may be sharing one core.
         patience = self.jobs * (task.seconds + limits.HUNG_SECONDS)
-        return self.pool.schedule(work, [task], timeout=patience)  # type: ignore[no-any-return]
+        return self.pool.schedule(work, [task], timeout=patience)
 
     def close(self) -> None:
         if self.pool:

@@ -40,7 +40,7 @@ class Block(NamedTuple):
         return [text.partition("#")[2] for text in self.texts]
 
 
-class Output(NamedTuple):
+class OutputLines(NamedTuple):
     """Consecutive output lines that read one memory."""
 
     block: Block
@@ -198,7 +198,7 @@ def _output_cells(source: Source, block: Block) -> Iterator[Cells]:
         )
 
 
-def outputs(source: Source, block: Block) -> Iterator[Output]:
+def outputs(source: Source, block: Block) -> Iterator[OutputLines]:
     start = 0
     for cells in _output_cells(source, block):
         count = len(cells.addresses)
@@ -207,7 +207,7 @@ def outputs(source: Source, block: Block) -> Iterator[Output]:
         )
         rows, units = np.arange(count), np.ones(count, int)
         tensors = parse_notes(part.comments, part.lines, source)
-        yield Output(
+        yield OutputLines(
             part, cells, [expectation(n, cells, rows, units, part.lines, source) for n in tensors]
         )
         start += count

@@ -20,14 +20,11 @@ from vsm.emu.initial import Initial
 from vsm.emu.pruning import Needs
 from vsm.emu.state import State
 from vsm.judge.compare import Checked, Comparison, expectation
+from vsm.judge.expectations import expects, misplaced, overlooked
 from vsm.judge.notes import parse_notes
 
 _DEFAULT_DTYPES = {"d": "Double", "f": "Float", "h": "Half"}
 Printer = Callable[[list[str]], object]
-
-
-def _expects(comment: str) -> bool:
-    return comment[1:].lstrip().startswith("expect=")
 
 
 class Result(Checked):
@@ -37,9 +34,18 @@ class Result(Checked):
     """The lines of `d get` statements, in the vendor's format."""
     steps: int
     """The PE steps that ran."""
+    diagnostics: tuple[Diagnostic, ...]
+    """Warnings for comments that look like expectations and were not checked."""
 
-    def __init__(self, comparisons: Sequence[Comparison], dump: list[str], steps: int) -> None:
+    def __init__(
+        self,
+        comparisons: Sequence[Comparison],
+        dump: list[str],
+        steps: int,
+        diagnostics: Sequence[Diagnostic] = (),
+    ) -> None:
         super().__init__(comparisons)
+        self.diagnostics = tuple(diagnostics)
         self.dump = dump
         self.steps = steps
 
@@ -53,6 +59,8 @@ class Result(Checked):
         values = f"{checked}, {f'{self.wrong:,}' if self.wrong else 'none'} wrong; " * bool(
             self._comparisons
         )
+        if self.diagnostics:
+            values += f"{counted(len(self.diagnostics), 'comment')} not checked; "
         return f"{values}{counted(self.steps, 'step')}, {counted(self.cycles, 'cycle')}"
 
     def __repr__(self) -> str:
@@ -62,7 +70,8 @@ class Result(Checked):
         dump = "\n".join(map(markup.text, self.dump[: markup.ROWS]))
         if len(self.dump) > markup.ROWS:
             dump += f"\nand {counted(len(self.dump) - markup.ROWS, 'more line')}"
-        return f"<pre>{dump}</pre>" * bool(dump) + f"<p>{self}</p>" + self._tensors_html()
+        summary = markup.notes(self.diagnostics) + f"<p>{self}</p>"
+        return f"<pre>{dump}</pre>" * bool(dump) + summary + self._tensors_html()
 
 
 class Watcher(Output):
@@ -78,14 +87,15 @@ class Watcher(Output):
         self.source = listing.source
         self.printer = printer
         self.host_printer = host_printer or printer
-        self.checks = checks and "expect=" in self.source.text
+        self.checks = checks and "expect" in self.source.text
+        self.warnings = overlooked(self.source) if checks else []
         self.comparisons: list[Comparison] = []
         self._compared = 0  # the last line with an expectation
         for statement, line in (
             zip(listing.statements, listing.lines, strict=True) if self.checks else ()
         ):
             # An expectation that nothing reads would pass unnoticed.
-            if type(statement) is not DebugGet and _expects(comment_of(self.source.line(line))):
+            if type(statement) is not DebugGet and misplaced(comment_of(self.source.line(line))):
                 problem = Problem("J2", "`# expect=` belongs on a `d get` line")
                 raise InputError(self.source.diagnose(line, problem))
 
@@ -97,7 +107,7 @@ class Watcher(Output):
         for line, rows in groupby(reading.lines):
             count = sum(1 for _ in rows)
             comment = comment_of(self.source.line(line))
-            if _expects(comment) and line != self._compared:
+            if expects(comment) and line != self._compared:
                 found.append((comment, line, row, count))
                 self._compared = line
             row += count
@@ -132,4 +142,4 @@ def run_alone(
         needs.dirty()
     engine = Engine(State(needs.shape(), initial), host_tags)
     engine.run(listing, watcher, goes_on=False, tick=tick)
-    return Result(watcher.comparisons, [], engine.state.steps), engine.stall
+    return Result(watcher.comparisons, [], engine.state.steps, watcher.warnings), engine.stall

@@ -1,5 +1,6 @@
 """Testcases, and judging a solution on one."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,7 +28,7 @@ from vsm.emu.engine import Engine, Output
 from vsm.emu.initial import Initial
 from vsm.emu.pruning import Needs
 from vsm.emu.state import State
-from vsm.judge import reader
+from vsm.judge import arguments, reader
 from vsm.judge.compare import Comparison
 from vsm.judge.dtypes import DTYPES
 from vsm.judge.verdict import ACCEPTED, FAULTED, INVALID, REJECTED, Verdict, byte_count
@@ -74,7 +75,7 @@ class Testcase:
 
     def __init__(self, text: str, name: str = "<testcase>") -> None:
         """Reads the text of a testcase. Raises `InputError` if it is broken."""
-        self._source = source = Source(text, name)
+        self._source = source = Source(text, os.fspath(name))
         self._parts = parts = reader.find_parts(source)
         self._stores = [
             s
@@ -87,8 +88,13 @@ class Testcase:
             for o in reader.outputs(source, block)
         ]
         if not self._outputs:
-            raise InputError(Diagnostic("J1", "the testcase has no output lines", name))
-        self._suffix = Source("\n".join(map(source.line, parts.suffix)), name, parts.suffix.start)
+            raise InputError(Diagnostic("J1", "the testcase has no output lines", self.name))
+        if not any(e.notes.can_fail for output in self._outputs for e in output.expectations):
+            problem = Problem("J1", "the testcase checks no value, so it would accept anything")
+            raise InputError(source.diagnose(self._outputs[0].block.lines[0], problem))
+        self._suffix = Source(
+            "\n".join(map(source.line, parts.suffix)), self.name, parts.suffix.start
+        )
         self._needs = Needs()
         for store in self._stores:
             self._needs.load(store.cells)
@@ -159,7 +165,12 @@ class Testcase:
         `dirty` starts the on-chip memories from junk. `d get` and `d set` statements of the
         solution are dropped unless they are enabled.
         """
-        return judge(self, source, name, Options(dirty, enable_get, enable_set))
+        options = Options(
+            arguments.flag("dirty", dirty),
+            arguments.flag("enable_get", enable_get),
+            arguments.flag("enable_set", enable_set),
+        )
+        return judge(self, source, os.fspath(name), options)
 
     def __repr__(self) -> str:
         values = sum(len(each.rows) for output in self._outputs for each in output.expectations)
