@@ -1,7 +1,7 @@
 """The lark grammar at work: a line into tokens, and a token into its parts."""
 
+import json
 import os
-import sys
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -9,12 +9,18 @@ from zlib import crc32
 
 import lark
 from lark import Lark, Token, Transformer, UnexpectedInput
+from lark.grammar import Rule
+from lark.lexer import TerminalDef
 
 from vsm.asm.numbers import natural, tag
 from vsm.core import isa
 from vsm.core.chip import L1BS
 from vsm.core.diagnostics import Problem
 from vsm.core.statements import FIXED_ENTRIES, L1BSet, Mask, Span
+
+_STARTS = ["statement", "repetition", "opcode", "mv_opcode", "operand"]
+_SEAL_BYTES = 4
+_MOST_TABLE_BYTES = 1 << 20
 
 
 class Word(NamedTuple):
@@ -159,32 +165,54 @@ def mask_entry(number: int) -> int:
     return number
 
 
-def _table_file(grammar: str) -> str | bool:
-    """Where lark keeps its tables, since building them takes as long as a whole small run.
+def _table_file(version: int) -> str | None:
+    """Where the parser's tables are kept, since building them takes as long as a whole small run.
 
     Not inside the package: a file left there would outlive `pip uninstall` and shadow the next
-    install. Lark checks the file against the grammar, and does without if it cannot use it.
+    install.
     """
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = os.path.join(home, "mncore-vsm")
-    if not os.path.isabs(folder):  # there is no home
-        return False
-    with suppress(OSError):
-        os.makedirs(folder, 0o700, exist_ok=True)
-    version = crc32(f"{grammar}{lark.__version__}{sys.version_info[:2]}".encode())
-    return os.path.join(folder, f"grammar-{version:08x}.lalr")
+    path = os.path.join(home, "mncore-vsm", f"grammar-{version:08x}.tables")
+    return path if os.path.isabs(path) else None  # else there is no home
+
+
+def _sealed(tables: bytes, version: int) -> bytes:
+    """With a checksum in front, which the tables of another grammar or lark fail as well."""
+    return crc32(tables, version).to_bytes(_SEAL_BYTES) + tables
+
+
+def _tables(grammar: str) -> bytes:
+    """As JSON. Lark's own cache is a pickle without a checksum, which one bad bit can derail."""
+    version = crc32(f"{grammar}{_STARTS}{lark.__version__}".encode())
+    path = _table_file(version)
+    if path and os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            stored = file.read(_MOST_TABLE_BYTES)
+            if stored[_SEAL_BYTES:] and stored == _sealed(stored[_SEAL_BYTES:], version):
+                return stored[_SEAL_BYTES:]
+    parser = Lark(grammar, parser="lalr", start=_STARTS)
+    data, memo = parser.memo_serialize([TerminalDef, Rule])
+    tables = json.dumps({"data": data, "memo": memo}, separators=(",", ":")).encode()
+    if path:
+        with suppress(OSError):  # a write that fails halfway fails the checksum
+            os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+            if os.path.lexists(path):
+                os.remove(path)
+            with open(path, "xb") as fresh:
+                fresh.write(_sealed(tables, version))
+    return tables
+
+
+def _numbered(table: dict[str, Any]) -> dict[Any, Any]:
+    """JSON has made strings of the keys that were numbers."""
+    return {int(key): table[key] for key in table} if next(iter(table), "").isdigit() else table
 
 
 @cache
 def _parser() -> Lark:
-    grammar = isa.read("grammar.lark")
-    return Lark(
-        grammar,
-        parser="lalr",
-        start=["statement", "repetition", "opcode", "mv_opcode", "operand"],
-        transformer=_Builder(),
-        cache=_table_file(grammar),
-    )
+    saved = json.loads(_tables(isa.read("grammar.lark")), object_hook=_numbered)
+    saved["data"]["options"]["transformer"] = _Builder()
+    return Lark.load(saved)
 
 
 def tokens(code: str) -> list[list[Word]]:
