@@ -240,7 +240,9 @@ class Generator:
             elif self.odd():
                 kind = self.pick(self.debug, self.debug, self.setting, lambda: "nop")
             text = kind()
-            if not any(each.code[0] not in "HW" for each in vsm.check(f"{before}nop\n{text}")):
+            found = {each.code for each in vsm.check(f"{before}nop\n{text}")}
+            # Only programs that may go wrong hold forms whose verdict is unknown.
+            if all(code[0] in "HW" for code in found) and (self.faults or "W9" not in found):
                 break
         self.tags |= {self.tag} - {0}
         if "wait" in text:

@@ -148,7 +148,7 @@ def test_every_distance_agrees_with_the_model(first, second):
         for steps in range(1, 5):
             between = rng.choice(["nop\n", "noforward\nmvnop\n"]) * (steps - 1)
             expected = broken_rules(writes, reads, steps)
-            found = vsm.check(f"{writer}\n{between}{reader}")
+            found = vsm.check(f"zero $nowrite\n{writer}\n{between}{reader}")
             assert {each.code for each in found} == expected, (writer, steps, reader)
             if expected:
                 least = next(n for n in range(steps, 9) if not broken_rules(writes, reads, n))

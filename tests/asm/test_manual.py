@@ -32,7 +32,7 @@ def run(capsys, tmp_path, monkeypatch):
 def test_the_codes_in_the_source_are_those_of_the_file():
     text = "".join(path.read_text("utf-8") for path in Path(vsm.__file__).parent.rglob("*.py"))
     emitted = set(re.findall(r'"([HPFSTLMRJWX][0-9]{1,2})"', text))
-    emitted |= {row["code"] for row in isa.table("hazards")}
+    emitted |= {row["code"] for name in ("hazards", "caveats") for row in isa.table(name)}
     assert emitted == set(manual.rules())
 
 

@@ -159,7 +159,7 @@ IN, OUT = "mvb2/n64i01 $d0 $lc0", "d set $lc0 64 " + "l0" * 64 + " | mvp/n64i02 
         ("zero $lr0v/1110 | nop/2 | linc $lr0v $ls0", ["W4"]),
         ("zero $lr0v | nop/2 | linc $llr[0,4,0,4] $ls0", []),
         ("d set $lm0 1 l1 | linc $lm0 $ls0 | d get $ln0n0 1", []),
-        ("zero $r0/$imr1 | zero $r0/$imr31", ["W4"]),
+        ("zero $r0/$imr1 | zero $r0/1111", ["W4"]),
         ("dmread $lx0 $lr0v | l1bmp $lb0 $ls0v | zero $lmt", ["W4", "W4", "W4"]),
         ("mvb/n64 $di0 $lc0", ["W4"]),
     ],

@@ -28,13 +28,18 @@ W, R = "l1bmd $lr0v $lbi", "l1bmd $lbi $nowrite"
         ("l1bmp $lb0 $nowrite | l2bmdarw | lpassa $lbf $nowrite", ["F2"]),
         ("zero $ls0 | lpassa $lbf $lr0; l1bmp $lb0 $nowrite", ["F2"]),
         ("zero $ls0 | dvpassa $lbf $lr0", []),
-        ("ladd $aluf $mauf $lr0 | lpassa $mreadf $ls0", []),
+        ("ladd $aluf $mauf $lr0 | lpassa $mreadf $ls0", ["W11"]),
+        ("zero $ls0 | ladd $lr0 $lbf $ln0", ["W9"]),
         (R, ["F3"]),
         (f"{R}; {W}", ["F3"]),
         (f"{W} | nop | zero $ls0 | l1bmp $lb0 $nowrite | {R}", []),
         (f"{W} | {R} | {R}", ["F3"]),
         (f"{W} | {R} | mvnop | {R}", ["F3"]),
         (f"{W} | {R}; {W} | {R}", []),
+        (f"{W} | {R}; noforward | {R}", []),
+        (f"{W} | {R} | {R}; noforward", ["F3"]),
+        (f"{W} | l1bmm@0 $lr0v $lbi; noforward | {R}", []),
+        (f"{W}; noforward | {R}", ["W9"]),
         (f"{W} | {W}; noforward | {R} | nop | {R}", []),
         (f"{W} | nop | {R}; noforward | nop | {R}", []),
         (f"{W} | {R}; l1bmm@0 $lr0v $lbi | l1bmm $lbi $nowrite", []),
@@ -62,22 +67,26 @@ def test_a_turnaround_read_has_the_shape_of_its_write(reader):
         for writer in writers:
             found = vsm.check(f"{writer}\n{reader} $nowrite")
             wanted = [] if fitting == reader else [("F4", f"read it with `{fitting}`")]
+            if wanted and fitting[:5] == reader[:5] == "l1bmd":
+                wanted = [("W9", "vsm accepts it, and the writer's shift applies")]
             assert [(each.code, each.help) for each in found] == wanted
 
 
-# The last statement that is accepted, the first that is not, and its rule.
+# The last statement that is accepted, the first that is not or gets a warning, and its code.
 BOUNDARIES = r"""
 zero $r511 | zero $r512 | S8
 zero $n[0,0,0,4095] | zero $n[0,0,0,4096] | S8
 zero $ln4090v | zero $ln4091v | S9
-zero $lr0v510 | zero $lr0v512 | S9
+zero $lr0v510 | zero $lr0v512 | W9
 zero $lm1000/1000 | zero $lm1000/10000 | S3
 zero $lm[1000,1010,1100,1110] | zero $lm[1000,1010,1100,1110,0] | S10
 zero $lm0x10j3 | zero $lr0x10j3 | S12
 zero $omr15 | zero $omr16 | S15
-zero $llr0/1000p | zero $lr0/1000p | S17
-zero $lr0/ll1000t | zero $llr0/ll1000t | S17
-zero $omr1/ll1000 | zero $omr1/ll1000t | S17
+zero $llr0/1000p | zero $lr0/1000p | W9
+zero $llr0/1000p | zero $llr0/1000t | S17
+zero $lr0/ll1000t | zero $llr0/ll1000t | W9
+zero $lr0/ll1000t | zero $lr0/ll1000 | S17
+zero $omr1/ll1000 | zero $omr1/ll1000t | W9
 zero/ll1000 $r0 | zero/ll1000t $r0 | S27
 zero $nowrite | zero $nowrite/1000 | S3
 zero $mb $n0 | zero $mb $m0 | S6
@@ -85,22 +94,26 @@ nop/1000 | nop/ | S25
 uhbfe/9/0111 $lr0 $ls0 | hbfe/10 $lr0 $ls0 | S27
 hbfn/6 $lr0 $ls0 | hbfn/5 $lr0 $ls0 | S27
 udbfn $lr0 $ls0 | ugbfn $lr0 $ls0 | S1
-msl $llr0r $ls0 | msl $lr0e $ls0 | S28
+hpassa $llr0r $ls0 | hpassa $lr0e $ls0 | S28
 dvaddr $lr0 $ls0 $n0 | dvaddu $lr0 $ls0 $n0 | S1
 hvfma -$llr0r $lls0r $lm0e $lln0 | hvfma $lr0e $ls0 $llm0 $lln0 | S28
 hvadd $llr0r $ls0e $lln0 | hvadd $lr0 $lls0r $lln0 | S28
-gmfma $llx -$lr0 $s0e $ln0 | gmfma $lx $r0e $ls0 $ln0 | S28
+gmfma $llx -$lr0 $s0e $ln0 | gmfma $lx $llr0r $ls0 $ln0 | S28
+gmmul $lx $lr0 $ls0 | gmmul $lx1 $lr0 $ls0 | S18
 hmwrite $llr0r $lx15 | fmwrite $llr0 $llx0 | S18
 hmread $llx1 $llr0v | hmread $lx0 $llr0v | S18
 fvpassa $lr0 $omr1 | fmread $lx0 $omr1 | S5
-l1bmp $llb56 $t | l1bmp $llb57 $t | S21
-l1bmm $llb8 $nowrite | l1bmm $llb4 $nowrite | S21
+l1bmp $llb56 $t | l1bmp $llb57 $t | W9
+l1bmm $llb8 $nowrite | l1bmm $llb4 $nowrite | W9
+l1bmr4ffadd $lr0v $lb4 | l1bmr4ffadd $lr0v $lb2 | S21
+l1bmd $lb64 $t | l1bmd $lb4 $t | S21
+l1bmd $lb0 $llt | l1bmd $lb0 $llm0v | S33
 l1bmm4@15 $r0 $llb32 | l1bmm4@16 $r0 $llb32 | S27
 l1bmd-255/1000 $lb0 $r0 | l1bmd-256 $lb0 $r0 | S27
 l1bmd127 $lr0 $lb64 | l1bmd $llr0 $llb64 | S33
-l1bmrsbor $llr0 $llb0 | l1bmrsband $llr0 $llb0 | S33
-l1bmrfmaxr $lr0e $lb0 | l1bmrfmax $lr0e $lb0 | S33
-l1bmrdfaddr $lr0e $lb0 | l1bmrhfadd $lr0e $lb0 | S28
+l1bmrsbor $llr0 $llb0 | l1bmrsband $llr0 $llb0 | W9
+l1bmrfmaxr $lr0e $lb0 | l1bmrfmax $lr0e $lb0 | W9
+l1bmrffaddr $lr0e $lb0 | l1bmrhfadd $lr0e $lb0 | S28
 l1bmm@0 $lbf $lb0 | l1bmm@0 $peid $lb0 | F1
 l2bmd $lc64 $lb8 | l2bmd $lc16 $lb8 | S30
 l2bmb2 $lc64 $lb16 | l2bmb2 $lc64 $lb8 | S21
@@ -111,14 +124,17 @@ l2bmdars $lc64@.1 $dar1023 | l2bmdars $lc64@.1 $dar1024 | S30
 l2bmdars $lc0@.1 $dar1 | l2bmdars $lc0 $dar1 | S31
 mvb/i9fp3n32704 $d528 $lc0 | mvb/n32768 $d0 $lc0 | S34
 mvb/n64nd31 $di1023 $lc0 | mvb/n64nd32 $di0 $lc0 | S34
-mvb/n0x40 $d16 $lc0 | mvb/n64n64 $d16 $lc0 | S34
+mvb/n0x40 $d16 $lc0 | mvb/n64n128 $d16 $lc0 | S34
+mvb/n64 $p64@0 $lc0 | mvb/n64 $p8@0 $lc0 | S30
+l2bm@1 $lb0 $lc0 | l2bm@[0,1] $lb0 $lc0 | S29
+l2bmd $lb0 $lc0 | l2bmd $llbi $lc0 | S22
 mvp/n128 $d0@0 $p0x7ffc0@0 | mvp/n128 $d0@0 $p0x80000@0 | S30
 mvd/n64 $p0@0 $d0 | mvd/n64 $p0@0 $d0@0 | S35
 mvr2hmax/n64 $lc0@1 $p0@1 | mvr2hmax/n64 $lc0@1 $p0@0 | S35
 mvp/n64 $p0@1 $p0@1 | mvp/n64 $d0@1 $d0@2 | S35
 nop; wait iFF; | nop; wait i100 | S24
 imm s"-0x8000" $r0 | imm s"0x8000" $r0 | S23
-imm i"+1" $r0 | imm ui"+1" $r0 | S23
+imm i"+1" $r0 | imm ui"-1" $r0 | S23
 imm i"1" $nb | imm i"1" $mb | P14
 linc $lm[0,2,4,6] $lm0v | linc $lm0vj0 $lm0v | P8
 linc $lr0 $ls0/1000; fvpassa -$lr0e $ln0/$imr24 | zero $ls0/1000; dvpassa $t $ln0/ll1000t | P9
@@ -179,7 +195,9 @@ def test_literals(literal, bits):
     assert payload(literal) == bits
 
 
-@pytest.mark.parametrize("text", ["", ".", "0x", "0x.p1", "1e", "1.0f", "1_0", "--1", "in"])
+@pytest.mark.parametrize(
+    "text", ["", ".", "0x", "0x.p1", "1e", "1.0ff", "inff", "1_0", "--1", "in"]
+)
 def test_malformed_floats(text):
     assert codes(f'imm f"{text}" $r0') == ["S23"]
 

@@ -3,32 +3,37 @@
 import re
 
 import numpy as np
+import pytest
 
 import vsm
 from vsm.core import isa
 
 
-def rows(data, name):
-    return [line.split("\t") for line in (data / "vectors" / name).read_text().splitlines()]
+def rows(data, name, count):
+    """The `-reported` tables have one more column, which names their source."""
+    lines = (data / "vectors" / f"{name}.tsv").read_text().splitlines()
+    assert len(lines) == count
+    return [line.split("\t")[: -1 if "reported" in name else None] for line in lines]
 
 
-def test_encodings(data):
-    table = rows(data, "encoding.tsv")
-    assert len(table) == 695
-    for kind, _, statement, bits in table:
+@pytest.mark.parametrize(("name", "count"), [("encoding", 695), ("encoding-reported", 21)])
+def test_encodings(data, name, count):
+    for kind, _, statement, bits in rows(data, name, count):
         mode = "auto-stride" if kind == "i" else "flat"
         program = vsm.assemble(statement, mode=mode, check=False)
         assert program.to_asm() == f"{kind} {bits}\n", statement
+        assert "W9" not in [each.code for each in program.warnings], statement
         again = vsm.assemble(vsm.disassemble(program), mode=mode, check=False)
         assert again.to_asm() == program.to_asm(), statement
 
 
-def test_verdicts(data):
-    table = rows(data, "verdicts.tsv")
-    assert len(table) == 154
-    for program, verdict, _ in table:
-        errors = [d for d in vsm.check(program.replace(" | ", "\n")) if d.severity == "error"]
+@pytest.mark.parametrize(("name", "count"), [("verdicts", 154), ("verdicts-reported", 210)])
+def test_verdicts(data, name, count):
+    for program, verdict, _ in rows(data, name, count):
+        found = vsm.check(program.replace(" | ", "\n"))
+        errors = [d for d in found if d.severity == "error"]
         assert bool(errors) == (verdict == "reject"), (program, errors)
+        assert errors or "W9" not in [d.code for d in found], program  # its verdict is known
 
 
 def test_examples_of_the_hazard_reference(data):
@@ -83,10 +88,9 @@ def run_row(opcode, pe, inputs):
     return machine.get("LM1", 0, 4, at="n0c0b0m0")[pe:], flags
 
 
-def test_arithmetic(data, each_kernels):
-    table = rows(data, "arithmetic.tsv")
-    assert len(table) == 601
-    for opcode, pe, inputs, result, flags in table:
+@pytest.mark.parametrize(("name", "count"), [("arithmetic", 601), ("arithmetic-reported", 21)])
+def test_arithmetic(data, each_kernels, name, count):
+    for opcode, pe, inputs, result, flags in rows(data, name, count):
         buses, raised = run_row(opcode, int(pe), inputs.split())
         for expected, bus in zip(result.split(","), buses, strict=False):
             assert bus.astype(">u4").tobytes().hex()[: len(expected)] == expected, (opcode, inputs)

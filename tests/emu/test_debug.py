@@ -153,10 +153,10 @@ def test_partial_locations_select_and_order(target, levels):
     assert [line[line.index("(") :] for line in dump(" | ".join(lines))] == expected
 
 
-JUNK = ["GRF0", "GRF1", "LM0", "LM1", "T", "L1BM", "L2BM", "PDM", "DRAM"]
+JUNK = ["GRF0", "GRF1", "LM0", "LM1", "L1BM", "L2BM", "PDM", "DRAM"]
 
 
-@pytest.mark.parametrize("memory", [*JUNK, "X", "Y", "BAR0", "BAR1", "DAR"])
+@pytest.mark.parametrize("memory", [*JUNK, "T", "X", "Y", "BAR0", "BAR1", "DAR"])
 def test_what_a_memory_starts_with(memory):
     count = 8 if memory in JUNK else 1
 

@@ -46,7 +46,8 @@ PLACES = {
     ("l1bmm4", "$llb"): lambda c, m, p: 32 * c + 8 * (m // 4) + p,
     ("l1bmd", "$lb"): lambda c, m, p: 64 * c + 4 * m + p,
 }
-ADDRESSES = {"l1bmp": (5, 8184), "l1bmm": (24, 8184), "l1bmm4": (96, 8160), "l1bmd": (64, 8128)}
+# An address that is no multiple of the rate is a plain offset.
+ADDRESSES = {"l1bmp": (5, 8184), "l1bmm": (28, 8184), "l1bmm4": (100, 8160), "l1bmd": (64, 8128)}
 
 
 def shifts(name):
@@ -63,7 +64,9 @@ def test_l1bm_to_the_pes(name, operand):
                 x = a + place(c, (m - int(shift or 0)) % 16, p) + 4 * half
                 value = NUMBERED["L1BM"][..., x % L1BM] if half < long_words(operand) else 0
                 chip.expected["GRF0"][..., m, p, 2 * c + half] = value
-            chip.check(f"{name}{shift} {operand}{a} $llr0v")
+            # Of outputs of two long words, `l1bmd` takes only T.
+            output = "$t\nlpassa $t $llr0v" if name == "l1bmd" else "$llr0v"
+            chip.check(f"{name}{shift} {operand}{a} {output}")
 
 
 @pytest.mark.parametrize(("name", "operand"), list(PLACES)[2:])

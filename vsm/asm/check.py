@@ -3,7 +3,7 @@
 from collections import deque
 from typing import NamedTuple
 
-from vsm.asm import printer
+from vsm.asm import caveats, printer
 from vsm.asm.accesses import Footprint, LiveCycles, footprint
 from vsm.asm.forwarding import can_forward, forwarded_operand, is_steady
 from vsm.asm.hazards import REACH, Hazard, violations
@@ -14,7 +14,7 @@ from vsm.core.clock import Tick, batches
 from vsm.core.diagnostics import Diagnostic, Fix, Label, counted
 from vsm.core.isa import ALU, COLLECT, EMIT, FORWARDS, PLACES
 from vsm.core.listing import Listing
-from vsm.core.statements import Expression, Move, Operand, Statement, Step
+from vsm.core.statements import Expression, Move, Operand, Span, Statement, Step
 from vsm.core.transfers import l1bm_shape, l1bm_side
 
 _NOTHING = Footprint()
@@ -102,10 +102,12 @@ class _Checker:
         broken = violations(self.recent, accesses)
         if not broken:
             self.clear.add((self.recent, accesses))
-        elif isinstance(statement, Move) and self.vendor_misses_h1():
-            if len(self.found) < limits.ERRORS:
-                self.found.append(self.report(statement, index, *broken[0], "warning"))
-        else:
+            return accesses
+        missed = [pair for pair in broken if self.vendor_misses(*pair)]
+        if missed and len(self.found) < limits.ERRORS:
+            worst_missed = max(missed, key=lambda pair: pair[1].steps - pair[0])
+            self.found.append(self.report(statement, index, *worst_missed, "warning"))
+        if broken := [pair for pair in broken if pair not in missed]:
             # One report for each memory. Go on as if its advice were taken: no cascade.
             broken.sort(key=lambda pair: pair[1].steps - pair[0])
             worst = {hazard.read.memory: (found, hazard) for found, hazard in broken}
@@ -113,7 +115,14 @@ class _Checker:
             self.pause(broken[-1][1].steps - broken[-1][0])
         return accesses
 
-    def vendor_misses_h1(self) -> bool:
+    def vendor_misses(self, found: int, hazard: Hazard) -> bool:
+        """Whether the vendor's assembler overlooks this race with the step `found` steps back."""
+        if hazard.rule.code == "H10":  # of a transfer from L1BM, it sees only the first GRF output
+            emit = self.step_at(self.indices[found - 1]).units.get(EMIT)
+            grfs = [each.place for each in emit.outputs if each.kind == "grf"] if emit else []
+            return hazard.write.memory in grfs[1:]
+        if hazard.rule.code != "H1":
+            return False
         if self.had_nop and self.busy_steps <= _H1_BLIND_STATEMENTS:
             return True
         before = list(self.indices)[1:3]
@@ -135,7 +144,10 @@ class _Checker:
             fixes.insert(0, fix)
         code, advice = hazard.rule.code, ""
         if severity == "warning":
-            code, advice = "W1", "the vendor's assembler misses this H1 race, so it is accepted"
+            code, advice = (
+                "W1",
+                f"the vendor's assembler misses this {code} race, so it is accepted",
+            )
         return Diagnostic(code, message, self.source.name, labels, advice, tuple(fixes), severity)
 
     def forward(self, reader: Step, index: int, writer: int, hazard: Hazard) -> Fix | None:
@@ -173,10 +185,16 @@ class _Checker:
     def error(self, code: str, message: str, advice: str, *labels: Label) -> None:
         self.found.append(Diagnostic(code, message, self.source.name, labels, advice))
 
+    def doubt(self, name: str, line: int, span: Span) -> None:
+        if len(self.found) < limits.ERRORS:
+            self.found.append(self.source.diagnose(line, caveats.problem(name, span), "warning"))
+
     def forwarding(self, facts: _Facts, current: _Issued) -> None:
-        if facts.lbf:
-            previous = self.step_at(self.updating)
-            if previous is not UNREADABLE and not previous.units.keys() & {EMIT, COLLECT}:
+        previous = self.step_at(self.updating)
+        if facts.lbf and previous is not UNREADABLE and not previous.units.keys() & {EMIT, COLLECT}:
+            if current.step.units[ALU].opcode.name != "passa":  # the one reader seen to be rejected
+                self.doubt("unfilled lbf", current.line, facts.lbf.span)
+            else:
                 labels = [self.source.label(current.line, facts.lbf.span)]
                 if self.updating >= 0:
                     note = "the previous step, without an L1BM expression"
@@ -195,7 +213,7 @@ class _Checker:
         if self.collected is None:
             advice = "an earlier line must send data from the PEs, as in `l1bmm@0 $lr0v $lbi`"
             self.error("F3", "the turnaround register is read before it is written", advice, here)
-        elif before.only_reads_turnaround:
+        elif before.only_reads_turnaround and before.updates:
             first = self.source.label(
                 self.lines[self.indices[0]], before.units[EMIT].span, "first read"
             )
@@ -203,7 +221,8 @@ class _Checker:
             self.error("F3", "the turnaround register is read twice in a row", advice, here, first)
         elif self.collected.step is not UNREADABLE:
             write = self.collected.step.units[COLLECT]
-            if l1bm_shape(write) != l1bm_shape(read):
+            written, wanted = l1bm_shape(write), l1bm_shape(read)
+            if written[:2] != wanted[:2]:
                 self.error(
                     "F4",
                     "the turnaround register is read in another shape than it was written",
@@ -211,6 +230,10 @@ class _Checker:
                     self.source.label(current.line, read.span),
                     self.source.label(self.collected.line, write.span, "written here"),
                 )
+            elif not self.collected.step.updates:
+                self.doubt("held turnaround", current.line, read.span)
+            elif written != wanted:
+                self.doubt("other shift", current.line, read.span)
 
 
 def _facts(step: Step) -> _Facts | None:

@@ -34,11 +34,10 @@ class _Encoder:
 
     def port(self, operand: Operand, writes: bool) -> None:
         """The address fields of a GRF or LM operand."""
-        fields, size = self.fields, PLACES[operand.place].size
+        fields = self.fields
         address, length = words.address_fields(operand.place, writes)
         fields[address], fields[length] = operand.address, words.LENGTH_CODES[operand.length]
         if self.layout.kind == "j":
-            greatest = size - operand.length
             for cycle in range(1, CYCLES):
                 fields[f"{address}{cycle}"] = operand.addresses[cycle]
         elif operand.stride is None:
@@ -48,9 +47,9 @@ class _Encoder:
             )
         else:
             greatest = ((1 << self.layout.widths[f"{address}i"]) - 1) * operand.length
+            if operand.stride > greatest:
+                raise Problem("S9", f"this stride can be at most {greatest}", operand.span)
             fields[f"{address}i"] = operand.stride // operand.length
-        if (operand.stride or 0) > greatest:
-            raise Problem("S9", f"this stride can be at most {greatest}", operand.span)
         group = words.GROUPS[operand.place]
         if operand.indirect:
             fields[f"{group}.tregadr"] = 1

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from vsm.asm import numbers
 from vsm.asm.hints import ends_operands, unknown_opcode
-from vsm.asm.operands import parse_operand
+from vsm.asm.operands import entry_caveats, parse_operand
 from vsm.asm.roles import L1BM_SIDE, input_count, validated
 from vsm.asm.syntax import Head, Unexpected, Word, parts
 from vsm.core import isa
@@ -38,7 +38,7 @@ def parse_expression(words: list[Word]) -> Expression:
         raise problem.at(first.span) from None
     try:
         if opcodes[0].name in ("imm", "immu", isa.WAIT):
-            return _with_literal(head, opcodes[0], rest, span)
+            return _with_literal(head, opcodes[0], words, span)
         operands = parse_operands(rest)
         opcode = _choose(opcodes, operands)
         try:
@@ -47,7 +47,10 @@ def parse_expression(words: list[Word]) -> Expression:
             raise problem.at(first.span) from None
         count = input_count(opcode)
         inputs, outputs = tuple(operands[:count]), tuple(operands[count:])
-        return validated(Expression(opcode, inputs, outputs, value, l1bs, head.flush, span))
+        caveats = _caveats(first.text, head, opcode)
+        return validated(
+            Expression(opcode, inputs, outputs, value, l1bs, head.flush, span, caveats)
+        )
     except Problem as problem:
         raise problem.at(span) from None
 
@@ -120,11 +123,27 @@ def _suffixes(head: Head, opcode: Opcode) -> tuple[int, L1BSet]:
     return head.bits or (head.shift or 0) % MABS, L1BSet()
 
 
+@lru_cache(maxsize=1 << 12)
+def _caveats(text: str, head: Head, opcode: Opcode) -> tuple[str, ...]:
+    """What is doubtful in the spelling of an opcode with valid suffixes."""
+    members = len(head.l1bs.members) if isinstance(head.l1bs, L1BSet) else 0
+    rule = opcode.row.get("set")
+    signed = re.match("l1bmd[+-]", text)
+    applies = {
+        "odd shift": head.shift is not None and (not signed or abs(head.shift) >= MABS),
+        "repeated l1b": members and text.count(",") >= members,
+        "set of one": members and rule == "one",
+        "set of all": members and rule == "none",
+    }
+    return (*(name for name in applies if applies[name]), *entry_caveats(text, head.flush))
+
+
 def _l1b_set(given: L1BSet | tuple[int, ...] | None, opcode: Opcode) -> L1BSet:
     rule, name = opcode.row["set"], f"`{opcode.mnemonic}`"
-    if rule == "one" and (given is None or isinstance(given, L1BSet)):
+    if rule == "one" and (given is None or (isinstance(given, L1BSet) and given.free)):
         raise Problem("S29", f"{name} takes one L1B number, as in `{opcode.mnemonic}@0`")
-    if given is None:
+    everyone = isinstance(given, L1BSet) and len(given.members) == L1BS
+    if given is None or (rule == "none" and everyone):
         l1bs = L1BSet()
     elif rule == "none":
         raise Problem("S29", f"this form of {name} takes no set of L1Bs")
@@ -139,16 +158,19 @@ def _l1b_set(given: L1BSet | tuple[int, ...] | None, opcode: Opcode) -> L1BSet:
 
 def _with_literal(head: Head, opcode: Opcode, words: list[Word], span: Span) -> Expression:
     _suffixes(head, opcode)
+    first, *words = words
     waits = opcode.unit == isa.WAIT
     if waits and len(words) != 1:
         raise Problem("S24", "`wait` takes one tag, as in `wait i01`")
     if not words:
         raise Problem("S23", f'`{opcode.mnemonic}` needs a literal, as in `imm i"42" $lr0`')
     try:
-        value = (numbers.tag if waits else numbers.immediate)(words[0].text)
+        text = words[0].text
+        value, caveats = (numbers.tag(text), ()) if waits else numbers.immediate(text)
     except Problem as problem:
         raise problem.at(words[0].span) from None
     if waits and not value:
         raise Problem("S24", "`i00` means no tag, so it cannot be waited for", words[0].span)
     outputs = tuple(parse_operands(words[1:]))
-    return validated(Expression(opcode, (), outputs, value, flush=head.flush, span=span))
+    caveats += _caveats(first.text, head, opcode)
+    return validated(Expression(opcode, (), outputs, value, L1BSet(), head.flush, span, caveats))

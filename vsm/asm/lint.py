@@ -1,10 +1,14 @@
 """Every error and warning of a program, without running it."""
 
 from collections.abc import Iterable
+from itertools import islice
 
+from vsm.asm import caveats
+from vsm.asm.faults import sure_faults
 from vsm.asm.hardware import hardware_warnings
 from vsm.asm.parse import parse
 from vsm.asm.program import in_order, translate
+from vsm.core import limits
 from vsm.core.diagnostics import Diagnostic, Error
 from vsm.core.source import Source
 from vsm.core.statements import Statement
@@ -15,7 +19,8 @@ def check(
 ) -> list[Diagnostic]:
     """All problems of VSM source text, in the order of their lines.
 
-    `hardware` adds warnings for what passes on the vendor's emulator and fails on a board.
+    `hardware` adds warnings for what passes on the vendor's emulator and fails on a board,
+    and for what the vendor's tools allow but their manual forbids.
     """
     return diagnose(source, name, mode, hardware)
 
@@ -29,6 +34,9 @@ def diagnose(
         found = list(translate(source, mode).warnings)
     except Error as error:
         return list(error.diagnostics)
+    listing, _ = parse(source)
+    found += islice(sure_faults(listing), limits.ERRORS)
     if hardware:
-        found += hardware_warnings(parse(source)[0], inputs)
+        found += hardware_warnings(listing, inputs)
+        found += islice(caveats.warnings(listing, [caveats.FORBIDDEN]), limits.ERRORS)
     return in_order(found, name)

@@ -9,16 +9,16 @@ from vsm.core.chip import CHUNK
 from vsm.core.diagnostics import Problem, quoted
 from vsm.core.isa import Opcode
 from vsm.core.statements import Move, Operand
+from vsm.core.transfers import MV_UNIT
 
-_UNIT = 64  # long words
-_ALIGNMENT = {"c": _UNIT, "p": _UNIT, "d": CHUNK, "di": 1}
-_GREATEST = {"n": 32768 - _UNIT, "i": 0xFF, "nd": 31, "p": 3}
+_ALIGNMENT = {"c": MV_UNIT, "p": CHUNK, "d": CHUNK, "di": 1}
+_GREATEST = {"n": 32768 - MV_UNIT, "i": 0xFF, "nd": 31, "p": 3}
 
 
 def parse_move(words: list[Word]) -> Move:
     first, *rest = words
     try:
-        opcodes, parameters = _head(first.text)
+        opcodes, parameters, caveats = _head(first.text)
     except Problem as problem:
         raise problem.at(first.span) from None
     if opcodes[0].name == "mvnop":
@@ -32,8 +32,9 @@ def parse_move(words: list[Word]) -> Move:
         raise Problem("S35", "an MV has two operands: a source and a destination")
     source, destination = parse_operands(rest)
     if opcodes[0].name == "mvp":  # it copies one L2BM of a group, so none named means the first
+        bare = "bare l2bm" if _pattern(destination) == "d" else "other bare l2bm"
         source, destination = (
-            side._replace(l2b=0) if _pattern(side) == "c" else side
+            side._replace(l2b=0, caveats=(bare,)) if _pattern(side) == "c" else side
             for side in (source, destination)
         )
     opcode = _form(opcodes, source, destination)
@@ -41,13 +42,11 @@ def parse_move(words: list[Word]) -> Move:
         if operand.negate or operand.convert:
             raise Problem("S28", "an MV takes no `-`, `e` or `r`", operand.span)
         check_alignment(operand, _ALIGNMENT[operand.place])
-    if "nd" in parameters and "di" not in (source.place, destination.place):
-        raise Problem("S34", "`nd` applies to indirect addressing, `$di`, only", first.span)
     size, tag, run, priority = (parameters.get(name, 0) for name in _GREATEST)
-    return Move(opcode, source, destination, size, tag, run, priority)
+    return Move(opcode, source, destination, size, tag, run, priority, caveats)
 
 
-def _head(text: str) -> tuple[list[Opcode], dict[str, int]]:
+def _head(text: str) -> tuple[list[Opcode], dict[str, int], tuple[str, ...]]:
     if text.partition("/")[0] not in isa.OPCODES:
         raise unknown_opcode(text)
     try:
@@ -56,14 +55,18 @@ def _head(text: str) -> tuple[list[Opcode], dict[str, int]]:
         advice = "they are n<size>, i<tag>, nd<chunks> and p<priority>, without separators"
         raise Problem("S34", f"malformed MV parameters in {quoted(text)}", help=advice) from None
     parameters = dict(given)
-    if len(parameters) != len(given):
-        raise Problem("S34", "an MV parameter is given twice")
+    if len(parameters) != len(set(given)):
+        raise Problem("S34", "an MV parameter is given twice, with different values")
     for name, value in given:
         if value > _GREATEST[name]:
             raise Problem("S34", f"`{name}` is at most {_GREATEST[name]}, not {value}")
-    if parameters.get("n", 0) % _UNIT:
-        raise Problem("S34", f"the size of an MV is a multiple of {_UNIT} long words")
-    return isa.OPCODES[mnemonic], parameters
+    if parameters.get("n", 0) % MV_UNIT:
+        raise Problem("S34", f"the size of an MV is a multiple of {MV_UNIT} long words")
+    return (
+        isa.OPCODES[mnemonic],
+        parameters,
+        ("repeated parameter",) * (len(given) > len(parameters)),
+    )
 
 
 def _pattern(operand: Operand) -> str:

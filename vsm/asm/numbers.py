@@ -37,27 +37,29 @@ def tag(text: str) -> int:
     return int(text[1:], 16)
 
 
-def immediate(text: str) -> int:
-    """The 32-bit payload of a literal such as `f"1.5"`."""
+def immediate(text: str) -> tuple[int, tuple[str, ...]]:
+    """The 32-bit payload of a literal such as `f"1.5"`, and the caveats of its spelling."""
     match = re.fullmatch(r'([a-z]+)"([^"]*)"', text)
     if not match:
         advice = 'write a type and a quoted value without blanks, such as i"42" or f"1.5"'
         raise Problem("S23", f"{quoted(text)} is not a literal", help=advice)
     kind, value = match.groups()
     if kind in _INTEGERS:
-        return _integer(kind, value)
+        return _integer(kind, value), ("literal plus",) * (kind[0] + value[0] == "u+")
     if kind not in ("f", "h"):
         advice = "the types are f, h, i, ui, s and us; `immu` gives the top half of a double"
         raise Problem("S23", f"there is no literal type {quoted(kind)}", help=advice)
-    single = _strtof(value)
-    return single if kind == "f" else int(narrow(single)) * _BOTH_HALVES
+    suffixed = bool(re.fullmatch(r"(?i)(?:[^x]*|.*p.*)[0-9.]f", value))  # in hex, `f` is a digit
+    single = _strtof(value[:-1] if suffixed else value)
+    payload = single if kind == "f" else int(narrow(single)) * _BOTH_HALVES
+    return payload, ("literal suffix",) * suffixed
 
 
 def _integer(kind: str, text: str) -> int:
     bits, least, greatest = _INTEGERS[kind]
-    match = re.fullmatch(f"({'[+-]?' if least else ''})({NATURAL})", text)
+    match = re.fullmatch(f"([+{'-' if least else ''}]?)({NATURAL})", text)
     if not match:
-        wanted = "an integer" if least else "an integer without a sign"
+        wanted = "an integer" if least else "an unsigned integer"
         raise Problem("S23", f"{quoted(text)} is not {wanted}")
     value = natural(match[2]) * (-1 if match[1] == "-" else 1)
     if not least <= value <= greatest:

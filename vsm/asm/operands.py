@@ -77,9 +77,14 @@ def _operand(text: str) -> Operand:
         group,
         l2b,
     )
-    if found.mask:
-        _check_mask_width(operand, length, found.mask, found.acknowledge)
-    return operand
+    if not found.mask:
+        return operand
+    width = _check_mask_width(operand, length, found.mask, found.acknowledge)
+    return operand._replace(caveats=width + entry_caveats(text, found.mask))
+
+
+def entry_caveats(token: str, mask: Mask | None) -> tuple[str, ...]:
+    return ("fixed entry",) * bool(mask and not mask.variable and "imr" in token)
 
 
 def _malformed(text: str, column: int) -> Problem:
@@ -152,13 +157,13 @@ def acknowledgement(operand: Operand, mask: Mask) -> str:
     return "t" if mask.wide else "p"
 
 
-def _check_mask_width(operand: Operand, length: int, mask: Mask, given: str) -> None:
+def _check_mask_width(operand: Operand, length: int, mask: Mask, given: str) -> tuple[str, ...]:
+    """Returns the caveats."""
     needed = acknowledgement(operand, mask)
-    tolerated = acknowledgement(Operand("r", length), mask) if operand.kind == "t" else needed
-    if given in (needed, tolerated):
-        return
+    if given == needed:
+        return ()
     if not needed:
-        raise Problem("S17", f"this mask takes no `{given}` on this output")
+        return ("needless suffix",)
     width, change = (4, "drop `ll` from") if mask.wide else (2, "add `ll` to")
     raise Problem(
         "S17",

@@ -153,13 +153,14 @@ def _statement(expressions: list[list[Word]], code: str) -> Line:
     if first == _QUIT:
         return Line(_QUIT)
     for words in expressions:
-        if ";" in code and words[0].text.startswith("mv"):
+        if len(expressions) > 1 and words[0].text.startswith("mv"):
             raise Problem("P17", "an MV statement stands alone on its line", words[0].span)
         if words[0].text.startswith("nop/") and (len(expressions) > 1 or len(words) > 1):
             advice = "to wait, write `nop; wait i01` on a line of its own"
             raise Problem("S25", "`nop/N` stands alone on its line", words[0].span, advice)
     if first.startswith("mv"):
-        return Line(parse_move(expressions[0]))
+        move = parse_move(expressions[0])
+        return Line(move._replace(caveats=(*move.caveats, "separator")) if ";" in code else move)
     if first.startswith("nop/"):
         return Line(_nops(first))
     if count := re.fullmatch(rf"[ \t]*nop[ \t]+/?({NATURAL})", code):

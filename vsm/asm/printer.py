@@ -42,7 +42,9 @@ def _address_text(operand: Operand) -> str:
 
 
 def operand_text(operand: Operand) -> str:
-    bare = operand.place == "t" or PLACES[operand.place].lengths == (1,)
+    bare = PLACES[operand.place].lengths == (1,)
+    if operand.place == "t":  # spelt as wide as its mask, it surely needs no suffix
+        bare = not (operand.mask and operand.mask.wide)
     text = f"{'-' * operand.negate}${'' if bare else PREFIXES[operand.length]}{operand.place}"
     text += "t" * operand.indirect + _address_text(operand)
     if operand.offset is not None:

@@ -1,7 +1,9 @@
 """Assembled programs, and the assembler that makes them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
+from vsm.asm import caveats
 from vsm.asm import check as rules
 from vsm.asm.decode import decode
 from vsm.asm.encode import encode
@@ -133,6 +135,8 @@ def translate(
     """Assembles, or raises AssemblyError. `select` may drop statements after the checks."""
     kind = word_kind(mode)
     listing, diagnostics = parse(source, tick)
+    doubts = caveats.warnings(listing, (caveats.UNKNOWN, caveats.MISLEADING))
+    diagnostics += islice(doubts, limits.ERRORS)
     if check:
         diagnostics += rules.check(listing, tick)
     if select:
@@ -152,6 +156,7 @@ def _encode_all(
     decoded = list(listing.statements)
     words: list[Word | None] = [None] * len(decoded)
     done: dict[Step | Move, tuple[Step | Move, Word]] = {}
+    failures = 0
     for batch in batches(len(decoded), tick, 1024):
         for index, statement in enumerate(decoded[batch], batch.start):
             if not isinstance(statement, Step | Move) or statement is UNREADABLE:
@@ -160,7 +165,7 @@ def _encode_all(
                 pair = done.get(statement) or done.setdefault(statement, _word(statement, kind))
                 decoded[index], words[index] = pair
             except Problem as problem:
-                if len(diagnostics) <= 2 * limits.ERRORS:
+                if (failures := failures + 1) <= limits.ERRORS + 1:
                     diagnostics.append(listing.source.diagnose(listing.lines[index], problem))
     return decoded, words
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from vsm.asm.operands import check_alignment
+from vsm.core.chip import PES
 from vsm.core.diagnostics import Mark, Problem, counted
 from vsm.core.isa import ALU, COLLECT, EMIT, L2BM, MAU, MREAD, MWRITE, PLACES, Opcode
 from vsm.core.statements import Expression, Operand
@@ -59,8 +60,26 @@ def validated(expression: Expression) -> Expression:
     for operand in expression.outputs:
         if operand.negate or operand.convert:
             raise Problem("S28", "`-`, `e` and `r` apply to inputs only", operand.span)
+    if opcode.unit == L2BM:
+        expression = _without_turnaround(expression)
     check(expression)
     return expression
+
+
+def _without_turnaround(expression: Expression) -> Expression:
+    """In an L2BM expression, the vendor's assembler takes `$lbi` for address 0."""
+    gathers = expression.opcode.name == "l2bmd" and expression.opcode.row["agent"] == "UP"
+    caveats = ("gathered lbi" if gathers else "other lbi",)
+    inputs, outputs = (
+        tuple(
+            each._replace(place="b", addresses=(0,), caveats=caveats)
+            if each.place == "bi"
+            else each
+            for each in operands
+        )
+        for operands in (expression.inputs, expression.outputs)
+    )
+    return expression._replace(inputs=inputs, outputs=outputs)
 
 
 def _check_input(expression: Expression, operand: Operand, modifiers: str) -> None:
@@ -119,7 +138,7 @@ def _check_matrix(expression: Expression, operand: Operand, code: str) -> None:
     if operand.negate or operand.convert:
         raise Problem("S28", "a matrix register takes no `-`, `e` or `r`", operand.span)
     if expression.unit == MAU:
-        if operand.addresses:
+        if operand.address:
             raise Problem("S18", f"{name} uses the whole matrix, without address", operand.span)
         return
     if not operand.addresses:
@@ -138,8 +157,6 @@ def _check_mau(expression: Expression) -> None:
     for port, operand in zip(opcode.row["ports"], expression.inputs, strict=True):
         if port == "M":
             _check_matrix(expression, operand, "S20")
-        elif port == "a" and expression.is_product:
-            _check_input(expression, operand, "-")
         else:
             _check_input(expression, operand, "-" + conversion(opcode, port))
     if opcode.unit != MWRITE:
@@ -164,12 +181,10 @@ def _check_l1bm_side(expression: Expression, operand: Operand, advice: str) -> N
     if operand.length == 4 and opcode.row["wide"] == "no":
         raise Problem("S33", f"`{opcode.name}` has no form for two long words", operand.span)
     if opcode.name != "l1bmp":
-        check_alignment(operand, l1bm_rate(opcode, operand))
+        # The word of `l1bmd` keeps the shift in the low bits of the address.
+        check_alignment(operand, l1bm_rate(opcode, operand) if opcode.name == "l1bmd" else PES)
     elif operand.place == "bi":
         raise Problem("F4", "`l1bmp` cannot read the turnaround register", operand.span)
-    elif operand.length == 4 and operand.address % 64 > 56:
-        message = "the address of `l1bmp $llb` must be at most 56 modulo 64"
-        raise Problem("S21", message, operand.span)
 
 
 def _check_emit(expression: Expression) -> None:
@@ -182,6 +197,10 @@ def _check_emit(expression: Expression) -> None:
         if source.length == 4 and operand.length != 4 and operand.kind != "nowrite":
             message = "a transfer of two long words needs outputs of two long words"
             raise Problem("S33", message, operand.span, other=Mark(source.span, "two long words"))
+        distributes = expression.opcode.name == "l1bmd" and not expression.turnaround
+        if distributes and operand.length == 4 and operand.kind != "t":
+            advice = "it brings one long word a cycle: drop an `l`"
+            raise Problem("S33", "`l1bmd` takes no output of two long words", operand.span, advice)
 
 
 def _check_collect(expression: Expression) -> None:
@@ -190,14 +209,6 @@ def _check_collect(expression: Expression) -> None:
     if len(expression.outputs) > 1:
         raise Problem("S5", f"`{opcode.mnemonic}` has one output", expression.outputs[1].span)
     _check_input(expression, source, "e" if opcode.precision in ("d", "f") else "")
-    if target.length == 4 and opcode.reduction:
-        if (opcode.precision != "f" and opcode.reduction != "bor") or opcode.rounds:
-            advice = "only `ffadd`, `fmax` and `fmin` without `r`, and `bor`, fill two"
-            message = f"`{opcode.mnemonic}` yields one long word per PE"
-            raise Problem("S33", message, target.span, advice)
-    elif source.convert and opcode.precision == "f" and not opcode.rounds:
-        advice = "write to `$llb`, or round the result with `r` on the opcode"
-        raise Problem("S33", "four widened halves need two long words", target.span, advice)
 
 
 def _check_l2bm(expression: Expression) -> None:

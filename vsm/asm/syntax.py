@@ -100,7 +100,7 @@ class _Builder(Transformer[Token, Any]):
         return (base,) if free is None else L1BSet(_l1b(base), _l1b(free))
 
     def l1b_list(self, items: list[Any]) -> L1BSet:
-        listed = sorted(map(_l1b, items[0]))
+        listed = sorted(set(map(_l1b, items[0])))
         free = 0
         for l1b in listed:
             free |= l1b ^ listed[0]

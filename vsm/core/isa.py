@@ -59,6 +59,7 @@ WORKING_UNITS = (ALU, MAU, MWRITE, MREAD, EMIT, COLLECT, L2BM, DARW)
 # The units that write to the PE, in the order of their codes in the word.
 FORWARDS = {MAU: "mauf", ALU: "aluf", EMIT: "lbf", MREAD: "mreadf"}
 PRODUCERS = {register: unit for unit, register in FORWARDS.items()}
+SPOILABLE = frozenset(("aluf", "mauf"))  # the forwarding registers that can be invalid
 
 
 class Opcode:

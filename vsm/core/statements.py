@@ -54,6 +54,7 @@ class Operand(NamedTuple):
     mask: Mask | None = None
     group: int | None = None
     l2b: int | None = None
+    caveats: tuple[str, ...] = ()  # of its spelling: names in isa/caveats.tsv
     span: Span = NO_SPAN
 
     @property
@@ -106,6 +107,7 @@ class Expression(NamedTuple):
     l1bs: L1BSet = L1BSet()
     flush: Mask | None = None
     span: Span = NO_SPAN
+    caveats: tuple[str, ...] = ()
 
     @property
     def unit(self) -> str:
@@ -176,6 +178,7 @@ class Move(NamedTuple):
     tag: int = 0
     run: int = 0  # nd<N>: chunks per DAR entry, 0 for one endless run
     priority: int = 0
+    caveats: tuple[str, ...] = ()
 
     @property
     def moves(self) -> bool:
@@ -209,6 +212,11 @@ class DebugGet(NamedTuple):
     target: Target
     dtype: str
     text: str  # as the dump echoes it
+
+    @property
+    def printable(self) -> bool:
+        """A single word needs a dtype. The vendor's assembler takes it; its emulator stops."""
+        return bool(self.dtype) or self.target.length > 1 or self.target.place == "omr"
 
     @property
     def dump_lines(self) -> int:

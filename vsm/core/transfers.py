@@ -5,6 +5,7 @@ from vsm.core.isa import EMIT, Opcode
 from vsm.core.statements import Expression, Move, Operand
 
 LOW_OFFSET = PES  # in L1BM, a PE's second long word lies this far behind its first
+MV_UNIT = 64  # an MV moves this many long words at a time
 
 
 def l1bm_side(expression: Expression) -> Operand:
@@ -13,7 +14,7 @@ def l1bm_side(expression: Expression) -> Operand:
 
 
 def l1bm_rate(opcode: Opcode, side: Operand) -> int:
-    """How far an L1BM expression advances in each cycle, in long words. Also its alignment."""
+    """How far an L1BM expression advances in each cycle, in long words."""
     rate = int(opcode.row["rate"])
     return rate if rate == 1 else rate * side.length // 2
 

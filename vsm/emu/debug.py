@@ -28,11 +28,6 @@ class Reading(NamedTuple):
     lines: Sequence[int]
 
 
-def is_printable(statement: DebugGet) -> bool:
-    """A single word needs a dtype. The vendor's assembler lets that pass; its emulator stops."""
-    return bool(statement.dtype) or statement.target.length > 1 or statement.target.place == "omr"
-
-
 def _is_single(target: Target) -> bool:
     return target.count == 1 and target.length == 2
 

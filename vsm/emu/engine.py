@@ -7,13 +7,13 @@ from vsm.arith import kernels
 from vsm.core import isa
 from vsm.core.clock import Tick
 from vsm.core.diagnostics import Diagnostic, Problem, RunError
-from vsm.core.isa import ALU, COLLECT, EMIT, FORWARDS, MAU, MREAD
+from vsm.core.isa import ALU, COLLECT, EMIT, FORWARDS, MAU, MREAD, SPOILABLE
 from vsm.core.listing import Listing
 from vsm.core.statements import DebugGet, DebugSet, Expression, HostLine, Move, Statement, Step
 from vsm.emu import alu, cells, debug, l1bm, l2bm, mau, mv, validity
 from vsm.emu.debug import Reading
 from vsm.emu.ports import Action, Binder, Workspace
-from vsm.emu.state import SPOILABLE, Origin, State
+from vsm.emu.state import Origin, State
 
 # In the order of their reads: a unit that reads a forwarding register before the one that fills it.
 _UNITS: dict[str, Callable[[Binder, Expression], None]] = {
@@ -215,7 +215,7 @@ class Engine:
         if isinstance(first, HostLine) and first.letter != "r":
             self._host(first, (listing.source, listing.lines[index]), output)
             return index + 1
-        if isinstance(first, DebugGet) and not debug.is_printable(first):
+        if isinstance(first, DebugGet) and not first.printable:
             raise Problem("R6", "a single word is printed with a dtype only: `d getf` or `d geth`")
         end, limit = index + 1, min(stop, index + debug.BATCH)
         while end < limit and _is_alike(first, statements[end]):
@@ -244,6 +244,6 @@ class Engine:
 
 def _is_alike(first: Statement, other: Statement) -> bool:
     if type(other) is DebugGet:
-        return type(first) is DebugGet and debug.is_printable(other)
+        return type(first) is DebugGet and other.printable
     writes = type(other) is DebugSet or (type(other) is HostLine and other.letter == "r")
     return writes and type(first) is not DebugGet

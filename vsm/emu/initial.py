@@ -10,10 +10,10 @@ _UNIQUE_START = 0x80000
 
 
 class Initial(NamedTuple):
-    seed: int | None = None  # of the junk in LM, GRF, T, L1BM and L2BM; None for zeros
+    seed: int | None = None  # of the junk in LM, GRF, L1BM and L2BM; None for zeros
     offchip: str = "zero"  # DRAM and PDM: zero, junk, or the vendor's "unique"
-    # Junk that reads as floats near 1, also in the mask and matrix registers. Random bits would
-    # turn into zeros and infinities within a few steps, and hide every difference.
+    # Junk that reads as floats near 1, also in T and the mask and matrix registers. Random bits
+    # would turn into zeros and infinities within a few steps, and hide every difference.
     tame: bool = False
 
     def junk(self, place: str, addresses: Array, units: Array) -> Array:
@@ -34,11 +34,11 @@ class Initial(NamedTuple):
     def is_zero(self, place: str) -> bool:
         if place in ("p", "d"):
             return self.offchip == "zero"
-        return self.seed is None or not (self.tame or place in ("r", "s", "m", "n", "t", "b", "c"))
+        return self.seed is None or not (self.tame or place in ("r", "s", "m", "n", "b", "c"))
 
 
 def starting(dirty: bool, seed: int) -> Initial:
-    """Zeros, or junk in every memory as on a board."""
+    """Zeros, or junk where the vendor's `--dirty` may put some."""
     return Initial(seed, "junk") if dirty else Initial()
 
 

@@ -8,13 +8,12 @@ from collections.abc import Iterable, Sequence
 
 from vsm.core import isa
 from vsm.core.chip import LEVELS, depth
-from vsm.core.isa import COLLECT, EMIT, FORWARDS, PLACES
+from vsm.core.isa import COLLECT, EMIT, FORWARDS, PLACES, SPOILABLE
 from vsm.core.statements import DebugGet, DebugSet, Expression, Move, Statement, Step
 from vsm.core.transfers import groups_of, l1bm_streams, l2bs_of
 from vsm.emu import l1bm
 from vsm.emu.cells import ALL, Cells, location_array
 from vsm.emu.shape import WHOLE_CHIP, Shape
-from vsm.emu.state import SPOILABLE
 
 _GROUP, _L2B, _L1B, _MAB = range(4)
 _CONSTANT_LEVELS = {"l2bid": (_GROUP, _L2B), "l1bid": (_L1B,), "mabid": (_MAB,), "peid": (_MAB,)}

@@ -7,7 +7,7 @@ import numpy as np
 
 from vsm.arith.lanes import Array
 from vsm.core.chip import BUS_WORDS, CYCLES, GROUPS, LEVELS, MABS, PES
-from vsm.core.isa import FORWARDS, PLACES
+from vsm.core.isa import FORWARDS, PLACES, SPOILABLE
 from vsm.core.source import Source
 from vsm.core.statements import FIXED_ENTRIES, Mask, has_cycle
 from vsm.emu.blockmemory import BlockMemory
@@ -16,7 +16,6 @@ from vsm.emu.shape import WHOLE_CHIP, Shape, coordinates
 
 BLOCK_MEMORIES = ("c", "p", "d")
 DAR_BUFFER = 512
-SPOILABLE = frozenset(("aluf", "mauf"))  # the forwarding registers that can be invalid
 Origin = tuple[Source, int]
 
 # Rows of each array that has a column for each PE.

@@ -5,7 +5,7 @@ import numpy as np
 from vsm.arith.lanes import Array
 from vsm.core.chip import CYCLES, PES, location_name
 from vsm.core.diagnostics import Diagnostic, RunError
-from vsm.core.isa import COLLECT, FORWARDS, MWRITE, PLACES, PRODUCERS
+from vsm.core.isa import COLLECT, FORWARDS, MWRITE, PLACES, PRODUCERS, SPOILABLE
 from vsm.core.statements import Expression, Operand, Step
 from vsm.emu import l1bm
 from vsm.emu.mau import malformed_marks
@@ -77,6 +77,8 @@ def _fault(state: State, cause: Cause, hit: Array, output: Operand, origin: Orig
         advice = "a forwarding register lasts one step; `nop` and `noforward` steps do not count"
         if cause.origin is None:
             advice = f"no earlier step has used the {unit}"
+        elif cause.origin == state.updated and (filled := SPOILABLE - state.invalid):
+            advice = f"the result of that step is in `${min(filled)}`"
     else:
         locations = coordinates(state.shape).T.tolist()
         pe, cycle, column = min((locations[k], c, k) for c, _, k in np.argwhere(hit).tolist())

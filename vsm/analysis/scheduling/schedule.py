@@ -33,7 +33,7 @@ def sequential(source: Source) -> Listing:
     spaced = [each for statement in listing.statements for each in (statement, pause)]
     diagnostics += rules.check(Listing(spaced, [n for n in listing.lines for _ in "ab"], source))
     diagnostics += filter(None, [check_size(listing)])
-    if diagnostics:
+    if any(each.severity == "error" for each in diagnostics):
         raise AssemblyError(*by_line(diagnostics, source.name))
     return listing
 
