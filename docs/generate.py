@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import vsm
-from vsm.asm import machinecode, manual
-from vsm.core import isa, limits
+from vsm import isa
+from vsm.assembler import machinecode, manual
+from vsm.text import limits
 
 DOCS = Path(__file__).resolve().parent
 PART = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)

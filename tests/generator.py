@@ -5,7 +5,7 @@ import random
 from hypothesis import strategies as st
 
 import vsm
-from vsm.core import isa
+from vsm import isa
 
 seeds = st.integers(0, 2**32).map(random.Random)
 PRODUCERS = {"alu": "$aluf", "mau": "$mauf", "emit": "$lbf", "mread": "$mreadf"}

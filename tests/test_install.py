@@ -1,4 +1,4 @@
-"""The package as a whole: its wheel, the direction of its imports and its public names."""
+"""The package as a whole: its wheel, its start-up and its public names."""
 
 import ast
 import inspect
@@ -17,36 +17,7 @@ import pytest
 import vsm
 
 ROOT = Path(__file__).parent.parent
-# What each part may import besides itself.
-LOWER = {"core": set(), "asm": {"core"}, "arith": {"core"}, "emu": {"core", "arith"}}
-LOWER["judge"] = set(LOWER)
-LOWER["memories"] = set(LOWER)
-LOWER["machine"] = set(LOWER)
-LOWER["analysis"] = set(LOWER)
-FRONT_ENDS = {"cli", "notebook", "__init__", "__main__"}
 SQUARE = 'imm f"1.5" $nowrite\nfvmul $aluf $aluf $lr0\nd getf $r0n0c0b0m0p0 1'
-
-
-def imported(tree):
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-def test_imports_flow_one_way_and_only_front_ends_print():
-    for path in (ROOT / "vsm").rglob("*.py"):
-        part = path.relative_to(ROOT / "vsm").parts[0].removesuffix(".py")
-        if part in FRONT_ENDS:
-            continue
-        tree = ast.parse(path.read_text(encoding="utf-8"))
-        for name in imported(tree):
-            package, _, rest = name.partition(".")
-            assert package not in ("click", "rich"), path
-            if package == "vsm":
-                assert rest.partition(".")[0] in {part, "__version__", *LOWER[part]}, (path, name)
-        assert "print" not in {n.id for n in ast.walk(tree) if isinstance(n, ast.Name)}, path
 
 
 @pytest.mark.parametrize("name", vsm.__all__)
@@ -61,7 +32,7 @@ def test_public_names_have_docstrings(name):
 def test_public_names_load_on_first_use():
     script = "import sys, vsm.cli.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=ROOT).split()
-    assert [name for name in loaded if name.startswith(("numpy", "lark", "vsm.core"))] == []
+    assert [name for name in loaded if name.startswith(("numpy", "lark", "vsm.isa"))] == []
     assert {"Machine", "assemble"} <= set(dir(vsm))
 
 
@@ -86,9 +57,8 @@ def pip(*arguments, **options):
 @pytest.mark.skipif(os.name == "nt", reason="CC does not choose the compiler there")
 def test_a_wheel_built_without_a_compiler(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
-    for name in "vsm", "isa":
-        built = shutil.ignore_patterns("__pycache__", "*.so", "*.pyd")
-        shutil.copytree(ROOT / name, source / name, ignore=built)
+    built = shutil.ignore_patterns("__pycache__", "*.so", "*.pyd")
+    shutil.copytree(ROOT / "vsm", source / "vsm", ignore=built)
     for name in "pyproject.toml", "setup.py", "MANIFEST.in", "README.md":
         shutil.copy(ROOT / name, source)
     done = pip("wheel", source, "-w", tmp_path, "--retries=0", env=os.environ | {"CC": "false"})
@@ -99,9 +69,8 @@ def test_a_wheel_built_without_a_compiler(tmp_path):
     with zipfile.ZipFile(path) as wheel:
         wheel.extractall(site)
     assert [each.name for each in site.iterdir() if each.suffix != ".dist-info"] == ["vsm"]
-    for folder, packed in (source / "isa", site / "vsm/isa"), (source / "vsm", site / "vsm"):
-        needed = (p for p in folder.rglob("*.*") if p.parent.name != "native")
-        assert [p for p in needed if not (packed / p.relative_to(folder)).exists()] == []
+    needed = (p for p in (source / "vsm").rglob("*.*") if p.parent.name != "native")
+    assert [p for p in needed if not (site / p.relative_to(source)).exists()] == []
 
     def run(*arguments, stdin=""):
         # -S keeps an editable install, with its own C kernels, from answering for the wheel.

@@ -10,7 +10,7 @@ from docs import generate
 
 PAGES = generate.pages()
 _BLOCK = re.compile(r"```vsm\n(.*?)```\n(?:\n```dump\n(.*?)```)?", re.DOTALL)
-# The generated examples come from isa/, and tests/asm/test_manual.py runs those.
+# The generated examples come from isa/, and tests/assembler/test_manual.py runs those.
 EXAMPLES = {
     f"{page.stem} {number}": block
     for page in PAGES

@@ -6,23 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from vsm import memories
 from vsm.arith.lanes import Array
-from vsm.asm.program import Program, assemble, listing_of
-from vsm.core import markup
-from vsm.core.diagnostics import Diagnostic, InputError, Problem, RunError, counted
-from vsm.core.listing import Listing
-from vsm.core.statements import Step
-from vsm.emu import cells
-from vsm.emu.engine import Engine
-from vsm.emu.initial import starting
-from vsm.emu.state import State
-from vsm.judge import arguments
-from vsm.judge.dtypes import as_array, dtype_named
-from vsm.judge.layout import parse_layout
-from vsm.judge.placement import Placement
+from vsm.assembler.program import Program, assemble, listing_of
+from vsm.engine import cells
+from vsm.engine.engine import Engine
+from vsm.engine.initial import starting
+from vsm.engine.state import State
+from vsm.isa.statements import Step
 from vsm.judge.selfcheck import Result, Watcher
 from vsm.judge.testcase import Testcase, load_inputs
+from vsm.tensors import arguments, memories
+from vsm.tensors.dtypes import as_array, dtype_named
+from vsm.tensors.layout import parse_layout
+from vsm.tensors.placement import Placement
+from vsm.text import markup
+from vsm.text.diagnostics import Diagnostic, InputError, Problem, RunError, counted
+from vsm.text.listing import Listing
 
 
 @dataclass(frozen=True)

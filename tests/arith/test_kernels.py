@@ -11,7 +11,7 @@ from tests.model.mau import SIZE
 from tests.model.numerics import BITS, MAT, VEC, F, bias, width
 from vsm.arith import kernels
 from vsm.arith.mau import Operation
-from vsm.core.statements import Mask
+from vsm.isa.statements import Mask
 
 # MABs. The kernels work on tiles of 64.
 SIZES = [1, 3, 17, 65, 130]

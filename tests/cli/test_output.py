@@ -12,7 +12,7 @@ import pytest
 
 import vsm
 from tests.judge.samples import RIGHT
-from vsm.core.output import write_file
+from vsm.text.output import write_file
 
 VSM = [sys.executable, "-m", "vsm"]
 WORDS = vsm.assemble(RIGHT).to_asm()
@@ -117,7 +117,7 @@ def test_output_is_whole_or_absent(call, folder):
 def test_a_signal_leaves_no_temporary_file(tmp_path, name):
     script = f"""
 import signal
-from vsm.core.output import write_file
+from vsm.text.output import write_file
 signal.signal(signal.{name}, signal.SIG_DFL)
 write_file("out", (signal.raise_signal(signal.{name}) if k else b"half" for k in (0, 1)))
 """
@@ -166,7 +166,7 @@ def test_the_permission_of_the_file_decides(of_folder, of_file, contents):
     # root may write anywhere, so it becomes another user once the modules are loaded.
     script = f"""
 import os, shutil, signal, tempfile
-from vsm.core.output import write_file
+from vsm.text.output import write_file
 if os.geteuid() == 0:
     os.chown("out", {NOBODY}, {NOBODY})
     os.setgid({NOBODY})

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import vsm
-from vsm.core.source import Source
 from vsm.judge.blocks import inconsistencies
+from vsm.text.source import Source
 
 VERDICT = "ACCEPTED!! score=12 j=12 m=0 bytes=355\n"
 ROWS = "((4:2), (2:1, 4_PE:1, 2_W:1))@LM"

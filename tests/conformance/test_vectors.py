@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import vsm
-from vsm.core import isa
+from vsm import isa
 
 
 def rows(data, name, count):

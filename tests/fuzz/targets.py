@@ -7,14 +7,14 @@ from functools import cache
 import numpy as np
 
 import vsm
-from vsm.asm import machinecode
-from vsm.asm.program import listing_of
-from vsm.core import source as files
-from vsm.core.statements import DebugGet
-from vsm.emu.initial import Initial
+from vsm.assembler import machinecode
+from vsm.assembler.program import listing_of
+from vsm.engine.initial import Initial
+from vsm.isa.statements import DebugGet
 from vsm.judge import blocks, transcript
 from vsm.judge.selfcheck import Watcher, run_alone
 from vsm.judge.testcase import Options, judge
+from vsm.text import source as files
 
 PROGRAMS = [
     'imm f"1.5" $lr0v\nnop/2\nfvfma $lr0v -$lm0v $ln0v $ls0v\nfvadd $mauf $lr0v $ln8v/1010\n',

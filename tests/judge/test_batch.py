@@ -21,8 +21,8 @@ import pytest
 import vsm
 from tests.judge.samples import RIGHT, VALUES, WRONG, copying, local_cluster
 from vsm.cli.main import cli, invoke
-from vsm.core import limits
 from vsm.judge import worker
+from vsm.text import limits
 
 SIZE_LIMIT = 100_000
 ODD_ONES = {

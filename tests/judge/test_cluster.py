@@ -9,8 +9,8 @@ import pytest
 import vsm
 from tests.judge.samples import RIGHT, copying, local_cluster
 from vsm.cli.main import cli, invoke
-from vsm.core import limits
 from vsm.judge import pool
+from vsm.text import limits
 
 # Run in a worker. The first run ends it as the result is fetched, and the second at once.
 LOSE_THE_RESULT = """

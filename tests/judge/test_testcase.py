@@ -5,9 +5,9 @@ import pytest
 
 import vsm
 from tests.judge.samples import ACCEPTED, HERE, OUTPUT, RIGHT, WRONG, codes, copying, text_of
-from vsm.core import limits
-from vsm.core.source import Source
 from vsm.judge.blocks import inconsistencies
+from vsm.text import limits
+from vsm.text.source import Source
 
 ZERO = "0" * 16
 # Payloads worked out from the bit layouts, with their values.

@@ -3,11 +3,11 @@
 import numpy as np
 
 import vsm
-from vsm.asm.program import listing_of
-from vsm.emu import cells
-from vsm.emu.engine import Engine, Output
-from vsm.emu.shape import Shape
-from vsm.emu.state import State
+from vsm.assembler.program import listing_of
+from vsm.engine import cells
+from vsm.engine.engine import Engine, Output
+from vsm.engine.shape import Shape
+from vsm.engine.state import State
 
 GROUP, L2B = 2, 1
 

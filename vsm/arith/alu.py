@@ -11,10 +11,10 @@ import numpy as np
 from vsm.arith import lanes
 from vsm.arith.floats import from_host, to_host
 from vsm.arith.lanes import Array
-from vsm.core.formats import FLOATS, WIDTHS, Format
+from vsm.isa.formats import FLOATS, WIDTHS, Format
 
 
-class Kind(NamedTuple):
+class LaneType(NamedTuple):
     """How an opcode reads its lanes."""
 
     precision: str
@@ -36,10 +36,10 @@ class Kind(NamedTuple):
         return x.view(lanes.SIGNED[self.width])
 
 
-Operation = Callable[[Kind, Array, Array], Any]
+Operation = Callable[[LaneType, Array, Array], Any]
 
 
-def _rank(kind: Kind, x: Array) -> Any:
+def _rank(kind: LaneType, x: Array) -> Any:
     """Numbers in the order of `max` and `min`."""
     if kind.precision not in FLOATS:
         return x if kind.unsigned else kind.signed(x)
@@ -48,18 +48,18 @@ def _rank(kind: Kind, x: Array) -> Any:
     return np.where(x >= kind.msb, -magnitude, magnitude)
 
 
-def _count(kind: Kind, y: Array) -> Array:
+def _count(kind: LaneType, y: Array) -> Array:
     """A shift count. numpy defines shifts by the width or more: all bits leave."""
     return np.asarray(y & (2 * kind.width - 1))
 
 
-def _shift_right(kind: Kind, x: Array, y: Array) -> Any:
+def _shift_right(kind: LaneType, x: Array, y: Array) -> Any:
     if kind.unsigned:
         return x >> _count(kind, y)
     return (kind.signed(x) >> kind.signed(_count(kind, y))).view(x.dtype)
 
 
-def _rotate_left(kind: Kind, x: Array, y: Array) -> Any:
+def _rotate_left(kind: LaneType, x: Array, y: Array) -> Any:
     count = y & (kind.width - 1)
     return x << count | x >> (kind.width - count)
 
@@ -74,7 +74,7 @@ _RSQRT = np.array(
 )
 
 
-def _rsqrt(kind: Kind, x: Array, y: Array) -> Any:
+def _rsqrt(kind: LaneType, x: Array, y: Array) -> Any:
     form = kind.form
     _, exponent, fraction = form.split(x)
     estimate = _RSQRT[exponent & 1, fraction >> (form.fraction - 4)].astype(x.dtype)
@@ -82,13 +82,13 @@ def _rsqrt(kind: Kind, x: Array, y: Array) -> Any:
     return form.join(0, exponent, estimate << (form.fraction - 5))
 
 
-def _floor(kind: Kind, x: Array, y: Array) -> Any:
+def _floor(kind: LaneType, x: Array, y: Array) -> Any:
     _, exponent, _ = kind.form.split(x)
     unchanged = (exponent == 0) | (exponent == kind.form.top)
     return np.where(unchanged, x, from_host(np.floor(to_host(x, kind.form)), kind.form))
 
 
-def _to_integer(kind: Kind, x: Array, y: Array) -> Any:
+def _to_integer(kind: LaneType, x: Array, y: Array) -> Any:
     magnitude = np.abs(to_host(x, kind.form))
     limit = 1 << (kind.width if kind.unsigned else kind.width - 1)
     saturates = magnitude >= float(limit)
@@ -99,7 +99,7 @@ def _to_integer(kind: Kind, x: Array, y: Array) -> Any:
     return np.where(x >= kind.msb, np.where(saturates, kind.msb, -whole), positive)
 
 
-def _is_clear(kind: Kind, x: Array, bit: int) -> Any:
+def _is_clear(kind: LaneType, x: Array, bit: int) -> Any:
     """Whether a bit of x is 0, counting from the top."""
     return x & (kind.msb >> bit) == 0
 
@@ -109,7 +109,7 @@ def _relu(bit: int) -> Operation:
 
 
 def _leaky(doublings: int) -> Operation:
-    def operation(kind: Kind, x: Array, y: Array) -> Any:
+    def operation(kind: LaneType, x: Array, y: Array) -> Any:
         form = kind.form
         _, exponent, _ = form.split(y)
         step = abs(doublings) << form.fraction
@@ -151,7 +151,7 @@ OPERATIONS: dict[str, Operation] = {
 }
 
 # By the `flag` column of isa/alu.tsv; z is the result.
-FLAGS: dict[str, Callable[[Kind, Array, Array, Array], Any]] = {
+FLAGS: dict[str, Callable[[LaneType, Array, Array, Array], Any]] = {
     "carry": lambda kind, x, y, z: z >= x if kind.unsigned else z < kind.msb,
     "borrow": lambda kind, x, y, z: z <= x if kind.unsigned else z < kind.msb,
     "zero": lambda kind, x, y, z: z == 0,
@@ -164,7 +164,9 @@ FLAGS: dict[str, Callable[[Kind, Array, Array, Array], Any]] = {
 }
 
 
-def lane_wise(name: str, kind: Kind, x: Array, y: Array, out: Array) -> tuple[Array, Array, Array]:
+def lane_wise(
+    name: str, kind: LaneType, x: Array, y: Array, out: Array
+) -> tuple[Array, Array, Array]:
     """Computes the first long word of `out`. Returns the lanes of x, y and the result."""
     width = kind.width
     left = lanes.split(x, width, 64 // width)

@@ -4,8 +4,8 @@ import numpy as np
 
 from vsm.arith import lanes
 from vsm.arith.lanes import Array
-from vsm.core.chip import PES
-from vsm.core.formats import EXTENDED_SHIFT, FLOATS, round_shift
+from vsm.isa.chip import PES
+from vsm.isa.formats import EXTENDED_SHIFT, FLOATS, round_shift
 
 # Blocks per cycle, and elements that each PE gives to one.
 _SHAPES = {"d": (1, 1), "f": (2, 1), "g": (1, 2), "h": (2, 4)}

@@ -10,7 +10,7 @@ import numpy as np
 
 from vsm.arith import lanes
 from vsm.arith.lanes import Array
-from vsm.core.formats import DOUBLE, HALF, LOWER, SINGLE, Format, narrow, round_shift
+from vsm.isa.formats import DOUBLE, HALF, LOWER, SINGLE, Format, narrow, round_shift
 
 _MAGNITUDE = (1 << 63) - 1
 

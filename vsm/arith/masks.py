@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from vsm.arith.lanes import Array
-from vsm.core.statements import ALWAYS
+from vsm.isa.statements import ALWAYS
 
 
 @cache

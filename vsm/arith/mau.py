@@ -8,8 +8,8 @@ import numpy as np
 from vsm.arith import lanes
 from vsm.arith.floats import Window, accumulate, infinity
 from vsm.arith.lanes import Array
-from vsm.core.chip import PES
-from vsm.core.formats import (
+from vsm.isa.chip import PES
+from vsm.isa.formats import (
     BLOCK_BITS,
     EXTENDED_SHIFT,
     FLOATS,

@@ -7,7 +7,7 @@ import numpy as np
 from vsm.arith import lanes
 from vsm.arith.floats import infinity, pack
 from vsm.arith.lanes import Array
-from vsm.core.formats import FLOATS, SINGLE, WIDTHS, Format, round_shift
+from vsm.isa.formats import FLOATS, SINGLE, WIDTHS, Format, round_shift
 
 _GUARD_BITS = 3
 

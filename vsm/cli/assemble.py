@@ -4,11 +4,11 @@ import sys
 
 import click
 
-from vsm.asm import machinecode
-from vsm.asm.program import asm_lines
+from vsm.assembler import machinecode
+from vsm.assembler.program import asm_lines
 from vsm.cli import options, terminal
-from vsm.core.diagnostics import printable
-from vsm.core.output import write_file
+from vsm.text.diagnostics import printable
+from vsm.text.output import write_file
 
 
 @click.command()
@@ -50,6 +50,6 @@ def disasm(file: str, output: str | None) -> None:
 
     For `i` words, assemble the result with --mode auto-stride.
     """
-    from vsm.asm.disassemble import disassemble
+    from vsm.assembler.disassemble import disassemble
 
     terminal.deliver([disassemble(machinecode.load(file))], output)

@@ -4,14 +4,14 @@ import json
 
 import click
 
-from vsm.asm.lint import diagnose
+from vsm.assembler.lint import diagnose
 from vsm.cli import options, terminal
 from vsm.cli.main import BAD_INPUT, REJECTED
-from vsm.core import source as files
-from vsm.core.diagnostics import Diagnostic, InputError, counted
-from vsm.core.source import Source
-from vsm.core.statements import Statement
+from vsm.isa.statements import Statement
 from vsm.judge.expectations import overlooked
+from vsm.text import source as files
+from vsm.text.diagnostics import Diagnostic, InputError, counted
+from vsm.text.source import Source
 
 
 def _testcase(path: str) -> tuple[list[Statement], list[Diagnostic]]:

@@ -8,10 +8,10 @@ from pathlib import Path
 import click
 
 from vsm.cli import terminal
-from vsm.cli.vendor import LAUNCHER_MARK
-from vsm.core import source as files
-from vsm.core.diagnostics import Diagnostic, InputError, printable
-from vsm.core.output import replace_file
+from vsm.cli.options import LAUNCHER_MARK
+from vsm.text import source as files
+from vsm.text.diagnostics import Diagnostic, InputError, printable
+from vsm.text.output import replace_file
 
 # To a shell, the second line runs this file with our Python; to Python it is a string. A
 # launcher that some other Python starts, as in `python3 judge.py`, hands over in the same way.

@@ -9,11 +9,11 @@ from typing import Any
 
 import click
 
-from vsm.analysis.debugging.debugger import Debugger
 from vsm.cli import jobs, terminal
 from vsm.cli.debugshell import Shell
 from vsm.cli.main import BAD_INPUT
-from vsm.core.diagnostics import Problem
+from vsm.debug.debugger import Debugger
+from vsm.text.diagnostics import Problem
 
 _PROMPT = "(vsm) "
 _LONGEST = 10_000  # characters of a command

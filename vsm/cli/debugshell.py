@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vsm.analysis.debugging.debugger import Change, Debugger, Stop
-from vsm.analysis.debugging.probes import Probe, moved, parse_format
-from vsm.analysis.job import Job
-from vsm.analysis.tracing.records import input_type, result_type
-from vsm.asm.numbers import natural
-from vsm.asm.printer import operand_text
 from vsm.cli import terminal, wrong
-from vsm.core.chip import LEVELS, Location, location_name
-from vsm.core.diagnostics import Error, Problem, counted, printable, quoted, suggestion
-from vsm.core.statements import Move, Operand, Step
+from vsm.debug.debugger import Change, Debugger, Stop
+from vsm.debug.job import Job
+from vsm.debug.probes import Probe, moved, parse_format
+from vsm.debug.tracing.records import input_type, result_type
+from vsm.isa.chip import LEVELS, Location, location_name
+from vsm.isa.statements import Move, Operand, Step
 from vsm.judge.selfcheck import Watcher
+from vsm.syntax.numbers import natural
+from vsm.syntax.printer import operand_text
+from vsm.text.diagnostics import Error, Problem, counted, printable, quoted, suggestion
 
 _SHOWN, _CHANGES, _WRONG, _AROUND, _WIDTH = 256, 8, 10, 5, 160
 

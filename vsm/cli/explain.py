@@ -5,8 +5,8 @@ from textwrap import fill, indent
 
 import click
 
-from vsm.asm import manual
-from vsm.core.diagnostics import quoted
+from vsm.assembler import manual
+from vsm.text.diagnostics import quoted
 
 _WIDTH = 96
 _LONGEST_QUERY = 200

@@ -5,12 +5,12 @@ from typing import Any, TypeVar
 
 import click
 
-from vsm.analysis.job import Job
-from vsm.asm.machinecode import from_bytes
+from vsm.assembler.machinecode import from_bytes
 from vsm.cli import options, terminal
-from vsm.core import source as files
-from vsm.emu.initial import starting
+from vsm.debug.job import Job
+from vsm.engine.initial import starting
 from vsm.judge.testcase import Options, load_beside
+from vsm.text import source as files
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _ALONE, _JUDGED = ("mode", "no_check", "seed", "host_tags"), ("enable_get", "enable_set")

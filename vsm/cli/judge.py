@@ -10,12 +10,13 @@ import click
 
 from vsm.cli import options, terminal, wrong
 from vsm.cli.main import REJECTED, WRONG_VALUES
-from vsm.core import limits
-from vsm.core import source as files
-from vsm.core.diagnostics import InputError, printable
+from vsm.cli.options import LAUNCHER_MARK
 from vsm.judge import testcase as judging
 from vsm.judge import verdict as verdicts
 from vsm.judge.testcase import Options, Testcase
+from vsm.text import limits
+from vsm.text import source as files
+from vsm.text.diagnostics import InputError, printable
 
 _STATUS = {verdicts.ACCEPTED: 0, verdicts.WRONG: WRONG_VALUES, verdicts.INVALID: WRONG_VALUES}
 _POLL_SECONDS = 0.1
@@ -37,8 +38,6 @@ def _number(ctx: click.Context, parameter: click.Parameter, given: float | None)
 def _own_tool(ctx: click.Context, parameter: click.Parameter, path: str | None) -> None:
     if path is None:
         return
-    from vsm.cli.vendor import LAUNCHER_MARK
-
     if not (os.path.isfile(path) and LAUNCHER_MARK.encode() in files.read_bytes(path)[:1000]):
         raise click.UsageError(f"{parameter.opts[0]} is not supported: vsm runs no outside tool")
 

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import click
 
-from vsm.asm import numbers
-from vsm.asm.words import MODES
-from vsm.core.diagnostics import Problem
+from vsm.encoding.words import MODES
+from vsm.syntax import numbers
+from vsm.text.diagnostics import Problem
+
+LAUNCHER_MARK = "Written by `vsm compat`"  # by which `--assembler` and `--emulator` know our own
 
 
 def _tags(ctx: click.Context, parameter: click.Parameter, given: Sequence[str]) -> list[int]:

@@ -4,9 +4,9 @@ import json
 
 import click
 
-from vsm.analysis import profile as profiling
 from vsm.cli import options, terminal
-from vsm.core import source as files
+from vsm.optimizer import profile as profiling
+from vsm.text import source as files
 
 _MOST_DRAWN = 2000  # rich takes a millisecond for a row
 

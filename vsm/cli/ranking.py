@@ -18,11 +18,11 @@ import click
 
 from vsm.cli import terminal
 from vsm.cli.main import WRONG_VALUES
-from vsm.core import limits
-from vsm.core.diagnostics import Diagnostic, InputError, printable
 from vsm.judge import batch
 from vsm.judge.entry import Entry, rank
 from vsm.judge.testcase import Options
+from vsm.text import limits
+from vsm.text.diagnostics import Diagnostic, InputError, printable
 
 _COLUMNS = ("testcase", "rank", "solution", "status", "score", "bytes", "seconds", "message")
 _CONNECT_SECONDS = 10

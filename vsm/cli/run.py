@@ -2,15 +2,15 @@
 
 import click
 
-from vsm.analysis.timing import estimate_text
-from vsm.asm.machinecode import from_bytes
-from vsm.asm.program import listing_of
+from vsm.assembler.machinecode import from_bytes
+from vsm.assembler.program import listing_of
 from vsm.cli import options, terminal, wrong
 from vsm.cli.main import WRONG_VALUES
-from vsm.core import source as files
-from vsm.core.diagnostics import RunError
-from vsm.emu.initial import starting
+from vsm.engine.initial import starting
 from vsm.judge.selfcheck import Printer, Watcher, run_alone
+from vsm.rules.timing import estimate_text
+from vsm.text import source as files
+from vsm.text.diagnostics import RunError
 
 _LISTED = 50
 

@@ -2,9 +2,9 @@
 
 import click
 
-from vsm.analysis.scheduling.schedule import shorten, verified
 from vsm.cli import options, terminal
-from vsm.core import source as files
+from vsm.optimizer.schedule import shorten, verified
+from vsm.text import source as files
 
 
 @click.command()

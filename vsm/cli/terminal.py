@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from vsm.core import source as files
-from vsm.core.clock import Tick
-from vsm.core.diagnostics import Diagnostic, printable
-from vsm.core.output import write_file
+from vsm.text import source as files
+from vsm.text.clock import Tick
+from vsm.text.diagnostics import Diagnostic, printable
+from vsm.text.output import write_file
 
 if TYPE_CHECKING:
     from rich.console import Console

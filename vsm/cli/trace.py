@@ -9,13 +9,13 @@ from typing import Any
 
 import click
 
-from vsm.analysis.tracing.formats import FORMATS
-from vsm.analysis.tracing.records import TYPES
-from vsm.analysis.tracing.tracer import Trace, chosen_pes
-from vsm.asm.datalines import parse_location
 from vsm.cli import jobs, options, terminal
-from vsm.core.chip import Location
-from vsm.core.diagnostics import Problem, RunError, counted, quoted
+from vsm.debug.tracing.formats import FORMATS
+from vsm.debug.tracing.records import TYPES
+from vsm.debug.tracing.tracer import Trace, chosen_pes
+from vsm.isa.chip import Location
+from vsm.syntax.datalines import parse_location
+from vsm.text.diagnostics import Problem, RunError, counted, quoted
 
 
 def _locations(ctx: click.Context, _: click.Parameter, given: Sequence[str]) -> list[Location]:

@@ -9,10 +9,9 @@ import click
 
 from vsm.cli import terminal
 from vsm.cli.main import invoke, prepare_process
-from vsm.core import source as files
-from vsm.core.diagnostics import AssemblyError
+from vsm.text import source as files
+from vsm.text.diagnostics import AssemblyError
 
-LAUNCHER_MARK = "Written by `vsm compat`"
 Decorator = Callable[[Any], Any]
 _JUDGE_FLAGS = (
     *("--help", "--verbose", "--enable-get", "--enable-set", "--dirty", "--device"),
@@ -91,8 +90,8 @@ def assemble3(
     ignore_contextual_error: bool,
 ) -> None:
     """vsm's assembler, with the flags of the vendor's assemble3."""
-    from vsm.asm.machinecode import read_asm
-    from vsm.asm.program import asm_lines, translate
+    from vsm.assembler.machinecode import read_asm
+    from vsm.assembler.program import asm_lines, translate
 
     text, mode = (
         files.read_source(source),
@@ -132,9 +131,9 @@ def gpfn3_package_main(
     path: str, dump: str | None, log: str | None, offchip_memory_init: str, dirty: bool
 ) -> None:
     """vsm's emulator, with the flags of the vendor's gpfn3_package_main."""
-    from vsm.asm.machinecode import read_asm
-    from vsm.asm.program import listing_of
-    from vsm.emu.initial import Initial
+    from vsm.assembler.machinecode import read_asm
+    from vsm.assembler.program import listing_of
+    from vsm.engine.initial import Initial
     from vsm.judge.selfcheck import Watcher, run_alone
 
     program = read_asm(files.read_source(path))

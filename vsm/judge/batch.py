@@ -9,14 +9,14 @@ from concurrent.futures import Executor
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from vsm.core import limits
-from vsm.core import source as files
-from vsm.core.diagnostics import InputError
-from vsm.core.source import Path
-from vsm.judge import arguments
 from vsm.judge.entry import Entry
 from vsm.judge.testcase import Options, Testcase, suffix_program
 from vsm.judge.worker import Task, pack, work
+from vsm.tensors import arguments
+from vsm.text import limits
+from vsm.text import source as files
+from vsm.text.diagnostics import InputError
+from vsm.text.source import Path
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -7,16 +7,16 @@ from math import prod
 import numpy as np
 
 from vsm.arith.lanes import Array
-from vsm.core.diagnostics import Diagnostic, InputError, Problem
-from vsm.core.source import Source
-from vsm.core.statements import Statement
-from vsm.emu.cells import ALL, Cells
+from vsm.engine.cells import ALL, Cells
+from vsm.isa.statements import Statement
 from vsm.judge import reader
-from vsm.judge.layout import TensorLayout, parse_layout
 from vsm.judge.notes import TOLERANCE, Notes, parse_notes, tolerance_text
-from vsm.judge.placement import Placement
 from vsm.judge.reader import Block
 from vsm.judge.writer import Tensor
+from vsm.tensors.layout import TensorLayout, parse_layout
+from vsm.tensors.placement import Placement
+from vsm.text.diagnostics import Diagnostic, InputError, Problem
+from vsm.text.source import Source
 
 _HEADER = re.compile(r"# =+ (In|Out)\([0-9]+\):([^=]*)=+")
 

@@ -15,8 +15,8 @@ from uuid import uuid4
 import distributed
 from distributed.client import ClosedClientError
 
-from vsm.core import limits
-from vsm.core.diagnostics import Diagnostic, InputError
+from vsm.text import limits
+from vsm.text.diagnostics import Diagnostic, InputError
 
 _POLLS = 10  # within the time allowed to a cluster without workers
 _GONE = "the Dask scheduler has gone"

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from vsm.arith.lanes import Array
-from vsm.asm.datalines import target_text
-from vsm.core import markup
-from vsm.core.chip import EVERYWHERE, depth
-from vsm.core.diagnostics import InputError, Problem
-from vsm.core.isa import PLACES
-from vsm.core.source import Source
-from vsm.core.statements import Target
-from vsm.emu.cells import Cells
+from vsm.engine.cells import Cells
+from vsm.isa import PLACES
+from vsm.isa.chip import EVERYWHERE, depth
+from vsm.isa.statements import Target
 from vsm.judge.notes import Notes
+from vsm.syntax.datalines import target_text
+from vsm.text import markup
+from vsm.text.diagnostics import InputError, Problem
+from vsm.text.source import Source
 
 Value = int | float | str
 

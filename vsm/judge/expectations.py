@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 
-from vsm.core import limits
-from vsm.core.diagnostics import Diagnostic, Problem
-from vsm.core.source import Source, code_of
+from vsm.text import limits
+from vsm.text.diagnostics import Diagnostic, Problem
+from vsm.text.source import Source, code_of
 
 FORM = "# expect=[1.0, 2.0] / Float @[0],[1] atol=1e-05"
 _EXPECTS = re.compile(r'[#!]\s*expect(?:=|\s*=\s*["\[])')

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vsm.arith.lanes import Array
-from vsm.core import limits
-from vsm.core.diagnostics import InputError, Problem
-from vsm.core.source import Source
-from vsm.judge.dtypes import Dtype, dtype_named
 from vsm.judge.expectations import FORM
+from vsm.tensors.dtypes import Dtype, dtype_named
+from vsm.text import limits
+from vsm.text.diagnostics import InputError, Problem
+from vsm.text.source import Source
 
 _NOTE = re.compile(
     r'[^=\n]*=[ \t]*(\[[^\]\n]*\]|"(?:[^"\\\n]|\\.)*")[ \t]*(?:/[ \t]*(\w+))?[ \t]*(?:@(\S+))?'

@@ -10,10 +10,10 @@ from typing import Any
 
 from pebble import ProcessPool
 
-from vsm.core import limits
-from vsm.core.diagnostics import InputError
 from vsm.judge.entry import Entry
 from vsm.judge.worker import Task, work
+from vsm.text import limits
+from vsm.text.diagnostics import InputError
 
 _IN_FLIGHT = 64  # on an executor whose size is unknown
 _TRIES_ALONE = 2  # one death may be someone else's doing

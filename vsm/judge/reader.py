@@ -9,17 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from vsm.arith.lanes import Array
-from vsm.asm.datalines import parse_location
-from vsm.asm.parse import parse_line
-from vsm.core.chip import LEVELS, depth
-from vsm.core.diagnostics import Diagnostic, InputError, Problem
-from vsm.core.isa import PLACES
-from vsm.core.source import INSERTION_MARKER, OUTPUT_MARKER, Source
-from vsm.core.statements import DataLine, DebugGet, DebugSet, HostLine, Statement
-from vsm.emu import debug
-from vsm.emu.cells import ALL, Cells, Store, location_array
+from vsm.engine import debug
+from vsm.engine.cells import ALL, Cells, Store, location_array
+from vsm.isa import PLACES
+from vsm.isa.chip import LEVELS, depth
+from vsm.isa.statements import DataLine, DebugGet, DebugSet, HostLine, Statement
 from vsm.judge.compare import Expectation, expectation
 from vsm.judge.notes import parse_notes
+from vsm.syntax.datalines import parse_location
+from vsm.syntax.parse import parse_line
+from vsm.text.diagnostics import Diagnostic, InputError, Problem
+from vsm.text.source import INSERTION_MARKER, OUTPUT_MARKER, Source
 
 _HEX = "[0-9a-fA-F]"
 _DRAM = re.compile(rf"(?:r [0-3] {_HEX}{{9}} 001 {_HEX}{{16}} #)*+")

@@ -5,23 +5,23 @@ from itertools import groupby
 
 import numpy as np
 
-from vsm.asm.program import Program, listing_of
-from vsm.core import markup
-from vsm.core.chip import CYCLES
-from vsm.core.clock import Tick
-from vsm.core.diagnostics import Diagnostic, InputError, Problem, counted
-from vsm.core.listing import Listing
-from vsm.core.source import comment_of
-from vsm.core.statements import DebugGet, HostLine
-from vsm.emu.debug import Reading
-from vsm.emu.dump import dump_lines
-from vsm.emu.engine import Engine, Output
-from vsm.emu.initial import Initial
-from vsm.emu.pruning import Needs
-from vsm.emu.state import State
+from vsm.assembler.program import Program, listing_of
+from vsm.engine.debug import Reading
+from vsm.engine.dump import dump_lines
+from vsm.engine.engine import Engine, Output
+from vsm.engine.initial import Initial
+from vsm.engine.pruning import Needs
+from vsm.engine.state import State
+from vsm.isa.chip import CYCLES
+from vsm.isa.statements import DebugGet, HostLine
 from vsm.judge.compare import Checked, Comparison, expectation
 from vsm.judge.expectations import expects, misplaced, overlooked
 from vsm.judge.notes import parse_notes
+from vsm.text import markup
+from vsm.text.clock import Tick
+from vsm.text.diagnostics import Diagnostic, InputError, Problem, counted
+from vsm.text.listing import Listing
+from vsm.text.source import comment_of
 
 _DEFAULT_DTYPES = {"d": "Double", "f": "Float", "h": "Half"}
 Printer = Callable[[list[str]], object]

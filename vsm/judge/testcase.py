@@ -6,10 +6,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from vsm.asm.program import Program, listing_of, translate
-from vsm.core import source as files
-from vsm.core.clock import Tick
-from vsm.core.diagnostics import (
+from vsm.assembler.program import Program, listing_of, translate
+from vsm.engine import cells
+from vsm.engine.debug import Reading
+from vsm.engine.engine import Engine, Output
+from vsm.engine.initial import Initial
+from vsm.engine.pruning import Needs
+from vsm.engine.state import State
+from vsm.isa.statements import DebugGet, DebugSet, HostLine
+from vsm.judge import reader
+from vsm.judge.compare import Comparison
+from vsm.judge.verdict import ACCEPTED, FAULTED, INVALID, REJECTED, Verdict, byte_count
+from vsm.tensors import arguments
+from vsm.tensors.dtypes import DTYPES
+from vsm.text import source as files
+from vsm.text.clock import Tick
+from vsm.text.diagnostics import (
     AssemblyError,
     Diagnostic,
     Error,
@@ -18,20 +30,9 @@ from vsm.core.diagnostics import (
     RunError,
     counted,
 )
-from vsm.core.listing import Listing
-from vsm.core.output import write_file
-from vsm.core.source import Path, Source
-from vsm.core.statements import DebugGet, DebugSet, HostLine
-from vsm.emu import cells
-from vsm.emu.debug import Reading
-from vsm.emu.engine import Engine, Output
-from vsm.emu.initial import Initial
-from vsm.emu.pruning import Needs
-from vsm.emu.state import State
-from vsm.judge import arguments, reader
-from vsm.judge.compare import Comparison
-from vsm.judge.dtypes import DTYPES
-from vsm.judge.verdict import ACCEPTED, FAULTED, INVALID, REJECTED, Verdict, byte_count
+from vsm.text.listing import Listing
+from vsm.text.output import write_file
+from vsm.text.source import Path, Source
 
 if TYPE_CHECKING:
     from vsm.judge.writer import Tensor
@@ -60,7 +61,7 @@ class _Dump(Output):
         self.lines: list[str] = []
 
     def reading(self, reading: Reading) -> None:
-        from vsm.emu.dump import dump_lines
+        from vsm.engine.dump import dump_lines
 
         self.lines += dump_lines(reading)
 

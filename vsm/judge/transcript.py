@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from vsm.arith.lanes import Array
-from vsm.core.diagnostics import InputError
 from vsm.judge import reader
 from vsm.judge.blocks import notes_of
 from vsm.judge.compare import comparisons_of
 from vsm.judge.notes import Notes
 from vsm.judge.testcase import Options, Testcase, suffix_program
 from vsm.judge.verdict import FAULTED, Verdict
+from vsm.text.diagnostics import InputError
 
 _STRING_SHOWN = 100
 

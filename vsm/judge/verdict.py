@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from vsm.asm.program import Program
-from vsm.core import markup
-from vsm.core.diagnostics import Diagnostic
-from vsm.core.source import code_of
+from vsm.assembler.program import Program
 from vsm.judge.compare import Checked, Comparison
+from vsm.text import markup
+from vsm.text.diagnostics import Diagnostic
+from vsm.text.source import code_of
 
 ACCEPTED, WRONG, INVALID, REJECTED, FAULTED = "accepted", "wrong", "invalid", "rejected", "faulted"
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from vsm.asm.program import assemble
-from vsm.core import source as files
-from vsm.core.diagnostics import InputError
+from vsm.assembler.program import assemble
 from vsm.judge.entry import Entry
 from vsm.judge.testcase import Options, Testcase, judge
 from vsm.judge.verdict import warning_lines
+from vsm.text import source as files
+from vsm.text.diagnostics import InputError
 
 _unpacking = threading.Lock()  # or each thread of a worker would parse the testcase
 

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from vsm.arith.lanes import UNSIGNED, Array
-from vsm.core import limits
-from vsm.core.chip import GROUPS, depth, location_name
-from vsm.core.diagnostics import Diagnostic, InputError
-from vsm.core.source import INSERTION_MARKER, OUTPUT_MARKER, unix_text
-from vsm.emu.cells import ALL
-from vsm.judge import arguments
-from vsm.judge.dtypes import as_array
-from vsm.judge.layout import parse_layout
-from vsm.judge.placement import Placement, pieces
+from vsm.engine.cells import ALL
+from vsm.isa.chip import GROUPS, depth, location_name
+from vsm.tensors import arguments
+from vsm.tensors.dtypes import as_array
+from vsm.tensors.layout import parse_layout
+from vsm.tensors.placement import Placement, pieces
+from vsm.text import limits
+from vsm.text.diagnostics import Diagnostic, InputError
+from vsm.text.source import INSERTION_MARKER, OUTPUT_MARKER, unix_text
 
 
 @dataclass(frozen=True, eq=False)

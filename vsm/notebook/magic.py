@@ -8,7 +8,7 @@ import click
 
 import vsm
 from vsm.cli import terminal
-from vsm.core import markup
+from vsm.text import markup
 
 
 @click.command("%%vsm")

@@ -1,0 +1,233 @@
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+import pytest
+from hypothesis import assume, given
+
+import vsm
+from tests.generator import Generator, seeds
+from vsm import isa
+from vsm.assembler.program import listing_of
+from vsm.engine.engine import Engine
+from vsm.engine.initial import Initial
+from vsm.engine.pruning import Needs
+from vsm.engine.state import State
+from vsm.judge.selfcheck import Watcher
+from vsm.optimizer import schedule as scheduling
+from vsm.optimizer.dependences import graph
+from vsm.optimizer.nodes import by_statement
+from vsm.syntax.printer import expression_text, statement_text
+from vsm.text.source import Source, code_of
+
+MEMORIES = (
+    "r",
+    "s",
+    "m",
+    "n",
+    "t",
+    "mb",
+    "nb",
+    "omr",
+    "x",
+    "y",
+    "b",
+    "c",
+    "p",
+    "d",
+    "dar",
+    "buffer",
+)
+EXAMPLES = sorted((Path(__file__).parents[2] / "programs").glob("*/*solution*.vsm"))
+
+
+def run(source, shape):
+    listing, dump = listing_of(vsm.assemble(source, check=False)), []
+    engine = Engine(State(shape, Initial(7, "junk", tame=True)), check_blocks=False)
+    engine.run(listing, Watcher(listing, dump.extend))
+    return engine.state, dump
+
+
+def assert_equivalent(source, result):
+    needs = Needs()
+    needs.program(
+        listing_of(vsm.assemble(source + "\nd get $lr0n0c0b0m5 1", check=False)).statements
+    )
+    needs.may_fault = False
+    (before, printed), (after, dump) = run(source, needs.shape()), run(result, needs.shape())
+    assert dump == printed and not before.differences(after, MEMORIES), f"{source}\n---\n{result}"
+
+
+def unchecked(source, nops_only=False):
+    try:
+        return scheduling.shorten(Source(source), nops_only)
+    except vsm.AssemblyError as error:
+        assume(error.diagnostics[0].code != "X1")
+        raise
+
+
+def code(text):
+    return [line for line in (code_of(each).strip() for each in text.splitlines()) if line]
+
+
+@given(seeds)
+def test_random_programs_come_out_legal_and_equivalent(chance):
+    lines = Generator(chance).lines(chance.randrange(1, 30))
+    source = chance.choice(["\n", "\n", "\nnop/3\n"]).join(lines)
+    result = unchecked(source, nops_only=chance.random() < 0.15)
+    found = vsm.check(result)
+    assert not found or (result == source and {each.code for each in found} == {"W1"}), result
+    assert_equivalent(source, result)
+    score = vsm.assemble(result).score
+    assert found or score >= vsm.profile(source).lower_bound
+    if not any(each.severity == "error" for each in vsm.check(source)):
+        assert score <= vsm.assemble(source).score
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("linc $lm0v $lr0v\nnop/24\nzero $ls0", ["linc $lm0v $lr0v", "zero $ls0"]),
+        ("linc $lm0v $lr0v\ndvpassa $ln0v $ls0v", ["linc $lm0v $lr0v; dvpassa $ln0v $ls0v"]),
+        ("linc $lm0v $ln0v\nlinc $ln0v $ls0v", ["linc $lm0v $ln0v", "linc $aluf $ls0v"]),
+        # Memory keeps the last cycle only, so forwarding would give other values.
+        ("linc $lm0v $lr0\nlinc $lr0 $ls0v", ["linc $lm0v $lr0", "nop/2", "linc $lr0 $ls0v"]),
+        (
+            "maskr 24\nlinc $lm0v $lr0v\nmask 0\ndvpassa $ln0v $ls0v",
+            ["linc $lm0v $lr0v/1000; dvpassa $ln0v $ls0v"],
+        ),
+        # The vendor would accept this without the last nop, by overlooking H1.
+        (
+            "l1bmd $lr0v $lb0\nl2bm@3 $lb0 $lc128\nmvp/n64 $lc128@.0 $d0",
+            ["l1bmd $lr0v $lb0", "nop/2", "l2bm@3 $lb0 $lc128", "nop", "mvp/n64 $lc128@.0 $d0"],
+        ),
+        (
+            "mvb/n64i01 $d0 $lc0\nnop; wait i01\nl2bmb $lc0 $lb0",
+            ["mvb/n64i01 $d0 $lc0", "wait i01; l2bmb $lc0 $lb0"],
+        ),
+    ],
+)
+def test_small_programs(source, expected):
+    assert code(vsm.schedule(source)) == expected
+
+
+def test_work_fills_the_gap_inside_a_forwarding_pair():
+    source = "linc $lm0v $lr0\nladd $aluf $lr0 $ls0v\nzero $ln0"
+    assert code(vsm.schedule(source))[1] == "zero $ln0; noforward"
+
+
+def test_a_t_indirect_write_may_alias_any_read():
+    source = "lpassa $lr0v $lmt0v\ndvpassa $lm512v $ls0v"
+    assert code(vsm.schedule(source)) == ["lpassa $lr0v $lmt0v", "nop/2", "dvpassa $lm512v $ls0v"]
+
+
+def test_a_masked_write_with_j_still_writes_the_next_low_long_word():
+    source = "dvpassa $lr0v $ln16v\nzero $lln0vj1/0000p\nlpassa $ln16v $t"
+    assert_equivalent(source, vsm.schedule(source))
+
+
+def test_nops_only_keeps_the_order_and_the_text():
+    source = "zero   $ln0 # first\nnop/9 # wait\nzero $lr0\n# then\nlinc $ln0 $ls0\nnop\n"
+    expected = "zero   $ln0 # first\n# wait\nzero $lr0\nnop\n# then\nlinc $ln0 $ls0\n"
+    assert vsm.schedule(source, nops_only=True) == expected
+
+
+def test_comments_follow_their_statements():
+    source = "# head\nlinc $lm0v $lr0 # one\n"
+    source += "# about two\nlinc $lr0 $lr8v # two\n# about three\nzero $ls0 # three\nquit\nany text"
+    assert vsm.schedule(source).splitlines() == [
+        "# head",
+        "linc $lm0v $lr0  # one",
+        "# about three",
+        "zero $ls0  # three",
+        "nop",
+        "# about two",
+        "linc $lr0 $lr8v  # two",
+        "quit",
+        "any text",
+    ]
+
+
+def test_a_legal_input_that_uses_the_vendors_blind_spot_does_not_grow():
+    source = "l1bmd $lr0v $lb0\nnop/2\nl2bm@3 $lb0 $lc128\nmvp/n64 $lc128@.0 $d0\n"
+    assert vsm.schedule(source) == source
+
+
+@pytest.mark.parametrize(
+    ("source", "wanted"),
+    [
+        ("lmov $lr0 $ls0", "S1"),
+        ("zero $lr0\nlpassa $lbf $ls0", "F2"),
+        ("lpassa $mauf $ls0", "R1"),
+    ],
+)
+def test_what_nops_cannot_mend_is_an_error(source, wanted):
+    with pytest.raises(vsm.Error) as raised:
+        vsm.schedule(source)
+    assert raised.value.diagnostics[0].code == wanted
+
+
+def test_nops_only_does_not_break_a_run_of_l2bmdars():
+    source = "l2bmdars $lc0@.0 $dar0; zero $ln0\nl2bmdars $lc0@.0 $dar8; linc $ln8 $lr0"
+    with pytest.raises(vsm.AssemblyError, match="X1"):
+        vsm.schedule(source, nops_only=True)
+    assert_equivalent(source, vsm.schedule(source))
+
+
+def test_the_safety_check_refuses_a_wrong_result(monkeypatch):
+    monkeypatch.setattr(scheduling, "shorten", lambda *_: "ldec $lm0v $lr0v\n")
+    with pytest.raises(vsm.AssemblyError, match=r"X2.*GRF0"):
+        vsm.schedule("linc $lm0v $lr0v")
+
+
+def test_command(cli, tmp_path):
+    (tmp_path / "a.vsm").write_text("zero $lr0\nnop/5\nzero $ls0\n")
+    done = cli("schedule", "a.vsm", "-o", "b.vsm")
+    assert (done.returncode, done.stderr) == (0, "score 7 -> 2\n")
+    assert (tmp_path / "b.vsm").read_text() == "zero $lr0\nzero $ls0\n"
+    assert cli("schedule", "-", "-o", "c.vsm", stdin="zero").returncode == 3
+    assert not (tmp_path / "c.vsm").exists()
+
+
+def unpacked(source):
+    """One expression a line, and no nops. What forwarding ties together stays on its line."""
+    listing = scheduling.sequential(Source(source))
+    nodes, lines = graph(listing), []
+    spanned = {k for n in nodes for link in n.links for k in range(link.index, n.index + 1)}
+    for step in by_statement(nodes):
+        if not step[0].takes_step:
+            lines.append(statement_text(step[0].statement))
+            continue
+        tied = [
+            n
+            for n in step
+            if n.links
+            or n.updates
+            or n.held
+            or (n.has(isa.EMIT) and n.form.expressions[0].turnaround)
+        ]
+        groups = [(n,) for n in step if n not in tied] + [tuple(tied)] * bool(tied)
+        order = {
+            g: [h for h in groups if h != g and any(m in n.after for n in g for m in h)]
+            for g in groups
+        }
+        try:
+            groups = list(TopologicalSorter(order).static_order())
+        except CycleError:  # they exchange values
+            groups = [step]
+        for group in groups:
+            parts = [expression_text(each) for n in group for each in n.form.expressions]
+            crossed = step[0].index in spanned and not any(n.updates for n in group)
+            if len(parts) == 1 and group[0].has(isa.WAIT):
+                parts.append("nop")
+            elif crossed or any(n.held for n in group):
+                parts.append("noforward")
+            lines.append("; ".join(parts))
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_examples_schedule_back_to_their_score(path):
+    source = path.read_text(encoding="utf-8")
+    result = vsm.schedule(unpacked(source))
+    assert vsm.assemble(result).score <= 1.1 * vsm.assemble(source).score
+    assert_equivalent(source, result)

@@ -1,1 +1,0 @@
-"""Tools that look at a whole program: trace, debugger, profile, scheduler."""

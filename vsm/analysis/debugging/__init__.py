@@ -1,1 +1,0 @@
-"""Steps through a run, forward and back."""

@@ -1,1 +1,0 @@
-"""Reorders and packs a program: nodes, dependences, chains, timeline, rewrite, equivalence."""

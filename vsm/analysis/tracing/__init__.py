@@ -1,1 +1,0 @@
-"""Records what each unit reads and writes in each cycle, and where the values came from."""

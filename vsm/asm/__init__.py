@@ -1,1 +1,0 @@
-"""Text to machine words and back: parse, check, encode, decode, print."""

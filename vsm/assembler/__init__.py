@@ -1,0 +1,1 @@
+"""Whole programs: source and machine code in, words and diagnostics out."""

@@ -1,0 +1,42 @@
+"""Every error and warning of a program, without running it."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from vsm.assembler.program import in_order, translate
+from vsm.isa.statements import Statement
+from vsm.rules import caveats
+from vsm.rules.board import hardware_warnings
+from vsm.rules.faults import sure_faults
+from vsm.syntax.parse import parse
+from vsm.text import limits
+from vsm.text.diagnostics import Diagnostic, Error
+from vsm.text.source import Source
+
+
+def check(
+    source: str, *, name: str = "<source>", mode: str = "flat", hardware: bool = False
+) -> list[Diagnostic]:
+    """All problems of VSM source text, in the order of their lines.
+
+    `hardware` adds warnings for what passes on the vendor's emulator and fails on a board,
+    and for what the vendor's tools allow but their manual forbids.
+    """
+    return diagnose(source, name, mode, hardware)
+
+
+def diagnose(
+    text: str, name: str, mode: str, hardware: bool, inputs: Iterable[Statement] = ()
+) -> list[Diagnostic]:
+    """`inputs` are the data lines of a testcase, whose addresses count as written."""
+    try:
+        source = Source(text, name)
+        found = list(translate(source, mode).warnings)
+    except Error as error:
+        return list(error.diagnostics)
+    listing, _ = parse(source)
+    found += islice(sure_faults(listing), limits.ERRORS)
+    if hardware:
+        found += hardware_warnings(listing, inputs)
+        found += islice(caveats.warnings(listing, [caveats.FORBIDDEN]), limits.ERRORS)
+    return in_order(found, name)

@@ -1,0 +1,199 @@
+"""Files of machine code: the vendor's `.asm` text, our binary format, and the listing."""
+
+import re
+import struct
+import zlib
+from collections.abc import Iterator
+
+from vsm.assembler.program import (
+    Program,
+    check_size,
+    in_order,
+    listing_of,
+    records,
+    repeated,
+    translate,
+)
+from vsm.encoding.decode import decode
+from vsm.encoding.words import Word, layout
+from vsm.isa.statements import DataLine, DebugGet, Statement, Step, is_padding
+from vsm.syntax import printer
+from vsm.syntax.datalines import LETTERS
+from vsm.syntax.parse import parse_line
+from vsm.text import limits
+from vsm.text import source as files
+from vsm.text.clock import Tick
+from vsm.text.diagnostics import AssemblyError, Diagnostic, InputError, Problem
+from vsm.text.listing import Listing
+from vsm.text.source import BINARY_MAGIC, Path, Source, code_of
+
+BINARY_VERSION = 1
+_VERSION = struct.Struct(">H")
+_RECORD = struct.Struct(">cI")  # the kind, and a repeat count or the length of a text
+_CHECKSUM = struct.Struct(">I")
+_TEXT = b"t"
+_WORD_LINE = re.compile(r"^[jim] [01]{16}", re.MULTILINE)
+_Record = tuple[Statement, Word | None]
+
+
+def load(path: Path, *, mode: str = "flat", check: bool = True) -> Program:
+    """Reads a program from a file of source, of the vendor's `.asm` text or of `--format bin`.
+
+    `mode` and `check` are those of `assemble`, and apply to source only.
+    """
+    return from_bytes(files.read_bytes(path), files.display_name(path), mode, check)
+
+
+def from_bytes(
+    data: bytes, name: str, mode: str = "flat", check: bool = True, tick: Tick | None = None
+) -> Program:
+    if data.startswith(BINARY_MAGIC):
+        return read_binary(data, name)
+    source = Source(files.decode(data, name), name)
+    if _WORD_LINE.search(source.text):
+        return read_asm(source)
+    return translate(source, mode, check, tick)
+
+
+def _program(found: list[_Record], lines: list[int], source: Source) -> Program:
+    listing = Listing([statement for statement, _ in found], lines, source)
+    if oversize := check_size(listing):
+        raise AssemblyError(oversize)
+    return Program(listing, [word for _, word in found])
+
+
+def _data_line(text: str) -> DataLine:
+    content, problems = parse_line(text)
+    if problems:
+        raise problems[0]
+    assert isinstance(content, DataLine)
+    # The vendor's emulator echoes a `d get` as it stands, comment included.
+    return content._replace(text=text) if isinstance(content, DebugGet) else content
+
+
+def _asm_record(text: str) -> _Record | None:
+    kind, _, rest = code_of(text).replace("\t", " ").strip(" ").partition(" ")
+    if not kind:
+        return None
+    if kind in LETTERS:
+        return _data_line(text), None
+    if kind not in ("j", "i", "m"):
+        raise Problem("M1", "a line of machine code starts with j, i, m, d, r, c, e or f")
+    bits, width = rest.strip(" "), layout(kind).width
+    if len(bits) != width or bits.strip("01"):
+        raise Problem("M1", f"`{kind}` is followed by {width} binary digits")
+    word = Word(kind, int(bits, 2))
+    return decode(word), word
+
+
+def read_asm(source: Source) -> Program:
+    found: list[_Record] = []
+    lines: list[int] = []
+    errors: list[Diagnostic] = []
+    known: dict[str, _Record | None] = {}
+    for number, text in enumerate(source.lines, source.first):
+        try:
+            record = known.get(text) or known.setdefault(text, _asm_record(text))
+        except Problem as problem:
+            errors.append(source.diagnose(number, problem))
+            if len(errors) > limits.ERRORS:
+                break
+            continue
+        if record:
+            found.append(record)
+            lines.append(number)
+    if errors:
+        raise AssemblyError(*in_order(errors, source.name))
+    return _program(found, lines, source)
+
+
+def _word_bytes(kind: str) -> int:
+    return -(-layout(kind).width // 8)
+
+
+def binary(program: Program) -> bytes:
+    """The program in the format of docs/formats.md."""
+    chunks = [BINARY_MAGIC, _VERSION.pack(BINARY_VERSION)]
+    for statement, word, _ in records(program):
+        if word is not None:
+            count = statement.repeat if isinstance(statement, Step) else 1
+            chunks += (
+                _RECORD.pack(word.kind.encode(), count),
+                word.bits.to_bytes(_word_bytes(word.kind)),
+            )
+        elif isinstance(statement, DataLine):
+            text = files.encode(statement.text)
+            chunks += _RECORD.pack(_TEXT, len(text)), text
+    body = b"".join(chunks)
+    return body + _CHECKSUM.pack(zlib.crc32(body))
+
+
+def _binary_record(kind: bytes, number: int, content: bytes) -> _Record:
+    if kind == _TEXT:
+        text = content.decode("utf-8", "surrogateescape")
+        record = None if "\n" in text or "\r" in text else _asm_record(text)
+        if record is None or record[1] is not None:
+            raise Problem("M1", "a text record holds one data line")
+        return record
+    word = Word(kind.decode(), int.from_bytes(content))
+    if word.bits >> layout(word.kind).width:
+        raise Problem("M1", "the padding of a word is not zero")
+    statement = decode(word)
+    if number != 1 and not (number and is_padding(statement)):
+        raise Problem("M1", "only `nop` has a repeat count other than 1")
+    return repeated(statement, number), word
+
+
+def read_binary(data: bytes, name: str) -> Program:
+    """Its line numbers count records, and its source lines are their disassembly."""
+
+    def broken(message: str) -> InputError:
+        return InputError(Diagnostic("M1", message, name))
+
+    position, end = len(BINARY_MAGIC) + _VERSION.size, len(data) - _CHECKSUM.size
+    if end >= position and _VERSION.unpack_from(data, len(BINARY_MAGIC))[0] != BINARY_VERSION:
+        raise broken(f"this release reads format version {BINARY_VERSION} only; upgrade vsm")
+    if end < position or _CHECKSUM.unpack_from(data, end)[0] != zlib.crc32(data[:end]):
+        raise broken("the file is damaged or cut short: its checksum is wrong")
+    found: list[_Record] = []
+    texts: list[str] = []
+    known: dict[bytes, tuple[_Record, str]] = {}
+    while position < end:
+        kind, number = _RECORD.unpack_from(data, position)
+        start = position + _RECORD.size
+        stop = start + (_word_bytes(kind.decode()) if kind in b"jim" else number)
+        try:
+            if kind not in b"jim" + _TEXT or stop > end or len(found) >= limits.LINES:
+                raise Problem("M1", "it is of an unknown kind or runs past the end")
+            if data[position:stop] not in known:
+                record = _binary_record(kind, number, data[start:stop])
+                known[data[position:stop]] = record, printer.statement_text(record[0])
+        except Problem as problem:
+            raise broken(f"record {len(found) + 1}: {problem.message}") from None
+        record, text = known[data[position:stop]]
+        found.append(record)
+        texts.append(text)
+        position = stop
+    return _program(found, list(range(1, len(found) + 1)), Source("\n".join(texts), name))
+
+
+def listing_lines(program: Program) -> Iterator[str]:
+    """Each source line beside the fields of its word that are not idle."""
+    source = listing_of(program).source
+    for _, word, line in records(program):
+        text = f"{line:>5}  {code_of(source.line(line)).strip()}".replace("\t", " ")
+        if word is None:
+            yield text + "\n"
+            continue
+        shape = layout(word.kind)
+        groups: dict[str, list[str]] = {}
+        for name, value in shape.unpack(word.bits).items():
+            if value != shape.idle[name]:
+                group, _, field = name.rpartition(".")
+                digits = (
+                    value if "adr" in field or field == "nw" else f"{value:0{shape.widths[name]}b}"
+                )
+                groups.setdefault(group or word.kind, []).append(f"{field}={digits}")
+        for group, fields in (groups or {word.kind: ["(idle)"]}).items():
+            yield f"{text:<50} | {group:<4} {' '.join(fields)}\n"
+            text = ""

@@ -1,0 +1,193 @@
+"""Assembled programs, and the assembler that makes them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+from vsm.encoding.decode import decode
+from vsm.encoding.encode import encode
+from vsm.encoding.words import MODES, Word
+from vsm.isa.chip import CYCLES
+from vsm.isa.statements import DataLine, DebugGet, Move, Statement, Step
+from vsm.rules import caveats
+from vsm.rules import sequence as rules
+from vsm.syntax.parse import UNREADABLE, parse
+from vsm.text import limits
+from vsm.text.clock import Tick, batches
+from vsm.text.diagnostics import AssemblyError, Diagnostic, Problem, counted
+from vsm.text.listing import Listing
+from vsm.text.source import Source
+
+
+class Program:
+    """Machine words and debug statements, each with its source line.
+
+    `vsm.assemble` and `vsm.load` make one; `Machine.run` runs it.
+    """
+
+    steps: int
+    """The number of PE words: `j` or `i` lines."""
+    moves: int
+    """The number of MV words: `m` lines."""
+    warnings: tuple[Diagnostic, ...]
+
+    def __init__(
+        self, listing: Listing, words: list[Word | None], warnings: Sequence[Diagnostic] = ()
+    ) -> None:
+        self._listing = listing  # as decoded from the words, so that both cannot differ
+        self._words = words
+        self.warnings = tuple(warnings)
+        self.steps, self.moves = listing.sizes()
+
+    @property
+    def score(self) -> int:
+        """The contest's line count: PE words plus MV words."""
+        return self.steps + self.moves
+
+    @property
+    def cycles(self) -> int:
+        """Cycles of PE work, without the time spent in `wait`."""
+        return CYCLES * self.steps
+
+    def to_asm(self) -> str:
+        """The text that the vendor's assembler prints."""
+        return "".join(asm_lines(self))
+
+    def __repr__(self) -> str:
+        sizes = f"{counted(self.steps, 'step')}, {counted(self.moves, 'MV')}"
+        return f"<Program {self._listing.source.name}: score {self.score}, {sizes}>"
+
+    def _repr_html_(self) -> str:
+        from vsm.text import markup
+
+        statements, lines, source = self._listing
+        starts, step = {}, 0
+        for statement, line in zip(statements, lines, strict=True):
+            if isinstance(statement, Step):
+                starts[line], step = step, step + statement.repeat
+        numbered = enumerate(source.text.rstrip().split("\n"), source.first)
+        rows = [(line, starts.get(line, ""), text) for line, text in numbered]
+        caption = f"score {self.score}, {counted(self.cycles, 'cycle')}"
+        return markup.table(caption, ("line", "step", "source"), rows) + markup.notes(self.warnings)
+
+
+def listing_of(program: Program) -> Listing:
+    return program._listing
+
+
+def records(program: Program) -> Iterator[tuple[Statement, Word | None, int]]:
+    """Each statement with its word, if it has one, and its line."""
+    statements, lines, _ = program._listing
+    return zip(statements, program._words, lines, strict=True)
+
+
+def asm_lines(program: Program) -> Iterator[str]:
+    for statement, word, _ in records(program):
+        if word is not None:
+            line = word.text() + "\n"
+            yield from (line for _ in range(statement.repeat if isinstance(statement, Step) else 1))
+        elif isinstance(statement, DataLine):
+            yield statement.text + "\n"
+
+
+def check_size(listing: Listing) -> Diagnostic | None:
+    """An error at the statement that takes the program past a limit."""
+    words = dump_lines = 0
+    for statement, line in zip(listing.statements, listing.lines, strict=True):
+        if type(statement) is Step:
+            words += statement.repeat
+        elif type(statement) is Move:
+            words += 1
+        elif type(statement) is DebugGet:
+            dump_lines += statement.dump_lines
+            if dump_lines > limits.DUMP_LINES:
+                advice = "select fewer locations, as in `$lm0n0c0b0m0p0`, or a smaller count"
+                message = f"a program prints at most {limits.DUMP_LINES:,} dump lines"
+                return listing.source.diagnose(line, Problem("L4", message, help=advice))
+        if words > limits.WORDS:
+            message = f"a program has at most {limits.WORDS:,} words"
+            return listing.source.diagnose(line, Problem("L3", message))
+    return None
+
+
+def word_kind(mode: str) -> str:
+    if mode not in MODES:
+        raise ValueError(f"mode must be 'flat' or 'auto-stride', not {mode!r}")
+    return MODES[mode]
+
+
+def in_order(diagnostics: list[Diagnostic], name: str) -> list[Diagnostic]:
+    """Sorted by line, and cut off at the limit."""
+    diagnostics = sorted(diagnostics, key=lambda each: each.line)
+    errors = [each for each in diagnostics if each.severity == "error"]
+    if len(errors) > limits.ERRORS:
+        more = Diagnostic("L5", f"stopped after {limits.ERRORS} errors", name)
+        return [*errors[: limits.ERRORS], more]
+    return diagnostics
+
+
+def translate(
+    source: Source,
+    mode: str = "flat",
+    check: bool = True,
+    tick: Tick | None = None,
+    select: Callable[[Listing], Listing] | None = None,
+) -> Program:
+    """Assembles, or raises AssemblyError. `select` may drop statements after the checks."""
+    kind = word_kind(mode)
+    listing, diagnostics = parse(source, tick)
+    doubts = caveats.warnings(listing, (caveats.UNKNOWN, caveats.MISLEADING))
+    diagnostics += islice(doubts, limits.ERRORS)
+    if check:
+        diagnostics += rules.check(listing, tick)
+    if select:
+        listing = select(listing)
+    if oversize := check_size(listing):
+        diagnostics.append(oversize)
+    decoded, words = _encode_all(listing, kind, diagnostics, tick)
+    diagnostics = in_order(diagnostics, source.name)
+    if any(each.severity == "error" for each in diagnostics):
+        raise AssemblyError(*diagnostics)
+    return Program(listing._replace(statements=decoded), words, diagnostics)
+
+
+def _encode_all(
+    listing: Listing, kind: str, diagnostics: list[Diagnostic], tick: Tick | None
+) -> tuple[list[Statement], list[Word | None]]:
+    decoded = list(listing.statements)
+    words: list[Word | None] = [None] * len(decoded)
+    done: dict[Step | Move, tuple[Step | Move, Word]] = {}
+    failures = 0
+    for batch in batches(len(decoded), tick, 1024):
+        for index, statement in enumerate(decoded[batch], batch.start):
+            if not isinstance(statement, Step | Move) or statement is UNREADABLE:
+                continue
+            try:
+                pair = done.get(statement) or done.setdefault(statement, _word(statement, kind))
+                decoded[index], words[index] = pair
+            except Problem as problem:
+                if (failures := failures + 1) <= limits.ERRORS + 1:
+                    diagnostics.append(listing.source.diagnose(listing.lines[index], problem))
+    return decoded, words
+
+
+def _word(statement: Step | Move, kind: str) -> tuple[Step | Move, Word]:
+    word = encode(statement, kind)
+    return repeated(decode(word), statement.repeat if isinstance(statement, Step) else 1), word
+
+
+def repeated(statement: Step | Move, count: int) -> Step | Move:
+    if count == 1 or isinstance(statement, Move):
+        return statement
+    return Step(statement.expressions, count)
+
+
+def assemble(
+    source: str, *, name: str = "<source>", mode: str = "flat", check: bool = True
+) -> Program:
+    """Assembles VSM source text.
+
+    `name` stands for the file in diagnostics. `mode` is "flat" (`j` words, as in the contest)
+    or "auto-stride" (`i` words). `check=False` skips the rules that look at neighbouring
+    statements. Raises `AssemblyError`, which carries every problem found.
+    """
+    return translate(Source(source, name), mode, check)

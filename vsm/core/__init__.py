@@ -1,1 +1,0 @@
-"""Chip geometry, number formats, instruction types, diagnostics and limits."""

@@ -1,0 +1,1 @@
+"""Looks inside a run: the debugger and traces."""

@@ -1,0 +1,139 @@
+"""Moves through a job in both directions. Going back restores a checkpoint and replays."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from vsm.debug.checkpoints import Checkpoints
+from vsm.debug.job import Job
+from vsm.debug.probes import Probe, Sample
+from vsm.engine.engine import Engine, Output
+from vsm.text.diagnostics import Diagnostic, RunError
+
+CHECKPOINT_BYTES = 512 << 20
+_INTERVAL = 1024  # statements between checkpoints; a run of data lines counts as one
+_BATCH = 4096  # data lines between two looks at `interrupted`
+
+
+class Change(NamedTuple):
+    """What one statement did to a watched operand."""
+
+    number: int
+    position: int
+    old: Sample
+    new: Sample
+
+
+class Stop(NamedTuple):
+    """Why a move ended early. With nothing set, it went all the way."""
+
+    breakpoint: int = 0
+    changes: tuple[Change, ...] = ()
+    fault: Diagnostic | None = None
+
+
+class Debugger:
+    """The state is always that of the whole chip before the statement at `position`."""
+
+    def __init__(
+        self, job: Job, output: Output, budget: int = CHECKPOINT_BYTES, interval: int = _INTERVAL
+    ) -> None:
+        self.job, self.end = job, len(job.statements)
+        self.checkpoints = Checkpoints(budget)
+        self.breakpoints: dict[int, int] = {}  # for each number, a position
+        self.watches: dict[int, Probe] = {}
+        self.interrupted = False  # set from outside, it ends a move after the current statement
+        self._output, self._interval = output, interval
+        self._numbers = self._work = self.position = 0
+        self.engine = Engine(job.start(), job.host_tags)
+
+    def position_of(self, line: int) -> int | None:
+        """The first statement at or after a line of the program."""
+        position = bisect_left(self.job.main.lines, line)
+        return position if position < len(self.job.main.lines) else None
+
+    def position_of_step(self, step: int) -> int | None:
+        position = bisect_right(self.job.steps, step) - 1
+        return position if position < self.end else None
+
+    def add(self, point: int | Probe) -> int:
+        """Sets a breakpoint at a position, or a watch, and returns its number."""
+        if isinstance(point, Probe):
+            point.read(self.engine)  # so that one which cannot be read is refused now
+            self.watches[self._numbers + 1] = point
+        else:
+            self.breakpoints[self._numbers + 1] = point
+        self._numbers += 1
+        return self._numbers
+
+    def _restore(self, position: int) -> None:
+        """Goes to the latest checkpoint up to `position`."""
+        self.position, self._work = self.checkpoints.before(position), 0
+        del self.engine  # before its successor takes as much memory
+        saved = self.checkpoints.saved.get(self.position)
+        self.engine = Engine(saved.state() if saved else self.job.start(), self.job.host_tags)
+
+    def _advance(self, stop: int, output: Output) -> None:
+        batch = self.job.batch(self.position, min(stop, self.position + _BATCH))
+        try:
+            self.job.run(self.engine, batch, output)
+        except RunError as error:
+            # The statement has done part of its work, which only a replay undoes.
+            culprit = self.job.culprit(batch, error.diagnostics[0])
+            self._restore(culprit)
+            while self.position < culprit:
+                self._advance(culprit, Output())
+            raise
+        self.position = batch.stop
+        self._work += 1
+        if self._work >= self._interval:
+            self.checkpoints.add(self.position, self.engine.state)
+            self._work = 0
+
+    def _watched(self, stop: int, output: Output) -> Iterator[tuple[Change, ...]]:
+        """Runs up to `stop`, and pauses after each statement that changes a watched operand."""
+        olds = {number: probe.read(self.engine) for number, probe in self.watches.items()}
+        while self.position < stop and not self.interrupted:
+            self._advance(self.position + 1 if olds else stop, output)
+            news = {number: probe.read(self.engine) for number, probe in self.watches.items()}
+            changed = [number for number in news if news[number].differs(olds[number]).any()]
+            if changed:
+                yield tuple(Change(k, self.position - 1, olds[k], news[k]) for k in changed)
+            olds = news
+
+    def forward(self, target: int) -> Stop:
+        """Stops before the statement of a breakpoint, or after one that a watch notices."""
+        ahead = [(at, k) for k, at in self.breakpoints.items() if self.position < at <= target]
+        target, number = min(ahead, default=(min(target, self.end), 0))
+        try:
+            changes = next(self._watched(target, self._output), ())
+        except RunError as error:
+            return Stop(fault=error.diagnostics[0])
+        return Stop(number * (self.position == target), changes)
+
+    def seek(self, target: int) -> Stop:
+        """Goes to a position in silence, past breakpoints and watches."""
+        if target < self.position or self.checkpoints.before(target) > self.position:
+            self._restore(target)
+        try:
+            while self.position < target and not self.interrupted:
+                self._advance(target, Output())
+        except RunError as error:
+            return Stop(fault=error.diagnostics[0])
+        return Stop()
+
+    def backward(self, target: int) -> Stop:
+        """Stops before the statement of a breakpoint, or before one that a watch notices."""
+        behind = [(at, k) for k, at in self.breakpoints.items() if target <= at < self.position]
+        target, number = max(behind, default=(max(target, 0), 0))
+        stop = self.position
+        changes: tuple[Change, ...] = ()
+        while self.watches and stop > target and not changes and not self.interrupted:
+            start = max(target, self.checkpoints.before(stop - 1))
+            self.seek(start)
+            for found in self._watched(stop, Output()):
+                changes = found
+            stop = start
+        if not self.interrupted:
+            self.seek(changes[0].position if changes else target)
+        return Stop() if self.interrupted else Stop(number * (self.position == target), changes)

@@ -1,0 +1,134 @@
+"""What a trace or the debugger runs: a program alone, or a solution in its testcase."""
+
+from collections.abc import Collection
+from functools import lru_cache
+from itertools import accumulate
+
+from vsm.assembler.program import Program, listing_of
+from vsm.engine.engine import Engine, Output
+from vsm.engine.initial import Initial
+from vsm.engine.pruning import Needs
+from vsm.engine.shape import WHOLE_CHIP, Shape
+from vsm.engine.state import State
+from vsm.isa import ALU, Opcode
+from vsm.isa.statements import DataLine, Expression, Step
+from vsm.judge import testcase as judging
+from vsm.judge.selfcheck import Result, Watcher, run_alone
+from vsm.judge.testcase import Options, Testcase
+from vsm.judge.verdict import Verdict
+from vsm.syntax.parse import parse_line
+from vsm.syntax.printer import statement_text
+from vsm.text.clock import Tick
+from vsm.text.diagnostics import Diagnostic, RunError
+from vsm.text.listing import Listing
+from vsm.text.source import Source, code_of
+
+_WORDS = ("j", "i", "m")
+
+
+@lru_cache(maxsize=1 << 12)
+def _alu_opcode(code: str) -> Opcode | None:
+    step, problems = parse_line(code)
+    if problems or not isinstance(step, Step) or ALU not in step.units:
+        return None
+    return step.units[ALU].opcode
+
+
+class Job:
+    """A position counts the statements of the program, then those of the testcase's suffix."""
+
+    def __init__(
+        self,
+        program: Program,
+        initial: Initial = Initial(),
+        host_tags: Collection[int] = (),
+        testcase: Testcase | None = None,
+        options: Options = Options(),
+    ) -> None:
+        self.program, self.initial, self.host_tags = program, initial, host_tags
+        self.testcase, self.options = testcase, options
+        self.dtype = judging.input_dtype(testcase) if testcase else ""
+        self.main = listing_of(program)
+        suffix = judging.suffix_program(testcase, options) if testcase else None
+        self._suffix = listing_of(suffix) if suffix else self.main._replace(statements=[], lines=[])
+        self.statements = self.main.statements + self._suffix.statements
+        self.lines = self.main.lines + self._suffix.lines
+        sizes = (each.repeat if type(each) is Step else 0 for each in self.statements)
+        self.steps = list(accumulate(sizes, initial=0))  # how many come before each position
+
+    @classmethod
+    def solving(
+        cls, testcase: Testcase, solution: Source, options: Options, tick: Tick | None = None
+    ) -> "Job":
+        """The run that the judge makes."""
+        program = judging.assemble_solution(solution, options, tick)
+        return cls(program, options.initial, (), testcase, options)
+
+    def _part(self, position: int) -> tuple[Listing, int]:
+        """The listing that holds a position, and the position of its first statement."""
+        size = len(self.main.statements)
+        return (self.main, 0) if position < size else (self._suffix, size)
+
+    def source(self, position: int) -> Source:
+        return self._part(position)[0].source
+
+    def text(self, position: int) -> str:
+        """Its source line, or the disassembly of a line of machine code."""
+        text = self.source(position).line(self.lines[position]).strip()
+        return statement_text(self.statements[position]) if text.split()[0] in _WORDS else text
+
+    def where(self, position: int) -> str:
+        """`line 7`, or `suffix line 7` for a line of the testcase."""
+        return (
+            f"{'suffix ' * (self._part(position)[0] is not self.main)}line {self.lines[position]}"
+        )
+
+    def spelled(self, position: int, expression: Expression) -> Expression:
+        """With the ALU opcode of the source: the word of `fpassa` decodes as `ipassa`."""
+        opcode = _alu_opcode(code_of(self.text(position))) if expression.unit == ALU else None
+        return expression._replace(opcode=opcode) if opcode else expression
+
+    def needs(self) -> Needs:
+        needs = judging.needs_of(self.testcase) if self.testcase else Needs()
+        needs.program(self.statements)
+        if self.initial.seed is not None:
+            needs.dirty()
+        return needs
+
+    def start(self, shape: Shape = WHOLE_CHIP) -> State:
+        """The state at position 0."""
+        state = State(shape, self.initial)
+        if self.testcase:
+            judging.load_inputs(self.testcase, state)
+        return state
+
+    def batch(self, position: int, stop: int) -> range:
+        """One statement, or the run of data lines that starts here, which is quick as a whole."""
+        listing, first = self._part(position)
+        end, stop = position + 1, min(stop, first + len(listing.statements))
+        if isinstance(self.statements[position], DataLine):
+            while end < stop and isinstance(self.statements[end], DataLine):
+                end += 1
+        return range(position, end)
+
+    def run(self, engine: Engine, batch: range, output: Output) -> None:
+        """Raises RunError for a fault, and for a wait that never ends."""
+        listing, first = self._part(batch.start)
+        engine.run(listing, output, range(batch.start - first, batch.stop - first))
+        if engine.stall:
+            raise RunError(engine.stall)
+
+    def culprit(self, batch: range, fault: Diagnostic) -> int:
+        """The position of the statement that faulted."""
+        return next((each for each in batch if self.lines[each] == fault.line), batch.start)
+
+    def outcome(self, tick: Tick | None = None) -> Verdict | Result:
+        """What `vsm judge` or `vsm run` says of the whole run."""
+        if self.testcase:
+            source = self.main.source
+            return judging.judge(self.testcase, source.text, source.name, self.options, tick)
+        watcher = Watcher(self.main, lambda lines: None)
+        result, stall = run_alone(self.program, watcher, self.initial, list(self.host_tags), tick)
+        if stall:
+            raise RunError(stall)
+        return result

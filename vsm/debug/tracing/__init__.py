@@ -1,0 +1,1 @@
+"""Records what each unit reads and writes, and where each value comes from."""

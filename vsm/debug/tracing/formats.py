@@ -1,0 +1,278 @@
+"""A trace as text, as JSON Lines and as one HTML page. `dtype` is for values that have none."""
+
+import json
+from collections.abc import Callable, Hashable, Iterator
+from importlib.resources import files
+from typing import Any
+
+from vsm import isa
+from vsm.debug.job import Job
+from vsm.debug.tracing.records import (
+    DATA,
+    FLAGS,
+    HIDDEN,
+    INITIAL,
+    INPUT,
+    Access,
+    Origin,
+    Record,
+    Share,
+    element,
+    hex_text,
+    values,
+)
+from vsm.debug.tracing.tracer import Trace
+from vsm.isa.chip import location_name
+from vsm.isa.statements import Move, Step
+from vsm.text.diagnostics import printable
+
+_LISTED = 4  # origins of one value that the text names
+_EXCERPT = 400  # characters of a source line
+
+
+def _source(job: Job, position: int) -> str:
+    text = job.text(position)
+    return printable(text if len(text) <= _EXCERPT else text[:_EXCERPT] + "...")
+
+
+def place_text(access: Access) -> str:
+    if access.address is None:
+        return access.memory
+    if access.memory in ("X", "Y"):
+        return f"{access.memory} row {access.address}"
+    more = f"+{access.total}" if access.total else ""
+    return f"{access.memory}[{access.address}{more}]"
+
+
+def _trimmed(access: Access) -> Access:
+    """Without the second long word of a register's bus if that is zero, as it mostly is."""
+    whole_bus = access.memory[0] == "$" or access.memory in ("T", "turnaround", "nowhere")
+    if not whole_bus or len(access.words) < 4 or any(access.words[2:]):
+        return access
+    shares = tuple(s._replace(stop=min(s.stop, 4)) for s in access.shares if s.start < 4)
+    return access._replace(words=access.words[:2], shares=shares)
+
+
+def _cut(access: Access) -> str:
+    return " ..." * (2 * access.total > len(access.words))
+
+
+def value_text(access: Access, dtype: str) -> str:
+    """The lanes. Those that a mask keeps whole are in parentheses."""
+    dtype = access.dtype or dtype
+    lanes = list(values(access.words, dtype, access.exponents))
+    if access.enabled and lanes and element(dtype).width >= 16:
+        halves = element(dtype).width // 16
+        kept = ["1" not in access.enabled[k * halves : (k + 1) * halves] for k in range(len(lanes))]
+        lanes = [f"({lane})" if old else lane for lane, old in zip(lanes, kept, strict=True)]
+    return " ".join(lanes) + _cut(access) * bool(lanes)
+
+
+def _note(access: Access) -> str:
+    mask = ""
+    if access.enabled:
+        mask = f"mask {access.enabled}" if "1" in access.enabled else "masked off"
+    return ", ".join(filter(None, [mask, access.note]))
+
+
+def origin_text(job: Job, origin: Origin, reader: Record) -> str:
+    if origin.kind in (INITIAL, INPUT):
+        return "initial value" if origin.kind == INITIAL else "testcase input"
+    where = job.where(origin.position)
+    if origin.kind == DATA:
+        return f"data on {where}"
+    if origin.cycle is None:
+        return f"{where} {origin.unit}"
+    if origin.kind == HIDDEN:
+        return f"{where} cycle {origin.cycle}, which has no {origin.unit}"
+    other = any(a not in (b, None) for a, b in zip(origin.at, reader.at, strict=False))
+    return f"{where} cycle {origin.cycle} {origin.unit}" + f" of {location_name(origin.at)}" * other
+
+
+def _part(access: Access, share: Share) -> str:
+    """Which part of a value a share is, in the largest unit that fits all shares."""
+    if len(access.shares) == 1:
+        return ""
+    units = ("long word", 4), ("word", 2), ("half word", 1)
+    name, size = next(u for u in units if all(s.stop % u[1] == 0 for s in access.shares))
+    first, last = share.start // size, share.stop // size - 1
+    return f"{name} {first}: " if first == last else f"{name}s {first}-{last}: "
+
+
+def _has_more(access: Access, listed: int) -> bool:
+    """Whether the value has origins beyond its first `listed` shares."""
+    shares = access.shares[:listed]
+    return bool(shares) and shares[-1].stop < max(4 * access.total, 2 * len(access.words))
+
+
+def _access_line(job: Job, record: Record, access: Access, dtype: str) -> str:
+    lanes = value_text(access, dtype)
+    shown = [f"{access.dtype or dtype} {lanes}"] if lanes else []
+    if not (lanes and access.total):  # a transfer is long enough without its bits
+        shown.insert(0, hex_text(access.words) + _cut(access))
+    text = f"{access.operand:<12} {place_text(access):<11} {'  '.join(shown)}"
+    if note := _note(access):
+        text += f"  [{note}]"
+    origins = [
+        _part(access, share) + origin_text(job, share.origin, record)
+        for share in access.shares[:_LISTED]
+    ]
+    origins += ["and more"] * _has_more(access, _LISTED)
+    return text + f"  <- {'; '.join(origins)}" * bool(origins)
+
+
+def text(trace: Trace, dtype: str = "") -> Iterator[str]:
+    job = trace.job
+    for position, records in trace:
+        step = "MV before step" if isinstance(job.statements[position], Move) else "step"
+        lines = [f"{step} {job.steps[position]}, {job.where(position)}: {_source(job, position)}"]
+        for record in records:
+            if not record.cycle:
+                lines.append(f"  {record.unit} {location_name(record.at)}".rstrip())
+            cycle = "" if record.cycle is None else f"c{record.cycle} "
+            for verb, accesses in ("read ", record.reads), ("write", record.writes):
+                lines += [
+                    f"    {cycle}{verb} {_access_line(job, record, _trimmed(access), dtype)}"
+                    for access in accesses
+                    # A product reads the same rows in every cycle.
+                    if not (record.cycle and record.unit == isa.MAU and access.memory in ("X", "Y"))
+                ]
+        yield "\n".join(lines) + "\n"
+
+
+def _position_json(job: Job, position: int) -> dict[str, Any]:
+    name = job.source(position).name
+    return {"file": name, "line": job.lines[position], "step": job.steps[position]}
+
+
+def _share_json(job: Job, share: Share) -> dict[str, Any]:
+    origin = share.origin
+    found: dict[str, Any] = {"half_words": [share.start, share.stop], "kind": origin.kind}
+    if origin.kind not in (INITIAL, INPUT):
+        found |= _position_json(job, origin.position)
+    if origin.unit:
+        found |= {"unit": origin.unit, "cycle": origin.cycle, "at": location_name(origin.at)}
+    return found
+
+
+def _lane_json(lane: str, dtype: str) -> str | float:
+    if dtype == FLAGS or lane.endswith("inf"):  # JSON has no infinity
+        return lane
+    return float(lane) if element(dtype).kind == "float" else int(lane)
+
+
+def _access_json(job: Job, access: Access, dtype: str) -> dict[str, Any]:
+    dtype = access.dtype or dtype
+    lanes = values(access.words, dtype, access.exponents)
+    optional = {
+        "long_words": access.total,
+        "mask": access.enabled,
+        "note": access.note,
+        "from": [_share_json(job, share) for share in access.shares],
+    }
+    return {
+        "operand": access.operand,
+        "memory": access.memory,
+        "address": access.address,
+        "bits": "".join([f"{word:08x}" for word in access.words]),
+        "dtype": dtype or None,
+        "values": [_lane_json(lane, dtype) for lane in lanes],
+        **{name: value for name, value in optional.items() if value},
+    }
+
+
+def jsonl(trace: Trace, dtype: str = "") -> Iterator[str]:
+    job = trace.job
+    for position, records in trace:
+        head = {**_position_json(job, position), "source": _source(job, position)}
+        for record in records or [Record(isa.NOP, None, ())]:
+            body = {
+                "unit": record.unit,
+                "cycle": record.cycle,
+                "at": location_name(record.at),
+                "reads": [_access_json(job, access, dtype) for access in record.reads],
+                "writes": [_access_json(job, access, dtype) for access in record.writes],
+            }
+            yield json.dumps(head | body) + "\n"
+    if trace.fault:
+        yield json.dumps({"fault": trace.fault.to_dict()}) + "\n"
+
+
+class _Table:
+    """Numbers what the page would otherwise hold many times."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[Hashable, int] = {}
+
+    def __call__(self, item: Hashable) -> int:
+        return self.numbers.setdefault(item, len(self.numbers))
+
+
+def _page_data(trace: Trace, dtype: str) -> dict[str, Any]:
+    """The positional arrays that page.html unpacks."""
+    job, string, number = trace.job, _Table(), _Table()
+    statements: dict[int, tuple[int, ...]] = {}
+
+    def statement(position: int) -> int:
+        if position not in statements:
+            texts = job.where(position), _source(job, position)
+            statements[position] = job.steps[position], *map(string, texts)
+        return position
+
+    def share(access: Access, part: Share) -> tuple[int | None, ...]:
+        kind, position, unit, cycle, at = part.origin
+        texts = _part(access, part), kind, unit, location_name(at)
+        return *map(string, texts), None if kind in (INITIAL, INPUT) else statement(position), cycle
+
+    def entry(access: Access) -> int:
+        access = _trimmed(access)
+        bits, lanes = hex_text(access.words) + _cut(access), value_text(access, dtype)
+        texts = (
+            access.operand,
+            place_text(access),
+            bits,
+            access.dtype or dtype,
+            lanes,
+            _note(access),
+        )
+        shares = tuple(share(access, each) for each in access.shares)
+        return number((*map(string, texts), shares, int(_has_more(access, len(shares)))))
+
+    def packed(record: Record) -> list[object]:
+        reads, writes = ([entry(each) for each in side] for side in (record.reads, record.writes))
+        return [string(record.unit), record.cycle, string(location_name(record.at)), reads, writes]
+
+    rows = []
+    for position, records in trace:
+        each = job.statements[position]
+        expressions = each.expressions if isinstance(each, Step) else ()
+        opcodes = [job.spelled(position, expression).opcode for expression in expressions]
+        opcodes += [each.opcode] if isinstance(each, Move) else []
+        summaries = {o.unit: string(f"{o.mnemonic}: {o.row['summary']}") for o in opcodes}
+        rows.append([statement(position), summaries, [packed(record) for record in records]])
+    return {
+        "name": printable(job.main.source.name),
+        "pes": [location_name(at) for at in trace.pes],
+        "units": [*isa.WORKING_UNITS, isa.MV],
+        "fault": str(trace.fault or ""),
+        "faulted": trace.faulted,
+        "statements": statements,
+        "rows": rows,
+        "accesses": list(number.numbers),
+        "strings": list(string.numbers),
+    }
+
+
+def html(trace: Trace, dtype: str = "") -> Iterator[str]:
+    template = files("vsm.debug.tracing").joinpath("page.html").read_text(encoding="utf-8")
+    head, tail = template.split("TRACE_DATA")
+    # With no `<` left, no text of the user's can end the script element.
+    data = json.dumps(_page_data(trace, dtype), separators=(",", ":")).replace("<", "\\u003c")
+    yield from (head, data, tail)
+
+
+FORMATS: dict[str, Callable[[Trace, str], Iterator[str]]] = {
+    "text": text,
+    "jsonl": jsonl,
+    "html": html,
+}

@@ -1,1 +1,0 @@
-"""The state of the chip, the step loop and one module per unit."""

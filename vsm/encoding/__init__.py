@@ -1,0 +1,1 @@
+"""Statements into machine words and back."""

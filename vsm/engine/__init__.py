@@ -1,0 +1,1 @@
+"""The state of the chip, and what runs ops on it."""

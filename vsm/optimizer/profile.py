@@ -1,0 +1,184 @@
+"""What a program keeps busy, which of its nops are needed, and how short it could be."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from vsm import isa
+from vsm.isa import Opcode
+from vsm.isa.chip import CLOCK_HZ, CYCLES, MAB_COUNT, PES
+from vsm.isa.formats import MATRIX_SIZES
+from vsm.isa.statements import Move, Step
+from vsm.optimizer.dependences import graph
+from vsm.optimizer.schedule import sequential, step_bounds
+from vsm.optimizer.spacing import judge_padding
+from vsm.rules import sequence as rules
+from vsm.text import markup
+from vsm.text.diagnostics import counted
+from vsm.text.source import Source, code_of
+
+UNITS = (*isa.WORKING_UNITS, isa.MV)
+
+
+def _flops(opcode: Opcode) -> int:
+    """Of one MAU in one cycle. A multiplication and an addition count one each."""
+    size, row = MATRIX_SIZES[opcode.precision], opcode.row
+    multiplying = size // 2 if opcode.half else size
+    if row["mmode"] == "1":
+        terms = PES if opcode.precision == "f" else size
+        return multiplying * (2 * terms - int(row["zeroc"]))
+    return multiplying * (2 - int(row["passa"]) - int(row["zeroc"]))
+
+
+def _peak(precision: str) -> int:
+    return _flops(isa.opcode(f"{precision}mfma{'u' * (precision == 'd')}"))
+
+
+@dataclass(frozen=True)
+class Line:
+    line: int
+    text: str
+    words: int
+    units: dict[str, str]  # the mnemonic in each busy unit
+
+
+@dataclass(frozen=True)
+class Nop:
+    line: int
+    steps: int
+    needed: int
+    rule: str | None
+    writer: int | None  # the two lines that need it
+    reader: int | None
+
+    def __str__(self) -> str:
+        spare = self.steps - self.needed
+        if not self.needed:
+            return "can go"
+        return f"{self.rule}: lines {self.writer} and {self.reader}" + f"; {spare} can go" * bool(
+            spare
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Profile:
+    """What `vsm.profile` found. `str()` gives the summary; a notebook also shows the grid."""
+
+    file: str
+    score: int
+    steps: int
+    legal: bool
+    """False if nops are missing."""
+    lower_bound: int
+    """No order of these expressions scores less: the MVs, plus the larger of the next two."""
+    unit_pressure: int
+    """The steps that the busiest unit or port needs."""
+    critical_path: int
+    """The steps that the longest chain of dependences needs, with forwarding."""
+    busy: dict[str, int]
+    """For each unit, the words in which it works."""
+    flops: int
+    """Float operations of the MAUs of the whole chip."""
+    peak_flops: int
+    """What matrix products would do in as many steps, in the precision that does most here."""
+    lines: tuple[Line, ...]
+    """Each word's `line`, `text`, `words`, and `units` with the mnemonic in each busy one."""
+    nops: tuple[Nop, ...]
+    """Each nop's `line`, `steps`, how many are `needed`, and the `rule`, `writer` and `reader`."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The form that `vsm profile --json` prints."""
+        return asdict(self)
+
+    def __str__(self) -> str:
+        steps, moves = max(self.steps, 1), self.score - self.steps
+        nops, needed = sum(n.steps for n in self.nops), sum(n.needed for n in self.nops)
+        shares = [
+            f"{unit} {count / steps:.0%}"
+            for unit, count in self.busy.items()
+            if count and unit != isa.MV
+        ]
+        rate = self.flops * CLOCK_HZ / (CYCLES * steps) / 1e12
+        lines = [
+            f"score {self.score:,}: {counted(self.steps, 'step')}, {counted(moves, 'MV')}"
+            + "; nops are missing, see `vsm check`" * (not self.legal),
+            f"busy: {', '.join(shares) or 'nothing'}",
+            f"nops: {nops:,}, of which {nops - needed:,} can go",
+            f"lower bound {self.lower_bound:,}: busiest unit {self.unit_pressure:,}, "
+            f"critical path {self.critical_path:,}, plus {counted(moves, 'MV')}",
+        ]
+        if self.flops:
+            share = self.flops / self.peak_flops
+            lines.insert(
+                2,
+                f"FLOPs: {self.flops:,} ({rate:.3g} TFLOPS), {share:.1%} of the matrix peak",
+            )
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"<Profile {self.file}: score {self.score}, lower bound {self.lower_bound}>"
+
+    def _repr_html_(self) -> str:
+        summary = "\n".join(map(markup.text, str(self).splitlines()))
+        return f"<pre>{summary}</pre>" + markup.table(self.file, *grid(self))
+
+
+def grid(found: Profile) -> tuple[list[str], list[list[str]], set[tuple[int, int]]]:
+    """The header, a row for each line, and the cells of nops that can go. A dot is a free unit."""
+    units = [unit for unit in UNITS if found.busy[unit] or unit in (isa.ALU, isa.MAU)]
+    nops = {nop.line: nop for nop in found.nops}
+    rows: list[list[str]] = []
+    spare = set()
+    for each in found.lines:
+        nop = nops.get(each.line)
+        if nop and nop.needed < nop.steps:
+            spare.add((len(rows), len(units) + 1))
+        note = f"{each.text}: {nop}" if nop else ""
+        rows.append([str(each.line), *(each.units.get(unit, ".") for unit in units), note])
+    return ["line", *units, "nops"], rows, spare
+
+
+def profile(source: str, *, name: str = "<source>") -> Profile:
+    """Profiles VSM source text without running it. It may lack nops.
+
+    Raises `AssemblyError` for any other error.
+    """
+    listing = sequential(Source(source, name))
+    numbers, lines = listing.lines, []
+    work: Counter[str] = Counter()
+    for statement, number in zip(listing.statements, numbers, strict=True):
+        text = code_of(listing.source.line(number)).strip()
+        if isinstance(statement, Move):
+            lines.append(Line(number, text, 1, {isa.MV: statement.opcode.mnemonic}))
+        elif isinstance(statement, Step):
+            units = {u: each.opcode.mnemonic for u, each in statement.units.items() if u in UNITS}
+            lines.append(Line(number, text, statement.repeat, units))
+            if arithmetic := statement.units.get(isa.MAU):
+                work[arithmetic.opcode.precision] += _flops(arithmetic.opcode)
+    nops = []
+    for index, steps, needed, gap in judge_padding(listing):
+        rule, writer, reader = (
+            (gap.code, numbers[gap.writer], numbers[gap.reader]) if gap else (None, None, None)
+        )
+        nops.append(Nop(numbers[index], steps, needed, rule, writer, reader))
+    busy = Counter(unit for line in lines for unit in line.units)
+    score = sum(line.words for line in lines)
+    steps = score - busy[isa.MV]
+    legal = all(each.severity != "error" for each in rules.check(listing))
+    pressure, path = step_bounds(graph(listing))
+    path = min(path, steps) if legal else path  # it may use a race that the vendor overlooks
+    peak = _peak(work.most_common(1)[0][0] if work else "f")
+    return Profile(
+        name,
+        score,
+        steps,
+        legal,
+        max(pressure, path) + busy[isa.MV],
+        pressure,
+        path,
+        {unit: busy[unit] for unit in UNITS},
+        work.total() * CYCLES * MAB_COUNT,
+        peak * steps * CYCLES * MAB_COUNT,
+        tuple(lines),
+        tuple(nops),
+    )

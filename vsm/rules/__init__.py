@@ -1,0 +1,1 @@
+"""What looks at neighbouring statements: hazards, warnings for boards, and time."""

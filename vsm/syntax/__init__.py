@@ -1,0 +1,1 @@
+"""Text into statements and back, with the rules that concern one line."""

@@ -1,0 +1,222 @@
+"""Source text into statements. Each distinct line is parsed once."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from vsm import isa
+from vsm.isa import REACH
+from vsm.isa.statements import Expression, Mask, MaskSetting, Statement, Step
+from vsm.syntax import coissue
+from vsm.syntax.datalines import LETTERS, parse_data_line
+from vsm.syntax.expressions import Problems, parse_expression
+from vsm.syntax.grammar import Token, Unexpected, mask_entry, parts, tokens
+from vsm.syntax.hints import COMMENTS
+from vsm.syntax.moves import parse_move
+from vsm.syntax.numbers import NATURAL, natural
+from vsm.text import limits
+from vsm.text.clock import Tick, batches
+from vsm.text.diagnostics import Diagnostic, Problem, quoted
+from vsm.text.listing import Listing
+from vsm.text.source import Source, code_of
+
+NOP = Step((Expression(isa.opcode("nop")),))
+# Stands for a PE statement that could not be read, so that its neighbours keep their distances.
+UNREADABLE = Step(())
+# Stands for a faulty `nop` line, whose count is unknown, so that no hazard is blamed on it.
+_PAUSE = Step(NOP.expressions, REACH)
+_MASK_TARGETS = {"r": "r", "s": "s", "t": "t", "m": "m", "n": "n", "k": "omr"}
+_QUIT = "quit"
+_ODD_CHARACTER = re.compile(r"[^\t -~]")
+_TOKEN = re.compile(r"[^ \t;]+")
+_LOOKALIKES = {"“": '"', "”": '"', "‘": '"', "’": '"', "−": "-", "–": "-", "—": "-"}
+
+
+class ParsedLine(NamedTuple):
+    content: Statement | MaskSetting | str | None
+    problems: Sequence[Problem] = ()
+
+
+def parse(source: Source, tick: Tick | None = None) -> tuple[Listing, list[Diagnostic]]:
+    """All statements, with mask statements folded into the steps that they govern."""
+    statements: list[Statement] = []
+    numbers: list[int] = []
+    diagnostics: list[Diagnostic] = []
+    known: dict[str, ParsedLine] = {}
+    setting = None
+    for batch in batches(len(source.lines), tick, 1024):
+        for number, text in enumerate(source.lines[batch], source.first + batch.start):
+            line = known.get(text)
+            if line is None:
+                line = known[text] = parse_line(text)
+            content, problems = line
+            if problems:
+                diagnostics += (source.diagnose(number, problem) for problem in problems)
+            if content is None and not problems:
+                continue
+            if isinstance(content, str) or len(diagnostics) > limits.ERRORS:
+                return Listing(statements, numbers, source), diagnostics
+            if isinstance(content, MaskSetting):
+                setting = None if content == MaskSetting() else content
+            elif content is not None:
+                if setting and isinstance(content, Step):
+                    content = _under(setting, content)
+                statements.append(content)
+                numbers.append(number)
+    return Listing(statements, numbers, source), diagnostics
+
+
+@lru_cache(maxsize=1 << 14)
+def _under(setting: MaskSetting, step: Step) -> Step:
+    own_mask = any(each.flush for each in step.expressions) or any(o.mask for o in step.outputs())
+    if own_mask or step.idle or step is UNREADABLE:
+        return step
+    masked = tuple(
+        expression._replace(
+            outputs=tuple(
+                output._replace(mask=setting.mask) if output.memory in setting.targets else output
+                for output in expression.outputs
+            )
+        )
+        for expression in step.expressions
+    )
+    return Step(masked, setting=setting)
+
+
+def parse_line(text: str) -> ParsedLine:
+    if len(text) > limits.DATA_LINE_CHARACTERS:
+        message = f"a line has at most {limits.DATA_LINE_CHARACTERS:,} characters"
+        return ParsedLine(None, [Problem("L2", message, (0, 1))])
+    code = code_of(text).rstrip(" \t")
+    if not code:
+        return ParsedLine(None)
+    line = _line(code)
+    if line.problems and code.isascii() and code != code.lower():
+        lowered = _line(code.lower())
+        if not lowered.problems:
+            token = next(t for t in _TOKEN.finditer(code) if t[0] != t[0].lower())
+            advice = f"write {quoted(code.lower().strip())}"
+            case = Problem("T4", "opcodes and operands are lower case", token.span(), advice)
+            return ParsedLine(lowered.content, [case])
+    return line
+
+
+def _line(code: str) -> ParsedLine:
+    first = code.lstrip(" \t")[:2].rstrip(" \t")
+    if first not in LETTERS:
+        if len(code) > limits.STATEMENT_CHARACTERS:
+            message = f"a statement has at most {limits.STATEMENT_CHARACTERS:,} characters"
+            return ParsedLine(UNREADABLE, [Problem("L2", message, (0, 1))])
+        return _instruction(code)
+    try:
+        return ParsedLine(parse_data_line(code))
+    except Problem as problem:
+        return ParsedLine(None, [_odd_character(code) or problem])
+
+
+@lru_cache(maxsize=1 << 14)
+def _instruction(code: str) -> ParsedLine:
+    stand_in = _PAUSE if code.lstrip().startswith("nop") else UNREADABLE
+    if odd := _odd_character(code):
+        return ParsedLine(stand_in, [odd])
+    try:
+        return _statement(tokens(code), code)
+    except Problem as problem:
+        return ParsedLine(stand_in, [problem])
+    except Problems as found:
+        return ParsedLine(stand_in, found.problems)
+
+
+def _odd_character(code: str) -> Problem | None:
+    odd = _ODD_CHARACTER.search(code)
+    if not odd:
+        return None
+    character = odd[0]
+    plain = _LOOKALIKES.get(character) or unicodedata.normalize("NFKC", character)
+    name = unicodedata.name(character, "control character").lower()
+    what = "a full-width space" if character == "\u3000" else f"{name} (U+{ord(character):04X})"
+    if "quotation" in name:
+        what = f"a curly quote (U+{ord(character):04X})"
+    elif unicodedata.category(character) == "Cs":
+        what = "a byte that is not ASCII, perhaps a full-width character in Shift-JIS,"
+    advice = "only comments may hold characters outside ASCII"
+    if plain.isascii() and plain.isprintable():
+        advice = f"replace it with {'a plain space' if plain == ' ' else quoted(plain)}"
+    return Problem("T3", f"{what} stands outside a comment", odd.span(), advice)
+
+
+def _statement(expressions: list[list[Token]], code: str) -> ParsedLine:
+    if not expressions:
+        raise Problem("S1", "this line has no expression")
+    first = expressions[0][0].text
+    if first == _QUIT:
+        return ParsedLine(_QUIT)
+    for words in expressions:
+        if len(expressions) > 1 and words[0].text.startswith("mv"):
+            raise Problem("P17", "an MV statement stands alone on its line", words[0].span)
+        if words[0].text.startswith("nop/") and (len(expressions) > 1 or len(words) > 1):
+            advice = "to wait, write `nop; wait i01` on a line of its own"
+            raise Problem("S25", "`nop/N` stands alone on its line", words[0].span, advice)
+    if first.startswith("mv"):
+        move = parse_move(expressions[0])
+        return ParsedLine(
+            move._replace(caveats=(*move.caveats, "separator")) if ";" in code else move
+        )
+    if first.startswith("nop/"):
+        return ParsedLine(_nops(first))
+    if count := re.fullmatch(rf"[ \t]*nop[ \t]+/?({NATURAL})", code):
+        raise Problem("S25", "the count of `nop` follows a `/`", help=f"write `nop/{count[1]}`")
+    if first.startswith("mask"):
+        return ParsedLine(_mask_setting(code))
+    if first in ("i", "j", "m"):
+        raise Problem("S1", "this is machine code, not source", help="`vsm disasm` reads it")
+    return _step(expressions, code)
+
+
+def _nops(text: str) -> Step | None:
+    try:
+        count: int = parts(text, "repetition")
+    except Unexpected:
+        raise Problem("S25", "`nop/` is followed by a count, as in `nop/3`") from None
+    if count > limits.WORDS:
+        raise Problem("L3", f"a program has at most {limits.WORDS:,} words")
+    return Step(NOP.expressions, count) if count else None
+
+
+def _mask_setting(code: str) -> MaskSetting:
+    match = re.fullmatch(rf"[ \t]*mask(l{{0,2}})([rstmnk]*)[ \t]+({NATURAL})", code)
+    if not match:
+        advice = "write `mask`, `l` or `ll`, any of r s t m n k, and an entry: `maskrs 3`"
+        raise Problem("S16", "malformed mask statement", help=advice)
+    mask = Mask(mask_entry(natural(match[3])), match[1] == "ll")
+    return MaskSetting(mask, frozenset(_MASK_TARGETS[letter] for letter in match[2]))
+
+
+def setting_text(setting: MaskSetting) -> str:
+    targets = "".join(k for k, memory in _MASK_TARGETS.items() if memory in setting.targets)
+    return f"mask{'ll' * setting.mask.wide}{targets} {setting.mask.entry}"
+
+
+def _is_prose(words: list[Token], code: str) -> bool:
+    """Whether these tokens look like a comment that `;` was meant to start."""
+    after_separator = ";" in code[: words[0].span[0]]
+    return after_separator and len(words) > 1 and all(word.text.isalpha() for word in words)
+
+
+def _step(tokenised: list[list[Token]], code: str) -> ParsedLine:
+    expressions, problems = [], []
+    for words in tokenised:
+        try:
+            expressions.append(parse_expression(words))
+        except Problem as problem:
+            if problem.code == "S1" and _is_prose(words, code):
+                problem.help = f"`;` separates expressions; {COMMENTS}"
+            problems.append(problem)
+        except Problems as found:
+            problems += found.problems
+    if problems:
+        return ParsedLine(UNREADABLE, problems)
+    problems = coissue.conflicts(expressions)
+    return ParsedLine(UNREADABLE if problems else Step(tuple(expressions)), problems)

@@ -1,0 +1,1 @@
+"""Typed arrays on the chip: Dtypes, layouts, and the memories by name."""

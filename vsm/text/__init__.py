@@ -1,0 +1,1 @@
+"""Source text, files, limits, and diagnostics as data."""
