@@ -14,8 +14,8 @@ from vsm.isa.formats import (
     EXTENDED_SHIFT,
     FLOATS,
     LOWER,
-    MATRIX_SIZES,
     Format,
+    lane_count,
     result_format,
 )
 
@@ -47,11 +47,6 @@ class Operation(NamedTuple):
     def forms(self) -> tuple[Format, Format]:
         addend = result_format(self.precision)
         return addend, LOWER[addend] if self.rounds else addend
-
-
-def lane_count(precision: str) -> int:
-    """Results per PE and cycle."""
-    return MATRIX_SIZES[precision] // PES
 
 
 def _product(precision: str, x: Array, y: Array) -> list[Array]:

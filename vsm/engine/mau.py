@@ -12,7 +12,7 @@ from vsm.engine.ports import Binder, Workspace
 from vsm.engine.state import State
 from vsm.isa import MAU, MREAD, MWRITE, PLACES
 from vsm.isa.chip import CYCLES, PES
-from vsm.isa.formats import FLOATS, MATRIX_SIZES, Format, result_format
+from vsm.isa.formats import FLOATS, MATRIX_SIZES, Format, lane_count, result_format
 from vsm.isa.statements import NOWRITE, Expression, Operand, Step
 
 _MULTIPLYING = {"": (0, PES), "u": (0, PES // 2), "d": (PES // 2, PES)}
@@ -54,7 +54,7 @@ def bind(binder: Binder, expression: Expression) -> None:
     buses = {"c": space.scratch("absent", 0)}
     for port, operand in operands.items():
         port_form = result_format(precision) if port == "c" else form
-        buses[port] = _converted(binder, operand, port, port_form, mau.lane_count(precision))
+        buses[port] = _converted(binder, operand, port, port_form, lane_count(precision))
     negated = [port for port, operand in operands.items() if operand.negate]
     operation = mau.Operation(
         precision,
@@ -90,7 +90,7 @@ def bind_write(binder: Binder, expression: Expression) -> None:
         expression.outputs,
     )
     form = FLOATS[precision]
-    bus = _converted(binder, source, "written", form, mau.lane_count(precision))
+    bus = _converted(binder, source, "written", form, lane_count(precision))
     data = binder.staged("rows", target.length, lambda: bus[:, : target.length])
     if source.negate:
         signs = binder.space.constant("msb1", form.width, 1 << (form.width - 1))[:, : target.length]
@@ -103,7 +103,7 @@ def bind_write(binder: Binder, expression: Expression) -> None:
 def bind_read(binder: Binder, expression: Expression) -> None:
     precision, (source,), out = expression.opcode.precision, expression.inputs, binder.result(MREAD)
     rows = logical_rows(binder.state, source.place, precision)
-    width, count = FLOATS[precision].width, mau.lane_count(precision)
+    width, count = FLOATS[precision].width, lane_count(precision)
     pes, halves = np.divmod(matrix_lines(source, precision), count)
 
     def transpose() -> None:

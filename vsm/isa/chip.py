@@ -1,6 +1,7 @@
 """The hierarchy of the chip (SDM 1.1) and the names of its parts."""
 
 from collections.abc import Sequence
+from math import prod
 
 CYCLES = 4
 BUS_WORDS = 4
@@ -10,6 +11,7 @@ CLOCK_HZ = 750e6  # inferred from the vendor's peak figures
 LEVELS = {"n": 4, "c": 2, "b": 8, "m": 16, "p": 4}
 GROUPS, L2BS_PER_GROUP, L1BS, MABS, PES = LEVELS.values()
 L2BS = GROUPS * L2BS_PER_GROUP
+L1B_PES = MABS * PES
 MAB_COUNT = L2BS * L1BS * MABS
 CHUNK = 16  # MV addresses and sizes are stored in units of this many long words
 
@@ -21,6 +23,19 @@ EVERYWHERE: Location = (None,) * len(LEVELS)
 def depth(level: str) -> int:
     """How many levels lead down to `level`, itself included."""
     return list(LEVELS).index(level) + 1
+
+
+def count_within(scope: str, level: str) -> int:
+    """How many members of `level` a member of `scope` holds. No scope is the chip."""
+    return prod(list(LEVELS.values())[depth(scope) if scope else 0 : depth(level)])
+
+
+def number(location: Sequence[int]) -> int:
+    """The place of a group, an L2B or any lower member among all of its level."""
+    found = 0
+    for index, size in zip(location, LEVELS.values(), strict=False):
+        found = found * size + index
+    return found
 
 
 def location_name(location: Sequence[int | None]) -> str:

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from vsm.isa.chip import PES
+
 
 class Format(NamedTuple):
     """A float format: no subnormals and no NaN, whatever the fraction holds."""
@@ -50,6 +52,11 @@ EXTENDED_SHIFT = 6  # an extended half stands for the common exponent minus this
 def result_format(precision: str) -> Format:
     """The format of the addend and the result of MAU arithmetic."""
     return DOUBLE if precision == "d" else SINGLE
+
+
+def lane_count(precision: str) -> int:
+    """The MAU's results in each PE and cycle."""
+    return MATRIX_SIZES[precision] // PES
 
 
 def round_shift(value: Any, shift: Any) -> Any:

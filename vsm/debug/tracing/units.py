@@ -10,7 +10,6 @@ import numpy as np
 
 from vsm import isa
 from vsm.arith.lanes import Array
-from vsm.arith.mau import lane_count
 from vsm.debug.tracing.marks import EVERY_CYCLE, StepView, first_rows, register_rows
 from vsm.debug.tracing.records import (
     FLAGS,
@@ -26,7 +25,7 @@ from vsm.engine import l1bm, mau, ports
 from vsm.engine.shape import Shape, coordinates, positions
 from vsm.isa import COLLECT, EMIT, FORWARDS, PLACES
 from vsm.isa.chip import BUS_WORDS, CYCLES, MABS, PES, location_name
-from vsm.isa.formats import WIDTHS
+from vsm.isa.formats import WIDTHS, lane_count
 from vsm.isa.statements import Expression, Mask, Operand
 from vsm.isa.transfers import l1bm_shape
 from vsm.syntax.printer import mask_text, operand_text

@@ -1,0 +1,115 @@
+"""Which addresses an access touches. A set of addresses is an integer with a bit for each."""
+
+from functools import cache, lru_cache
+
+from vsm.ir.ops import Access, Taps
+from vsm.ir.spaces import FLAGS, SPACES
+from vsm.isa.chip import CYCLES, count_within
+from vsm.isa.statements import ALWAYS, has_cycle
+
+_LOW_LONG_WORD = 0b1100
+
+
+def region(space: str, start: int, count: int) -> int:
+    """`count` addresses from `start`, wrapping at the end of the space."""
+    size = SPACES[space].size
+    return _wrapped(((1 << min(count, size)) - 1) << start % size, size)
+
+
+def _wrapped(cells: int, size: int) -> int:
+    return (cells | cells >> size) & ((1 << size) - 1) if cells >> size else cells
+
+
+def lowest(cells: int) -> int:
+    return (cells & -cells).bit_length() - 1
+
+
+@lru_cache(maxsize=1 << 12)
+def _pattern(width: int, gap: int, taps: Taps | None) -> int:
+    """The addresses of one beat that starts at 0."""
+    lane = (1 << width) - 1 if gap == 1 else sum(1 << gap * k for k in range(width))
+    found = 0
+    for offset in set(taps.offsets) if taps else (0,):
+        found |= lane << offset
+    return found
+
+
+def is_exact(access: Access) -> bool:
+    """Whether its addresses are known before the run."""
+    index = access.indexing
+    return index is None or not (index.by_t or index.base or index.dar_entry >= 0)
+
+
+def cells(access: Access) -> list[int]:
+    """For each beat, the addresses that it can touch, if T and base registers add nothing.
+
+    PDM and DRAM are too large for this; see `extent`.
+    """
+    size, width = SPACES[access.space].size, access.width
+    enabled = _pattern(min(width, size), access.gap, access.taps)
+    disabled = 0  # what is written in a cycle that the mask disables
+    if access.mask and width == 4 and access.mask.selectors(access.space)[-1] == ALWAYS:
+        disabled = _LOW_LONG_WORD
+    if access.indexing and access.indexing.last_pe >= 0:
+        enabled, disabled = enabled | enabled << width, disabled | disabled << width
+    found = []
+    for beat, address in enumerate(access.addresses):
+        pattern = enabled if beat >= CYCLES or has_cycle(access.live, beat) else disabled
+        if access.wraps:
+            found.append(_wrapped(pattern << address % size, size))
+        else:
+            found.append(pattern << address & ((1 << size) - 1))
+    return found
+
+
+def spelt(access: Access) -> int:
+    """`cells` of all beats together."""
+    if access.agent == "MV":  # it has thousands of beats, which leave no holes
+        return region(access.space, *extent(access))
+    found = 0
+    for each in cells(access):
+        found |= each
+    return found
+
+
+def touched(access: Access) -> int:
+    """Every address that it may read or write."""
+    return spelt(access) if is_exact(access) else (1 << SPACES[access.space].size) - 1
+
+
+def overwritten(access: Access) -> int:
+    """The addresses that a write is sure to replace, in every member of the chip."""
+    by_flags = access.mask is not None and access.mask.variable and access.space != FLAGS
+    selective = access.agent == "DEBUG" or (access.taps and not reaches_all(access))
+    return 0 if by_flags or selective or access.indexing else spelt(access)
+
+
+def extent(access: Access) -> tuple[int, int]:
+    """The first address and the length of the run that holds all it touches. The run may wrap."""
+    if not is_exact(access):
+        return 0, SPACES[access.space].size
+    beats = access.addresses
+    first, last = (beats[0], beats[-1]) if isinstance(beats, range) else (min(beats), max(beats))
+    offsets = access.taps.offsets if access.taps else (0,)
+    reach = max(offsets) + access.gap * (access.width - 1)
+    return first + min(offsets), last + reach + 1 - first - min(offsets)
+
+
+@cache
+def _members(taps: Taps) -> frozenset[int]:
+    return frozenset(taps.members)
+
+
+def members(access: Access, scope: str) -> frozenset[int] | None:
+    """The members of `scope` whose space it touches, or None if it does not choose among them."""
+    return _members(access.taps) if access.taps and access.taps.scope == scope else None
+
+
+def reaches_all(access: Access) -> bool:
+    """Whether it touches the same addresses in every member of its scope."""
+    taps = access.taps
+    if taps is None:
+        return True
+    everyone = count_within(taps.scope, SPACES[access.space].level)
+    pairs = set(zip(taps.members, taps.offsets, strict=True))
+    return len(pairs) == everyone * len(set(taps.offsets))
