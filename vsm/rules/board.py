@@ -7,17 +7,20 @@ from itertools import islice
 from typing import NamedTuple
 
 from vsm import isa
-from vsm.isa import PLACES
+from vsm.ir.effects import is_exact, lowest, region, touched
+from vsm.ir.lower import lower
+from vsm.ir.ops import Kind
+from vsm.ir.spaces import FLAGS, TURNAROUND
+from vsm.ir.stream import BULK, stream
+from vsm.isa import PLACES, PRODUCERS
 from vsm.isa.chip import CHUNK, CYCLES, L2BS_PER_GROUP
-from vsm.isa.statements import FIXED_ENTRIES, DebugGet, Move, Span, Statement, Step
+from vsm.isa.statements import FIXED_ENTRIES, Move, Span, Statement, Step
 from vsm.isa.transfers import far_size, groups_of, l2bs_of
-from vsm.rules.accesses import Access, Footprint, footprint, region
 from vsm.text import limits
 from vsm.text.diagnostics import Diagnostic, Problem
 from vsm.text.listing import Listing
 
 _IN_FLIGHT = 256  # older transfers are taken to have finished
-_footprint = lru_cache(maxsize=1 << 14)(footprint)
 
 
 class _Extent(NamedTuple):
@@ -103,54 +106,33 @@ def _advice(move: Move, where: str) -> str:
     return f"give the MV a tag, as in `/n64i01`, and `wait i01` {where}"
 
 
-class _Written:
-    """The addresses that something has written, in at least one PE."""
-
-    def __init__(self) -> None:
-        self.cells: defaultdict[str, int] = defaultdict(int)
-        self.cells["omr"] = 1 | region("omr", FIXED_ENTRIES, FIXED_ENTRIES)
-        self.cells["bi"] = -1  # F3 guards it
-        self.based: set[str] = set()
-
-    def missing(self, read: Access) -> int:
-        if read.exact and read.memory not in self.based:
-            return read.cells & ~self.cells[read.memory]
-        return 0 if self.cells[read.memory] else read.cells
-
-    def note(self, statement: Statement, accesses: Footprint) -> None:
-        bases = (
-            {o.memory for o in statement.outputs() if o.kind == "base"}
-            if isinstance(statement, Step)
-            else set()
-        )
-        self.based |= bases
-        for write in accesses.writes:
-            if write.memory not in bases:
-                exact = write.exact and (write.memory not in self.based or write.agent == "DEBUG")
-                self.cells[write.memory] |= write.cells if exact else -1
-
-
 def _unwritten(listing: Listing, inputs: Iterable[Statement]) -> Iterator[Diagnostic]:
-    written = _Written()
-    for statement in inputs:
-        written.note(statement, footprint(statement))
-    for statement, line in zip(listing.statements, listing.lines, strict=True):
-        accesses = _footprint(statement)
-        for read in () if isinstance(statement, DebugGet) else accesses.reads:
-            if missing := written.missing(read):
-                written.cells[read.memory] |= missing
-                place, first = PLACES[read.memory], (missing & -missing).bit_length() - 1
-                where = f" address {first}" if place.size > CHUNK and place.kind != "dar" else ""
-                what = f"mask entry {first}" if place.kind == "flags" else place.title + where
-                yield Diagnostic(
-                    "W4",
-                    f"{what} is read, but nothing has written it",
-                    listing.source.name,
-                    (listing.source.label(line, read.span),),
-                    "the emulator starts with zeros, a board with whatever ran before",
-                    severity="warning",
-                )
-        written.note(statement, accesses)
+    written = defaultdict(int, dict.fromkeys((*PRODUCERS, TURNAROUND), -1))
+    written[FLAGS] = region(FLAGS, CYCLES * FIXED_ENTRIES, CYCLES * FIXED_ENTRIES + CYCLES)
+    statements = [*inputs, *listing.statements]
+    lines = [0] * (len(statements) - len(listing.lines)) + listing.lines
+    for statement, lowered, line in zip(statements, stream(statements), lines, strict=True):
+        ops = (lower(statement) if lowered is BULK else lowered).ops
+        for read in (read for op in ops if op.kind != Kind.DATA for read in op.reads):
+            if read.space in ("p", "d") or not (missing := touched(read) & ~written[read.space]):
+                continue
+            if not is_exact(read) and written[read.space]:
+                continue
+            written[read.space] |= missing
+            place, first = PLACES.get(read.space, PLACES["dar"]), lowest(missing)
+            where = f" address {first}" if place.size > CHUNK and place.kind != "dar" else ""
+            what = f"mask entry {first // CYCLES}" if place.kind == "flags" else place.title + where
+            yield Diagnostic(
+                "W4",
+                f"{what} is read, but nothing has written it",
+                listing.source.name,
+                (listing.source.label(line, read.operand and read.operand.span),),
+                "the emulator starts with zeros, a board with whatever ran before",
+                severity="warning",
+            )
+        for write in (write for op in ops for write in op.outputs):
+            if write.space not in ("p", "d"):
+                written[write.space] |= touched(write)
 
 
 def hardware_warnings(listing: Listing, inputs: Iterable[Statement] = ()) -> list[Diagnostic]:
