@@ -76,3 +76,7 @@ def test_prose_gets_none(source):
 def test_check_reads_the_suffix_of_a_testcase(tmp_path):
     copying(suffix="bad").save(tmp_path / "t.vsm")
     assert invoke(cli, "vsm", ["check", "--testcase", str(tmp_path / "t.vsm")]) == 2
+
+
+def test_the_function_check_warns_like_the_command():
+    assert [each.code for each in vsm.check(GET + "# expected: [1, 1]")] == ["J5"]

@@ -198,3 +198,8 @@ def test_a_foreseen_fault_happens(chance):
 
 def test_many_warnings_hide_no_error():
     assert codes("mvnop; | " * 500 + "zero $r[0,1,2,3]", mode="auto-stride")[-1] == "S11"
+
+
+def test_a_forbidden_form_is_named_once_in_a_file():
+    source = "ulxor $lr0 $ls0 $ln0\nuland $lr0 $ls0 $ln2\nzero $lr8/$imr24"
+    assert [d.line for d in vsm.check(source, hardware=True) if d.code == "W10"] == [1, 3]

@@ -72,6 +72,7 @@ LONG = "mvp/n1600i01 $d0@0 $lc0@0.0"  # 100 cycles
         ([LONG, "mvp/n1600 $p0@0 $lc0@0.0"], 200),  # the same L2BM
         ([LONG, "mvp/n1600 $di0@0 $lc0@0.1"], 200),  # the same DRAM
         ([LONG, "mvb/n1600 $d0 $lc0"], 150),
+        ([LONG, "e 0 0 i00 i01 0 0 1", "nop"], 104),  # so does a line of the host
         (["mvnop", "mvnop", "mvnop", "nop"], 20),  # one MV slot for two steps
         (["mvnop", "nop/2", "mvnop", "nop/2"], 16),
     ],

@@ -4,10 +4,13 @@ from collections.abc import Iterable
 from itertools import islice
 
 from vsm.assembler.program import in_order, translate
+from vsm.ir.stream import stream
 from vsm.isa.statements import Statement
 from vsm.rules import caveats
-from vsm.rules.board import hardware_warnings
 from vsm.rules.faults import sure_faults
+from vsm.rules.races import missing_waits
+from vsm.rules.unwritten import unwritten_reads
+from vsm.syntax.expectations import overlooked
 from vsm.syntax.parse import parse
 from vsm.text import limits
 from vsm.text.diagnostics import Diagnostic, Error
@@ -35,8 +38,14 @@ def diagnose(
     except Error as error:
         return list(error.diagnostics)
     listing, _ = parse(source)
-    found += islice(sure_faults(listing), limits.ERRORS)
+    program = stream(listing.statements)
+    finders: list[Iterable[Diagnostic]] = [sure_faults(listing, program), overlooked(source)]
     if hardware:
-        found += hardware_warnings(listing, inputs)
-        found += islice(caveats.warnings(listing, [caveats.FORBIDDEN]), limits.ERRORS)
+        forms: dict[str, Diagnostic] = {}  # the first use of each
+        for each in caveats.warnings(listing, [caveats.FORBIDDEN]):
+            forms.setdefault(each.message, each)
+        unwritten = unwritten_reads(listing, program, inputs)
+        finders += missing_waits(listing, program), unwritten, forms.values()
+    for finder in finders:
+        found += islice(finder, limits.ERRORS)
     return in_order(found, name)

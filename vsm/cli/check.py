@@ -8,7 +8,6 @@ from vsm.assembler.lint import diagnose
 from vsm.cli import options, terminal
 from vsm.cli.main import BAD_INPUT, REJECTED
 from vsm.isa.statements import Statement
-from vsm.judge.expectations import overlooked
 from vsm.text import source as files
 from vsm.text.diagnostics import Diagnostic, InputError, counted
 from vsm.text.source import Source
@@ -25,14 +24,6 @@ def _testcase(path: str) -> tuple[list[Statement], list[Diagnostic]]:
     return list(blocks.input_statements(source)), list(blocks.inconsistencies(source))
 
 
-def _program(path: str, mode: str, hardware: bool, inputs: list[Statement]) -> list[Diagnostic]:
-    text, name = files.read_text(path), files.display_name(path)
-    found = diagnose(text, name, mode, hardware, inputs)
-    if any(each.severity == "error" for each in found):
-        return found
-    return sorted(found + overlooked(Source(text, name)), key=lambda each: each.line)
-
-
 @click.command()
 @click.argument("paths", metavar="FILE...", nargs=-1)
 @options.as_json
@@ -40,7 +31,8 @@ def _program(path: str, mode: str, hardware: bool, inputs: list[Statement]) -> l
 @click.option(
     "--hardware",
     is_flag=True,
-    help="Also warn of what passes on the emulator and fails on a board.",
+    help="Also warn of what passes on the emulator and fails on a board, "
+    "and of what the vendor's manual forbids (W10).",
 )
 @click.option(
     "--testcase",
@@ -66,7 +58,8 @@ def check(
     for number, path in enumerate([testcase, *paths]):
         try:
             if path is not None and number:
-                found += _program(path, mode, hardware, inputs)
+                text, name = files.read_text(path), files.display_name(path)
+                found += diagnose(text, name, mode, hardware, inputs)
             elif path is not None:
                 inputs, found = _testcase(path)
         except InputError as error:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from vsm.ir.spaces import CONSTANTS
 from vsm.isa.chip import PES
 from vsm.isa.formats import Format
-from vsm.isa.statements import ALL_CYCLES, FIXED_ENTRIES, Expression, Mask, Operand
+from vsm.isa.statements import ALL_CYCLES, FIXED_ENTRIES, NO_SPAN, Expression, Mask, Operand, Span
 
 
 class Kind(IntEnum):
@@ -79,6 +79,10 @@ class Access(NamedTuple):
     first_word: int = 0  # of the result, which a write stores
     convert: Conversion | None = None
     negate: bool = False
+
+    @property
+    def span(self) -> Span:
+        return self.operand.span if self.operand else NO_SPAN
 
 
 class Op(NamedTuple):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vsm.arith.lanes import Array
-from vsm.judge.expectations import FORM
+from vsm.syntax.expectations import FORM
 from vsm.tensors.dtypes import Dtype, dtype_named
 from vsm.text import limits
 from vsm.text.diagnostics import InputError, Problem

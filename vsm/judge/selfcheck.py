@@ -15,8 +15,8 @@ from vsm.engine.state import State
 from vsm.isa.chip import CYCLES
 from vsm.isa.statements import DebugGet, HostLine
 from vsm.judge.compare import Checked, Comparison, expectation
-from vsm.judge.expectations import expects, misplaced, overlooked
 from vsm.judge.notes import parse_notes
+from vsm.syntax.expectations import expects, misplaced, overlooked
 from vsm.text import markup
 from vsm.text.clock import Tick
 from vsm.text.diagnostics import Diagnostic, InputError, Problem, counted

@@ -1,53 +1,127 @@
-"""An estimate of the time on a board, which counts MV transfers and waits. A lower bound."""
+"""MVs in flight on a board: when each ends, what it races with, and the time of a program.
 
+An MV starts once its memories are free, and holds them until it ends. Those times are a lower
+bound, so they never prove that an MV has finished. Only a wait does, for the MV with its tag and
+for those that this one `follows`. docs/isa/mv.md has the evidence.
+"""
+
+from collections import deque
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
 
-from vsm import isa
+from vsm.ir.effects import extent, members
+from vsm.ir.lower import Lowered
+from vsm.ir.ops import Access
+from vsm.ir.rates import duration
+from vsm.ir.spaces import SPACES
+from vsm.ir.stream import stream
 from vsm.isa.chip import CLOCK_HZ, CYCLES
-from vsm.isa.statements import Move, Step
-from vsm.isa.transfers import groups_of, l2bs_of
+from vsm.isa.statements import Move
 from vsm.text.listing import Listing
 
-# A packed stream has one MV slot for every two PE steps at best.
-_ISSUE_CYCLES = 2 * CYCLES
+_ISSUE_CYCLES = 2 * CYCLES  # a packed stream has one MV slot for every two PE steps at best
+_IN_FLIGHT = 256  # older MVs are taken to have finished
 
 
-@lru_cache(maxsize=1 << 12)
-def _demand(move: Move) -> tuple[int, list[tuple[str, int, int]]]:
-    """The cycles that an MV takes alone, and the memories that it holds meanwhile."""
-    if not move.moves:
-        return 0, []
-    remote = (
-        None not in (move.source.group, move.destination.group)
-        and move.source.group != move.destination.group
-    )
-    rate = int(move.opcode.row["remote_rate" if remote else "rate"])
-    held = [
-        (side.memory, group, l2b)
-        for side in move.sides
-        for group in groups_of(side)
-        for l2b in l2bs_of(side)
+class Extent(NamedTuple):
+    """The run of addresses that an access touches in a memory that MVs can reach."""
+
+    access: Access
+    writes: bool
+    holders: frozenset[int] | None  # groups or L2Bs; None for all
+    start: int
+    size: int
+
+    def clashes(self, other: "Extent") -> bool:
+        if self.access.space != other.access.space or not (self.writes or other.writes):
+            return False
+        if self.holders and other.holders and self.holders.isdisjoint(other.holders):
+            return False
+        size = SPACES[self.access.space].size
+        ahead = (other.start - self.start) % size
+        return ahead < self.size or ahead + other.size > size
+
+
+@lru_cache(maxsize=1 << 14)
+def extents(lowered: Lowered) -> list[Extent]:
+    return [
+        Extent(access, writes, members(access, ""), *extent(access))
+        for op in lowered.ops
+        for writes, accesses in ((False, op.reads), (True, op.outputs))
+        for access in accesses
+        if SPACES[access.space].level in "nc"
     ]
-    return -(-move.size // rate), held
+
+
+class Flight(NamedTuple):
+    """An MV that has been issued."""
+
+    position: int  # in the program
+    move: Move
+    extents: list[Extent]
+    end: int  # the cycle
+
+    def follows(self, other: "Flight") -> bool:
+        """Whether `other` is taken to have finished when this one has. True of itself."""
+        late, early = self.move, other.move
+        alike = late.opcode is early.opcode and late.size >= early.size
+        behind = self.position >= other.position and self.end >= other.end
+        return alike and behind and late.priority <= early.priority
+
+
+class Traffic:
+    """Follows a program. For each statement: `wait`, then any questions, then `issue`."""
+
+    def __init__(self) -> None:
+        self.clock = self._next_slot = 0
+        self.flying: deque[Flight] = deque(maxlen=_IN_FLIGHT)
+        self._tagged: dict[int, list[Flight]] = {}
+        self._free: dict[tuple[str, int], int] = {}  # when each memory is
+
+    @property
+    def end(self) -> int:
+        """The cycle in which the PEs and all MVs so far have finished."""
+        return max([self.clock, *self._free.values()])
+
+    def wait(self, tag: int) -> None:
+        for flight in self._tagged.pop(tag, ()):
+            self.clock = max(self.clock, flight.end)
+            self.finish(flight)
+
+    def finish(self, last: Flight) -> None:
+        self.flying = deque((each for each in self.flying if not last.follows(each)), _IN_FLIGHT)
+
+    def races(self, lowered: Lowered) -> Iterator[tuple[Flight, Extent, Extent]]:
+        """The MVs that may clash with a statement, each with its extent and the statement's."""
+        for late, flight in product(extents(lowered), self.flying):
+            yield from ((flight, early, late) for early in flight.extents if early.clashes(late))
+
+    def issue(self, lowered: Lowered, position: int) -> None:
+        self.clock += CYCLES * lowered.steps
+        if type(move := lowered.statement) is not Move:
+            return
+        self.clock = max(self.clock, self._next_slot)
+        self._next_slot = self.clock + _ISSUE_CYCLES
+        for op in lowered.ops:
+            held = [(x.space, k) for x in op.inputs + op.outputs for k in members(x, "") or ()]
+            end = max(self.clock, *(self._free.get(each, 0) for each in held)) + duration(move)
+            self._free.update(dict.fromkeys(held, end))
+            self.flying.append(Flight(position, move, extents(lowered), end))
+            if lowered.signal:
+                self._tagged.setdefault(lowered.signal, []).append(self.flying[-1])
 
 
 def board_cycles(listing: Listing) -> int:
-    """An MV starts once its memories are free. Latency is unpublished, and taken as zero."""
-    clock = next_slot = 0
-    free: dict[tuple[str, int, int], int] = {}
-    ends: dict[int, int] = {}
-    for statement in listing.statements:
-        if type(statement) is Step:
-            if ends and isa.WAIT in statement.units:
-                clock = max(clock, ends.pop(statement.units[isa.WAIT].value, 0))
-            clock += CYCLES * statement.repeat
-        elif type(statement) is Move:
-            clock = max(clock, next_slot)
-            next_slot = clock + _ISSUE_CYCLES
-            duration, held = _demand(statement)
-            ends[statement.tag] = max([clock, *(free.get(memory, 0) for memory in held)]) + duration
-            free.update(dict.fromkeys(held, ends[statement.tag]))
-    return max([clock, *free.values()])
+    steps, moves = listing.sizes()
+    if not moves:  # nothing to wait for, so nothing to lower
+        return CYCLES * steps
+    traffic = Traffic()
+    for position, lowered in enumerate(stream(listing.statements)):
+        traffic.wait(lowered.wait)
+        traffic.issue(lowered, position)
+    return traffic.end
 
 
 def estimate_text(listing: Listing) -> str:
