@@ -148,7 +148,6 @@ class Machine:
     ) -> None:
         """The inverse of `get`. Leading axes of `values` broadcast over the open levels."""
         self._guarded(memories.set_values, self._state, memory, address, values, at, dtype)
-        self._engine.rebind()
 
     def view(
         self,

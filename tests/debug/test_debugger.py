@@ -24,7 +24,7 @@ class SmallJob(Job):
     """One L2B, on which comparing whole states is quick."""
 
     def start(self):
-        return super().start(Shape((0,), (0,), tuple(range(8)), tuple(range(16))))
+        return super().start(Shape((0,), (0,), tuple(range(8))))
 
 
 def debugger_of(source, job=Job, initial=Initial(), **options):
@@ -46,7 +46,7 @@ def fingerprint(state):
 
 
 def counter(debugger):
-    return int(Probe.parse(["$r0"], PE, "Int").read(debugger.engine).words[0, 0, 0])
+    return int(Probe.parse(["$r0"], PE, "Int").read(debugger.engine.state).words[0, 0, 0])
 
 
 @pytest.mark.parametrize(("seed", "budget"), [(1, 1 << 30), (2, 60 << 20), (3, 0)])

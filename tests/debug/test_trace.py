@@ -124,6 +124,13 @@ def test_a_register_that_no_unit_filled_says_so():
     assert origins(at(found, 2, 1)["reads"][0]) == [(0, 8, "hidden", 1, 1)]
 
 
+def test_a_rotation_reads_in_the_neighbour():
+    found = records("ipassa $subpeid $nowrite\nmsr $aluf $lr0v\n", "n0c0b0m2p1")
+    (read,), (write, _) = at(found, 2, 0)["reads"], at(found, 2, 0)["writes"]
+    assert (read["values"][:2], write["values"]) == ([2, 2], [2, 2])
+    assert (read["note"], read["from"][0]["at"]) == ("in n0c0b0m2p2", "n0c0b0m2p2")
+
+
 def test_matrix_rows_name_their_mwrite():
     found = records(
         "ipassa $peid $lr0\nfmwrite $lr0 $lx0\nfmwrite $lr0 $lx3\nfmread $lx0 $ls0v\n", "n0c0b0m0p1"
@@ -196,7 +203,7 @@ def half_words(record, access):
 @pytest.mark.parametrize("seed", range(3))
 def test_origins_are_the_last_writers_of_those_bits(seed):
     """A dictionary of last writes, filled from the records of some PEs."""
-    found = records(mixed_program(seed, 90), "n0c0b2m0", "n0c0b2m5", "n0c0b3m0p0", dirty=True)
+    found = records(mixed_program(seed, 90), "n0c0b2m0", "n0c0b2m5", "n0c0b3m0", dirty=True)
     last, checked = {}, 0
     for line in sorted({r["line"] for r in found}):
         step = [r for r in found if r["line"] == line]

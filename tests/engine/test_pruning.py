@@ -65,15 +65,24 @@ def test_a_fault_in_an_unobserved_pe_is_found(source):
         pruned(vsm.assemble(source + "\nd get $ls0n0c0b0m0p0 1"))
 
 
-def test_scalar_code_that_watches_one_l1b_runs_on_one_mab():
+def test_scalar_code_that_watches_one_l1b_runs_on_that_one():
     source = "fvadd $lm0 $ln0 $nowrite\nl1bmm@0 $mauf $lb0\nd getf $lb0n0c0b0 4"
-    assert shape(source).pe_count == 4
+    assert shape(source).l1b_count == 1
 
 
 def test_a_reduction_keeps_its_level_whole():
-    assert shape("l1bmrffadd $lr0 $lb0\nd getf $lb0n3c1b2 4") == (
-        (3,),
-        (1,),
-        (2,),
-        tuple(range(16)),
-    )
+    assert shape("l2bmrffadd $lb0 $lc0\nd getf $lc0n3c1 4") == ((3,), (1,), tuple(range(8)))
+
+
+@pytest.mark.parametrize(
+    ("transfer", "l1bs"),
+    [
+        ("l2bmb $lc0 $lb0", 1),
+        ("l2bmb@3 $lc0 $lb0", 8),
+        ("l2bmd $lc0 $lb0", 8),
+        ("mvb/n64 $d0 $lc0", 1),
+        ("mvb2/n64 $d0 $lc0", 8),
+    ],
+)
+def test_a_product_keeps_every_l1b_whose_data_may_differ(transfer, l1bs):
+    assert shape(f"{transfer}\ngmmul $lx $lr0 $ls0").l1b_count == l1bs

@@ -4,7 +4,6 @@ import numpy as np
 
 import vsm
 from vsm.assembler.program import listing_of
-from vsm.engine import cells
 from vsm.engine.engine import Engine, Output
 from vsm.engine.shape import Shape
 from vsm.engine.state import State
@@ -32,12 +31,15 @@ class Bench:
     """Simulates some L1Bs of one L2B, and shows the last of them."""
 
     def __init__(self, mabs, l1bs=(5,)):
-        self.state = State(Shape((GROUP,), (L2B,), l1bs, tuple(mabs)))
+        self.state = State(Shape((GROUP,), (L2B,), l1bs))
         self.engine = Engine(self.state)
+        step = mabs[1] - mabs[0] if len(mabs) > 1 else 1
+        self.mabs = slice(mabs[0], mabs[-1] + 1, step)
 
     def __getitem__(self, place):
         """A view: [word, MAB, PE], or [word] for L1BM."""
-        return cells.grid(self.state, place)[:, 0, 0, -1]
+        grid = self.state.grid(place)[:, 0, 0, -1]
+        return grid if grid.ndim == 1 else grid[:, self.mabs]
 
     def run(self, program):
         program = vsm.assemble(program, check=False) if isinstance(program, str) else program

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ NUMPY = Kernels(
 )
 
 
+@cache
 def native() -> Kernels | None:
     """The C kernels, if `pip install` found a compiler."""
     try:

@@ -12,6 +12,7 @@ from vsm.debug.debugger import Change, Debugger, Stop
 from vsm.debug.job import Job
 from vsm.debug.probes import Probe, moved, parse_format
 from vsm.debug.tracing.records import input_type, result_type
+from vsm.ir.lower import lower
 from vsm.isa.chip import LEVELS, Location, location_name
 from vsm.isa.statements import Move, Operand, Step
 from vsm.judge.selfcheck import Watcher
@@ -201,7 +202,7 @@ class Shell:
                 kind.pop(each, None)
 
     def _show(self, probe: Probe, indent: str = "") -> None:
-        sample = probe.read(self.debugger.engine)
+        sample = probe.read(self.debugger.engine.state)
         units = list(np.ndindex(sample.addresses.shape))
         invalid = "  [invalid]" * (probe.operand.place in self.debugger.engine.state.invalid)
         labels = [probe.label(sample, *unit) for unit in units[:_SHOWN]]
@@ -235,10 +236,12 @@ class Shell:
         for each in self.job.statements[position : position + 1]:
             if isinstance(each, Move):
                 found += [(each.source, ""), (each.destination, "")]
-            for decoded in each.expressions if isinstance(each, Step) else ():
-                expression = self.job.spelled(position, decoded)
-                found += [(o, input_type(expression, k)) for k, o in enumerate(expression.inputs)]
-                found += [(output, result_type(expression)) for output in expression.outputs]
+            ops = lower(each).ops if isinstance(each, Step) else ()
+            units = {op.unit: self.job.spelled(position, op) for op in ops}
+            for expression in each.expressions if isinstance(each, Step) else ():
+                if op := units.get(expression.unit):
+                    found += [(o, input_type(op, k)) for k, o in enumerate(expression.inputs)]
+                    found += [(output, result_type(op)) for output in expression.outputs]
         found = [(o, dtype or self.dtype) for o, dtype in found if o.place != "nowrite"]
         if not found:
             raise Problem("", "there is no next statement with operands", help="name one to print")

@@ -3,30 +3,23 @@
 from bisect import bisect_right, insort
 from copy import copy
 
-import numpy as np
-
-from vsm.engine.state import State
+from vsm.engine.state import Sparse, State
 
 
 class Checkpoint:
-    """A state without the rows that hold only zeros, which are most."""
+    """A state without the addresses that hold only zeros, which are most."""
 
     def __init__(self, state: State) -> None:
         hollow = copy(state)
         hollow.arrays = {}
         self._rest = hollow.copy()
-        self._rows = {}
-        for name, array in state.arrays.items():
-            used = np.flatnonzero(array.max(axis=1))
-            self._rows[name] = array.shape, used, array[used]
-        self.size = sum(rows.nbytes for _, _, rows in self._rows.values())
+        self._arrays = {name: Sparse.of(array) for name, array in state.arrays.items()}
+        self.size = sum(each.words.nbytes for each in self._arrays.values())
         self.size += sum(m.words.nbytes + m.slots.nbytes for m in self._rest.blocks.values())
 
     def state(self) -> State:
         state = self._rest.copy()
-        for name, (shape, used, rows) in self._rows.items():
-            state.arrays[name] = np.zeros(shape, rows.dtype)
-            state.arrays[name][used] = rows
+        state.arrays = {name: each.array() for name, each in self._arrays.items()}
         return state
 
 

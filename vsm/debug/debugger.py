@@ -59,7 +59,7 @@ class Debugger:
     def add(self, point: int | Probe) -> int:
         """Sets a breakpoint at a position, or a watch, and returns its number."""
         if isinstance(point, Probe):
-            point.read(self.engine)  # so that one which cannot be read is refused now
+            point.read(self.engine.state)  # so that one which cannot be read is refused now
             self.watches[self._numbers + 1] = point
         else:
             self.breakpoints[self._numbers + 1] = point
@@ -92,10 +92,10 @@ class Debugger:
 
     def _watched(self, stop: int, output: Output) -> Iterator[tuple[Change, ...]]:
         """Runs up to `stop`, and pauses after each statement that changes a watched operand."""
-        olds = {number: probe.read(self.engine) for number, probe in self.watches.items()}
+        olds = {number: probe.read(self.engine.state) for number, probe in self.watches.items()}
         while self.position < stop and not self.interrupted:
             self._advance(self.position + 1 if olds else stop, output)
-            news = {number: probe.read(self.engine) for number, probe in self.watches.items()}
+            news = {number: probe.read(self.engine.state) for number, probe in self.watches.items()}
             changed = [number for number in news if news[number].differs(olds[number]).any()]
             if changed:
                 yield tuple(Change(k, self.position - 1, olds[k], news[k]) for k in changed)

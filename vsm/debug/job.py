@@ -10,6 +10,7 @@ from vsm.engine.initial import Initial
 from vsm.engine.pruning import Needs
 from vsm.engine.shape import WHOLE_CHIP, Shape
 from vsm.engine.state import State
+from vsm.ir.ops import Op
 from vsm.isa import ALU, Opcode
 from vsm.isa.statements import DataLine, Expression, Step
 from vsm.judge import testcase as judging
@@ -83,10 +84,17 @@ class Job:
             f"{'suffix ' * (self._part(position)[0] is not self.main)}line {self.lines[position]}"
         )
 
-    def spelled(self, position: int, expression: Expression) -> Expression:
-        """With the ALU opcode of the source: the word of `fpassa` decodes as `ipassa`."""
+    def opcode(self, position: int, expression: Expression) -> Opcode:
+        """As the source spells it: the word of `fpassa` decodes as `ipassa`."""
         opcode = _alu_opcode(code_of(self.text(position))) if expression.unit == ALU else None
-        return expression._replace(opcode=opcode) if opcode else expression
+        return opcode or expression.opcode
+
+    def spelled(self, position: int, op: Op) -> Op:
+        """With the type that the source gives it, which does not change its result."""
+        if op.unit != ALU or not op.expression:
+            return op
+        opcode = self.opcode(position, op.expression)
+        return op._replace(precision=opcode.precision, unsigned=opcode.unsigned)
 
     def needs(self) -> Needs:
         needs = judging.needs_of(self.testcase) if self.testcase else Needs()

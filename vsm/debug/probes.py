@@ -7,27 +7,27 @@ from typing import NamedTuple
 import numpy as np
 
 from vsm.arith.lanes import Array
-from vsm.debug.tracing.records import TYPES, block_exponents, hex_text, precision_type, values
-from vsm.debug.tracing.units import memory_name
-from vsm.engine import cells, l1bm, mau, ports
-from vsm.engine.cells import Cells
-from vsm.engine.engine import Engine
-from vsm.engine.state import State
-from vsm.isa import PLACES
-from vsm.isa.chip import (
-    BUS_WORDS,
-    CHUNK,
-    CYCLES,
-    LEVELS,
-    MABS,
-    PES,
-    Location,
-    depth,
-    location_name,
-    members,
+from vsm.debug.tracing.records import (
+    TYPES,
+    block_exponents,
+    hex_text,
+    memory_name,
+    precision_type,
+    values,
 )
+from vsm.debug.tracing.views import l1b_column, mab_columns
+from vsm.engine import access, cells
+from vsm.engine.access import Reach
+from vsm.engine.cells import Cells
+from vsm.engine.state import State
+from vsm.ir.ops import Access, Index, Taps
+from vsm.ir.ports import Ports, matrix_rows
+from vsm.ir.spaces import BUS, DAR, SPACES
+from vsm.ir.units import UNITS
+from vsm.isa import EMIT, PLACES, opcode
+from vsm.isa.chip import CYCLES, LEVELS, PES, Location, depth, location_name, members
 from vsm.isa.formats import MATRIX_SIZES, WIDTHS
-from vsm.isa.statements import NO_SPAN, Operand
+from vsm.isa.statements import NO_SPAN, Expression, Operand
 from vsm.syntax.datalines import parse_location
 from vsm.syntax.grammar import Token
 from vsm.syntax.numbers import natural
@@ -128,97 +128,86 @@ class Probe:
                 dtype = parse_format(word)
         return cls(operand, pe, dtype, count)
 
-    def _columns(self, state: State) -> Array:
-        """[location, PE]: the columns of the PEs in each location's MAB."""
-        numbers = state.shape.unfolded(np.arange(state.shape.pe_count)[None])[0]
-        return np.asarray(numbers[*self._at[:, :-1].T])
-
-    def _own(self, of_mab: Array) -> Array:
-        """[location, ..., PE] as [location, ...]."""
-        return np.asarray(of_mab[np.arange(len(self._at)), ..., self._at[:, -1]])
-
-    def _in_pes(self, array: Array, firsts: Array, length: int, columns: Array) -> Sample:
-        """`firsts` is [location, unit]: rows of `array`."""
-        rows = (firsts[..., None] + np.arange(length)) % len(array)
-        of_mab = array[rows[..., None], columns[:, None, None]]
-        exponents = block_exponents(of_mab) if self.dtype == "BlockHalf" else None
-        return Sample(firsts % len(array), self._own(of_mab), exponents)
+    def _ports(self, state: State) -> Ports:
+        """Of an expression that would read the operand now."""
+        return Ports(Expression(opcode("l1bmm"), (self.operand,)), state.context, False)
 
     def _each(self, addresses: Array) -> Array:
         return np.broadcast_to(addresses, (len(self._at), len(addresses)))
 
-    def _bank(self, engine: Engine) -> Sample:
-        operand, state, columns = self.operand, engine.state, self._columns(engine.state)
-        firsts = ports.addresses(state, operand)[:, self._own(columns)].T
+    def _precision(self) -> str:
+        plain = BLOCK_DTYPES.get(self.dtype, ("", self.dtype))[1]
+        return _PRECISIONS.get(plain.removeprefix("U"), "f")
+
+    def _of_mabs(self, state: State, firsts: Array, length: int) -> Array:
+        """[location, unit, word, PE of its MAB], from the addresses in [location, unit]."""
+        space, columns = self.operand.place, mab_columns(state, list(self._at.T))
+        words = (firsts[..., None] + np.arange(length)) % SPACES[space].size
+        return Reach(space, columns[:, None, None], words[..., None]).read(state)
+
+    def _own(self, addresses: Array, of_mabs: Array) -> Sample:
+        exponents = block_exponents(of_mabs) if self.dtype == "BlockHalf" else None
+        return Sample(addresses, of_mabs[np.arange(len(self._at)), ..., self._at[:, -1]], exponents)
+
+    def _bank(self, state: State) -> Sample:
+        operand, columns = self.operand, mab_columns(state, list(self._at.T))
+        words = access.reach(state, self._ports(state).read(operand)).words[:, 0]
+        own = columns[np.arange(len(columns)), self._at[:, -1]]
+        firsts = np.broadcast_to(words, (CYCLES, state.shape.pe_count))[:, own].T
         if not self._by_cycle:
             firsts = firsts[:, :1] + (operand.stride or operand.length) * np.arange(self.count or 1)
-        return self._in_pes(state.array(operand.place), firsts, operand.length, columns)
+        firsts = firsts % SPACES[operand.place].size
+        return self._own(firsts, self._of_mabs(state, firsts, operand.length))
 
-    def _register(self, engine: Engine) -> Sample:
+    def _register(self, state: State) -> Sample:
         """T, a forwarding register or a constant: a bus for each cycle."""
-        operand, state = self.operand, engine.state
-        if operand.kind == "constant":
-            width = WIDTHS[_PRECISIONS.get(self._plain.removeprefix("U"), "f")]
-            array, cycles = engine.space.constant(operand.place, width, 1 << (width - 1))[0], 1
-        else:
-            array, cycles = state.array(operand.place), CYCLES
-        firsts = self._each(BUS_WORDS * np.arange(cycles))
-        return self._in_pes(array, firsts, BUS_WORDS, self._columns(state))
+        cycles = 1 if self.operand.kind == "constant" else CYCLES
+        bus = access.read(state, self._ports(state).read(self.operand), WIDTHS[self._precision()])
+        of_mabs = np.moveaxis(bus[:cycles, :, mab_columns(state, list(self._at.T))], 2, 0)
+        return self._own(self._each(np.array(BUS[:cycles])), of_mabs)
 
-    def _base(self, engine: Engine) -> Sample:
-        array, columns = engine.state.array(self.operand.place), self._columns(engine.state)
-        return self._in_pes(array, self._each(np.arange(1)), 1, columns)
+    def _entries(self, state: State) -> Sample:
+        """Of the mask register, or the single word of a base register."""
+        words, count = (CYCLES, self.count or 1) if self.operand.kind == "flags" else (1, 1)
+        entries = self._each(self.operand.address + np.arange(count))
+        entries = entries % (SPACES[self.operand.place].size // words)
+        return self._own(entries, self._of_mabs(state, words * entries, words))
 
-    def _flags(self, engine: Engine) -> Sample:
-        entries = self._each(self.operand.address + np.arange(self.count or 1))
-        array, columns = engine.state.array("omr"), self._columns(engine.state)
-        found = self._in_pes(array, CYCLES * entries, CYCLES, columns)
-        return Sample(found.addresses // CYCLES, found.words)
-
-    @property
-    def _plain(self) -> str:
-        return BLOCK_DTYPES.get(self.dtype, ("", self.dtype))[1]
-
-    def _matrix(self, engine: Engine) -> Sample:
+    def _matrix(self, state: State) -> Sample:
         """The format chooses the view; the bits alone come as all 16 physical rows."""
-        precision = _PRECISIONS.get(self._plain.removeprefix("U"), "f")
-        precision = precision if self.dtype in TYPES else "h"
+        precision = self._precision() if self.dtype in TYPES else "h"
         size, operand = MATRIX_SIZES[precision], self.operand
         count = min(size, self.count or (1 if operand.addresses else size))
-        lines = (operand.address + np.arange(count)) % size
-        rows = mau.logical_rows(engine.state, operand.place, precision)
-        of_mab = rows[lines][:, :, self._columns(engine.state)].transpose(2, 0, 1, 3)
-        words = of_mab.swapaxes(-1, -2).reshape(len(self._at), count, -1)
-        return Sample(self._each(lines), words, block_exponents(of_mab).repeat(PES, axis=-1))
+        lines = self._each((operand.address + np.arange(count)) % size)
+        of_mabs = self._of_mabs(state, np.array(matrix_rows(precision))[lines], 2)
+        words = of_mabs.swapaxes(-1, -2).reshape(len(self._at), count, -1)
+        return Sample(lines, words, block_exponents(of_mabs).repeat(PES, axis=-1))
 
-    def _turnaround(self, engine: Engine) -> Sample:
+    def _turnaround(self, state: State) -> Sample:
         """What each PE would get from it."""
-        state, (streams, length, shift) = engine.state, engine.state.turnaround
-        group, l2b, l1b, mab, pe = self._at.T
-        slots = l1bm.slots(streams, length, -shift, tuple(range(MABS)))[pe, mab]
-        register = state.array("bi").reshape(
-            CYCLES, BUS_WORDS, PES * MABS, *map(len, state.shape[:3])
-        )
-        words = register[:, :length, slots, group, l2b, l1b].transpose(2, 0, 1)
-        return Sample(self._each(np.arange(CYCLES)), words)
+        bus = access.read(state, UNITS[EMIT](self._ports(state)).inputs[0])
+        at, length = list(self._at.T), state.context.turnaround[1]
+        columns = (PES * at[3] + at[4]) * state.shape.l1b_count + l1b_column(state, at)
+        return Sample(self._each(np.arange(CYCLES)), np.moveaxis(bus[:, :length, columns], 2, 0))
 
-    def _shared(self, engine: Engine) -> Sample:
+    def _shared(self, state: State) -> Sample:
         """L1BM, L2BM, PDM, DRAM and the DAR."""
-        operand, state = self.operand, engine.state
-        addresses = self._each(operand.address + np.arange(self.count or 1))
-        if operand.place == "dar":
-            addresses = addresses % PLACES["dar"].size
-            return Sample(addresses, state.array("dar")[self._at[:, :1], addresses][..., None])
+        operand, count = self.operand, self.count or 1
+        addresses = self._each(operand.address + np.arange(count)) % SPACES[operand.memory].size
+        if operand.place == DAR:
+            return Sample(addresses, Reach(DAR, self._at[:, :1], addresses).read(state)[..., None])
         if operand.place == "di":
-            start = CHUNK * state.array("dar")[self._at[:, :1], operand.address].astype(np.int64)
-            addresses = addresses - operand.address + start
-        addresses, length = addresses % PLACES[operand.memory].size, max(2, operand.length)
-        locations = self._at.repeat(addresses.shape[1], axis=0)
+            groups = Taps("", [(at[0], 0) for at in self.locations])
+            run = Access(
+                "d", range(count), 1, indexing=Index(dar_entry=operand.address), taps=groups
+            )
+            addresses = access.reach(state, run).words[:, 0].T // 2
+        locations, length = self._at.repeat(count, axis=0), max(2, operand.length)
         words = cells.read(state, Cells(operand.memory, length, addresses.ravel(), locations))
         return Sample(addresses, words.reshape(*addresses.shape, length))
 
-    def read(self, engine: Engine) -> Sample:
-        return _READERS.get(self.operand.kind, Probe._shared)(self, engine)
+    def read(self, state: State) -> Sample:
+        return _READERS.get(self.operand.kind, Probe._shared)(self, state)
 
     def label(self, sample: Sample, location: int, unit: int) -> str:
         kind, address = self.operand.kind, sample.addresses[location, unit]
@@ -247,8 +236,7 @@ class Probe:
 _READERS = {
     **dict.fromkeys(("grf", "lm"), Probe._bank),
     **dict.fromkeys(("t", "forward", "constant"), Probe._register),
-    "base": Probe._base,
-    "flags": Probe._flags,
+    **dict.fromkeys(("base", "flags"), Probe._entries),
     "matrix": Probe._matrix,
     "turnaround": Probe._turnaround,
 }

@@ -74,14 +74,6 @@ def word_rows(cells: Cells) -> Array:
     return np.asarray((addresses + words // 2 * LOW_OFFSET) % place.size * 2 + words % 2)
 
 
-def grid(state: State, place: str) -> Array:
-    """[row, n, c, b, m, p], or [row, n, c, b] for L1BM."""
-    shape, array = state.shape, state.array(place)
-    if place == "b":
-        return array.reshape(len(array), *map(len, shape[:3]))
-    return shape.unfolded(array)
-
-
 def _units(place: str, locations: Array) -> Array:
     return np.asarray(
         L2BS_PER_GROUP * locations[:, 0] + locations[:, 1] if place == "c" else locations[:, 0]
@@ -92,7 +84,7 @@ def read(state: State, cells: Cells) -> Array:
     """[unit, word]. Each location is complete, and among the simulated ones."""
     if cells.place in BLOCK_MEMORIES:
         return state.block(cells.place).read(_units(cells.place, cells.locations), cells.addresses)
-    array, table = grid(state, cells.place), positions(state.shape)
+    array, table = state.grid(cells.place), positions(state.shape)
     columns = (table[level, cells.locations[:, level, None]] for level in range(array.ndim - 1))
     return np.asarray(array[word_rows(cells), *columns])
 
@@ -103,7 +95,7 @@ def write(state: State, store: Store) -> None:
     if cells.place in BLOCK_MEMORIES:
         _write_block_memory(state, store)
         return
-    array, rows = grid(state, cells.place), word_rows(cells)
+    array, rows = state.grid(cells.place), word_rows(cells)
     locations = cells.locations[:, : array.ndim - 1]
     spread = locations == ALL
     columns = positions(state.shape)[np.arange(locations.shape[1]), locations]

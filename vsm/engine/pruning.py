@@ -5,25 +5,29 @@ If a fault can depend on data, the level also needs every index whose data may d
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 
-from vsm import isa
-from vsm.engine import l1bm
+import numpy as np
+
 from vsm.engine.cells import ALL, Cells, location_array
 from vsm.engine.shape import WHOLE_CHIP, Shape
-from vsm.isa import COLLECT, EMIT, FORWARDS, PLACES, SPOILABLE
-from vsm.isa.chip import LEVELS, depth
-from vsm.isa.statements import DebugGet, DebugSet, Expression, Move, Statement, Step
-from vsm.isa.transfers import groups_of, l1bm_streams, l2bs_of
+from vsm.ir.lower import Lowered
+from vsm.ir.ops import Kind, Op, Taps
+from vsm.ir.spaces import CONSTANTS, SPACES
+from vsm.ir.stream import stream
+from vsm.isa import FORWARDS, PLACES, SPOILABLE
+from vsm.isa.chip import count_within, depth
+from vsm.isa.statements import DebugGet, DebugSet, Statement
 
-_GROUP, _L2B, _L1B, _MAB = range(4)
-_CONSTANT_LEVELS = {"l2bid": (_GROUP, _L2B), "l1bid": (_L1B,), "mabid": (_MAB,), "peid": (_MAB,)}
+_LEVELS = range(len(WHOLE_CHIP))
+_PRUNED = ("b", "c")  # the spaces above the PEs that are right in simulated members only
 
 
 class Needs:
-    """What is known so far about each level."""
+    """What is known so far about the groups, the L2Bs and the L1Bs."""
 
     def __init__(self) -> None:
-        self.indices: list[set[int]] = [set() for _ in WHOLE_CHIP]
+        self.indices: list[set[int]] = [set() for _ in _LEVELS]
         self.varying: set[int] = set()  # the levels whose members may hold different data
         self.may_fault = False
 
@@ -35,72 +39,47 @@ class Needs:
 
     def observe(self, cells: Cells) -> None:
         if cells.place not in ("p", "d"):
-            for level in range(min(depth(PLACES[cells.place].level), len(WHOLE_CHIP))):
-                seen = set(cells.locations[:, level].tolist())
+            for level in _LEVELS[: depth(PLACES[cells.place].level)]:
+                seen = set(np.unique(cells.locations[:, level]).tolist())
                 self.indices[level].update(WHOLE_CHIP[level] if ALL in seen else seen)
 
     def load(self, cells: Cells) -> None:
         """Notes that the cells are written from outside."""
         if cells.place not in ("p", "d"):
-            given = (cells.locations[:, : len(WHOLE_CHIP)] != ALL).any(axis=0)
-            self.varying.update(level for level in range(len(WHOLE_CHIP)) if given[level])
+            given = (cells.locations[:, : len(_LEVELS)] != ALL).any(axis=0)
+            self.varying.update(level for level in _LEVELS if given[level])
 
     def dirty(self) -> None:
-        self.varying.update(range(len(WHOLE_CHIP)))
+        self.varying.update(_LEVELS)
 
     def program(self, statements: Sequence[Statement]) -> None:
-        steps: set[Step] = set()
-        moves: set[Move] = set()
         targets: dict[tuple[bool, str], set[tuple[int | None, ...]]] = {}
         for each in statements:
-            if type(each) is Step:
-                steps.add(each)
-            elif type(each) is Move:
-                moves.add(each)
-            elif isinstance(each, DebugGet | DebugSet):
-                targets.setdefault((type(each) is DebugGet, each.target.place), set()).add(
-                    each.target.location
-                )
+            if type(each) is DebugGet or type(each) is DebugSet:
+                key = type(each) is DebugGet, each.target.place
+                targets.setdefault(key, set()).add(each.target.location)
         for (observed, place), locations in targets.items():
             array = location_array(list(locations))
             (self.observe if observed else self.load)(Cells(place, 2, array[:, 0], array))
-        for move in moves:
-            self._move(move)
-        expressions = [expression for step in steps for expression in step.expressions]
-        for expression in expressions:
-            self._expression(expression)
-        if any(each.is_product for each in expressions):
+        lowered = stream(statements)
+        ops = [op for each in set(lowered) for op in each.ops if op.kind != Kind.DATA]
+        for op in ops:
+            self._op(op)
+        if any(op.kind == Kind.MATRIX for op in ops):
             self.may_fault = True
-        elif any(_stores_forward_by_flags(each) for each in expressions):
-            self.may_fault |= _stores_invalid_by_flags(statements)
+        elif any(map(_stores_forward_by_flags, ops)):
+            self.may_fault |= _stores_invalid_by_flags(lowered)
 
-    def _move(self, move: Move) -> None:
-        if move.source.place == "c":
-            self.indices[_GROUP].update(groups_of(move.source))
-            self.indices[_L2B].update(l2bs_of(move.source))
-        elif move.destination.place == "c":
-            self.varying.update((_GROUP, _L2B))
-
-    def _expression(self, expression: Expression) -> None:
-        opcode = expression.opcode
-        for operand in expression.inputs:
-            self.varying.update(_CONSTANT_LEVELS.get(operand.place, ()))
-        if opcode.unit == COLLECT:
-            self.indices[_MAB].update(l1bm.senders(expression))
-        if opcode.unit in (COLLECT, EMIT) and l1bm_streams(opcode) > 1:
-            self.varying.add(_MAB)
-        if expression.turnaround:
-            self.indices[_MAB].add(0)  # whose `$lbf` overwrites the register
-        if opcode.unit != isa.L2BM:
-            return
-        if opcode.row["agent"] == "DARS":
-            self.indices[_GROUP].update(WHOLE_CHIP.groups)
-            self.indices[_L2B].add(expression.inputs[0].l2b or 0)
-        elif opcode.row["agent"] != "DOWN":
-            self.indices[_L1B].update(expression.l1bs.members)
-        broadcast = opcode.name == "l2bmb" and len(expression.l1bs.members) == LEVELS["b"]
-        if opcode.row["destination"] == "b" and not broadcast:
-            self.varying.add(_L1B)
+    def _op(self, op: Op) -> None:
+        for source in op.inputs:
+            if source.space in CONSTANTS:
+                self.varying.update(level for level in _LEVELS if CONSTANTS[source.space][level])
+            elif source.taps and source.taps.scope != "b":
+                (target,) = op.outputs
+                assert target.taps
+                for level, indices in _senders(source.space, source.taps):
+                    self.indices[level] |= indices
+                self.varying.update(_made_to_differ(source.taps, target.space, target.taps))
 
     def shape(self) -> Shape:
         levels = []
@@ -111,23 +90,50 @@ class Needs:
         return Shape(*levels)
 
 
-def _stores_forward_by_flags(expression: Expression) -> bool:
-    return any(operand.place in SPOILABLE for operand in expression.inputs) and any(
-        output.mask and output.mask.variable for output in expression.outputs
+def _crossed(space: str, taps: Taps) -> range:
+    """The levels between the scope of a transfer and one of its sides."""
+    first = depth(taps.scope) if taps.scope else 0
+    return range(first, depth(SPACES[space].level) if space in _PRUNED else first)
+
+
+@cache
+def _senders(space: str, taps: Taps) -> list[tuple[int, set[int]]]:
+    levels = _crossed(space, taps)
+    if not levels:
+        return []
+    indices = np.unravel_index(taps.members, [len(WHOLE_CHIP[level]) for level in levels])
+    return [(level, set(each.tolist())) for level, each in zip(levels, indices, strict=True)]
+
+
+@cache
+def _made_to_differ(source: Taps, space: str, target: Taps) -> range:
+    """No level, if every member of the destination gets the same lanes."""
+    levels = _crossed(space, target)
+    if not levels:
+        return levels
+    received: dict[int, list[tuple[int, ...]]] = {}
+    for member, *lane in zip(
+        target.members, target.offsets, source.members, source.offsets, strict=False
+    ):
+        received.setdefault(member, []).append(tuple(lane))
+    everyone = len(received) == count_within(target.scope, SPACES[space].level)
+    alike = all(lanes == received[target.members[0]] for lanes in received.values())
+    return range(0) if everyone and alike else levels
+
+
+def _stores_forward_by_flags(op: Op) -> bool:
+    return any(each.space in SPOILABLE for each in op.inputs) and any(
+        output.mask and output.mask.variable for output in op.outputs
     )
 
 
-def _stores_invalid_by_flags(statements: Iterable[Statement]) -> bool:
+def _stores_invalid_by_flags(program: Iterable[Lowered]) -> bool:
     """Whether a mask entry decides if an invalid forwarded value is stored."""
     invalid = SPOILABLE
-    for step in statements:
-        if type(step) is Step and not step.idle:
-            spoiled = [e for e in step.expressions if any(o.place in invalid for o in e.inputs)]
-            if any(map(_stores_forward_by_flags, spoiled)):
-                return True
-            if step.updates:
-                valid = [
-                    FORWARDS.get(each.unit) for each in step.expressions if each not in spoiled
-                ]
-                invalid = SPOILABLE.difference(valid)
+    for lowered in program:
+        spoiled = [op for op in lowered.ops if any(each.space in invalid for each in op.inputs)]
+        if any(map(_stores_forward_by_flags, spoiled)):
+            return True
+        if lowered.updates:
+            invalid = lowered.spoils | (SPOILABLE & {FORWARDS.get(op.unit) for op in spoiled})
     return False

@@ -1,6 +1,8 @@
 """Everything that the chip remembers from one step to the next."""
 
+import mmap
 from copy import copy
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -8,31 +10,21 @@ import numpy as np
 from vsm.arith.lanes import Array
 from vsm.engine.blockmemory import BlockMemory
 from vsm.engine.initial import Initial
-from vsm.engine.shape import WHOLE_CHIP, Shape, coordinates
-from vsm.isa import FORWARDS, PLACES, SPOILABLE
-from vsm.isa.chip import BUS_WORDS, CYCLES, GROUPS, LEVELS, MABS, PES
+from vsm.engine.shape import WHOLE_CHIP, Shape
+from vsm.ir.ops import START
+from vsm.ir.spaces import FLAGS, SPACES
+from vsm.isa import PLACES, SPOILABLE
+from vsm.isa.chip import CYCLES, GROUPS, L1B_PES, L1BS, MABS, PES
 from vsm.isa.statements import FIXED_ENTRIES, Mask, has_cycle
 from vsm.text.source import Source
 
 BLOCK_MEMORIES = ("c", "p", "d")
-DAR_BUFFER = 512
 SourceLine = tuple[Source, int]
 
-# Rows of each array that has a column for each PE.
-_PE_ROWS = {
-    **{name: PLACES[name].size for name in "rsmnt"},
-    **dict.fromkeys(FORWARDS.values(), CYCLES * BUS_WORDS),
-    "x": 2 * PLACES["x"].size,  # a long word of each physical row
-    "y": 2 * PLACES["y"].size,
-    "omr": PLACES["omr"].size * CYCLES,
-    "mb": 1,
-    "nb": 1,
-}
-# Rows of each array that has a column for each L1B.
-_L1B_ROWS = {"b": 2 * PLACES["b"].size, "bi": CYCLES * BUS_WORDS * PES * MABS}
 _FIXED_FLAGS = np.array(
     [15 * has_cycle(Mask(e).cycles, c) for e in range(FIXED_ENTRIES, 32) for c in range(CYCLES)]
-)[:, None]
+)
+_PE_NUMBERS = np.arange(L1B_PES).reshape(MABS, PES).T
 
 
 class Cause(NamedTuple):
@@ -44,7 +36,11 @@ class Cause(NamedTuple):
 
 
 class State:
-    """Memories are arrays of words shaped [address, PE], made when they are first used."""
+    """Each space is an array of 32-bit words, made when it is first used.
+
+    The L1B is outermost, so that one can run by itself from its own few pages: [L1B, word, PE, MAB]
+    for a PE's spaces, [L1B, word] for its own, and [group, word] for the DAR and its buffer.
+    """
 
     def __init__(self, shape: Shape = WHOLE_CHIP, initial: Initial = Initial()) -> None:
         self.shape = shape
@@ -52,10 +48,7 @@ class State:
         self.arrays: dict[str, Array] = {}
         self.blocks: dict[str, BlockMemory] = {}
         self.steps = 0
-        self.based: frozenset[str] = frozenset()  # the LMs whose base register was written
-        self.turnaround = 1, 2, 0  # streams, length and shift of the last transfer to L1BM
-        self.dar_write = self.dar_read = self.dar_l2b = 0
-        self.dar_step = -2  # the latest step with l2bmdars
+        self.context = START
         self.finished: dict[int, int] = {}  # for each tag, the MVs not yet waited for
         self.stalled = False
         self.invalid = SPOILABLE
@@ -73,38 +66,33 @@ class State:
             self.blocks[name] = BlockMemory(name, self.initial)
         return self.blocks[name]
 
+    def grid(self, name: str) -> Array:
+        """A view of an array as [word, n, c, b, m, p], down to the level of its space."""
+        array = self.array(name)
+        if SPACES[name].level == "n":
+            return array.T
+        array = array.reshape(*map(len, self.shape), *array.shape[1:])
+        return array.transpose(3, 0, 1, 2, *reversed(range(4, array.ndim)))
+
     def _fresh(self, name: str) -> Array:
-        if name in ("dar", "buffer"):
-            return np.zeros(
-                (GROUPS, PLACES["dar"].size if name == "dar" else DAR_BUFFER), np.uint32
-            )
-        per_pe = name in _PE_ROWS
-        rows = _PE_ROWS[name] if per_pe else _L1B_ROWS[name]
-        columns = self.shape.pe_count if per_pe else self.shape.l1b_count
-        array: Array
-        if self.initial.is_zero(name) or not PLACES[name].size:
-            array = np.zeros((rows, columns), np.uint32)
-        else:
-            units = np.ravel_multi_index(tuple(coordinates(self.shape)), tuple(LEVELS.values()))
-            units = units if per_pe else units[:columns] // (PES * MABS)
-            array = self.initial.junk(name, np.arange(rows)[:, None], units)
-            if name == "omr":
-                array = array >> 16 & 15
-        if name == "omr":
-            array[:CYCLES], array[FIXED_ENTRIES * CYCLES :] = 15, _FIXED_FLAGS
+        level, size, words = SPACES[name]
+        units = GROUPS if level == "n" else self.shape.l1b_count
+        array = zeros((units, size * words, *[PES, MABS] * (level == "p")))
+        if level != "n" and not self.initial.is_zero(name) and PLACES[name].size:
+            rows = np.arange(size * words).reshape(-1, *[1, 1] * (level == "p"))
+            l1bs = np.add.outer(L1BS * np.array(self.shape.chip_l2bs), self.shape.l1bs).ravel()
+            for own, l1b in zip(array, l1bs, strict=True):
+                numbers = L1B_PES * l1b + _PE_NUMBERS if level == "p" else np.array([l1b])
+                junk = self.initial.junk(name, rows, numbers)
+                own[...] = junk >> 16 & 15 if name == FLAGS else junk
+        if name == FLAGS:
+            array[:, :CYCLES] = 15
+            array[:, FIXED_ENTRIES * CYCLES :] = _FIXED_FLAGS[:, None, None]
         return array
-
-    def bus(self, name: str) -> Array:
-        """T or a forwarding register as [cycle, word, PE]."""
-        return self.array(name).reshape(CYCLES, BUS_WORDS, -1)
-
-    def flags(self, entry: int) -> Array:
-        """A mask entry as [cycle, 1, PE]."""
-        return self.array("omr")[CYCLES * entry : CYCLES * (entry + 1), None]
 
     def copy(self) -> "State":
         twin = copy(self)
-        twin.arrays = {name: _sparse_copy(array) for name, array in self.arrays.items()}
+        twin.arrays = {name: Sparse.of(array).array() for name, array in self.arrays.items()}
         twin.blocks = {name: block.copy() for name, block in self.blocks.items()}
         twin.finished = dict(self.finished)
         return twin
@@ -121,9 +109,28 @@ class State:
         return [name for name in names if not same(name)]
 
 
-def _sparse_copy(array: Array) -> Array:
-    """A copy whose rows of zeros take no memory."""
-    twin = np.zeros(array.shape, array.dtype)
-    used = np.flatnonzero(array.max(axis=1))
-    twin[used] = array[used]
-    return twin
+def zeros(shape: tuple[int, ...]) -> Array:
+    """Words that take memory only where they are written.
+
+    numpy would ask for huge pages, and a word in each L1B would bring in all of an LM.
+    """
+    pages = mmap.mmap(-1, 4 * prod(shape), access=mmap.ACCESS_COPY)
+    return np.frombuffer(pages, np.uint32).reshape(shape)
+
+
+class Sparse(NamedTuple):
+    """An array without the addresses that hold zeros everywhere, which are most."""
+
+    shape: tuple[int, ...]
+    used: Array
+    words: Array
+
+    @classmethod
+    def of(cls, array: Array) -> "Sparse":
+        used = np.flatnonzero(array.max(axis=0).reshape(array.shape[1], -1).any(axis=1))
+        return cls(array.shape, used, array[:, used])
+
+    def array(self) -> Array:
+        array = zeros(self.shape)
+        array[:, self.used] = self.words
+        return array

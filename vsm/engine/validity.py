@@ -1,16 +1,18 @@
 """Invalid values: they travel through forwarding, and fault only when they are stored."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from vsm.arith.lanes import Array
-from vsm.engine import l1bm
-from vsm.engine.mau import malformed_marks
-from vsm.engine.ports import Workspace, write_enables
+from vsm.engine import access
+from vsm.engine.interpreter import Outcome
 from vsm.engine.shape import coordinates
 from vsm.engine.state import Cause, SourceLine, State
-from vsm.isa import COLLECT, FORWARDS, MWRITE, PLACES, PRODUCERS, SPOILABLE
+from vsm.ir.ops import Op
+from vsm.ir.spaces import FLAGS
+from vsm.isa import COLLECT, PLACES, PRODUCERS, SPOILABLE
 from vsm.isa.chip import CYCLES, PES, location_name
-from vsm.isa.statements import Expression, Operand, Step
 from vsm.text.diagnostics import Diagnostic, RunError
 
 
@@ -21,14 +23,13 @@ def _lanes(state: State, cause: Cause) -> Array:
     return np.tile(cause.marks, PES)
 
 
-def _causes(space: Workspace, expression: Expression, origin: SourceLine) -> tuple[Cause, ...]:
-    state = space.state
+def _causes(state: State, op: Op, outcome: Outcome, origin: SourceLine) -> tuple[Cause, ...]:
     found: list[Cause] = []
-    for place in dict.fromkeys(operand.place for operand in expression.inputs):
-        if place in state.invalid:
-            found += state.causes.get(place, (Cause(place, state.updated),))
-    if expression.is_product and space.malformed:
-        found.append(Cause("", origin, malformed_marks(space).copy()))
+    for space in dict.fromkeys(each.space for each in op.inputs):
+        if space in state.invalid:
+            found += state.causes.get(space, (Cause(space, state.updated),))
+    if outcome.malformed is not None:
+        found.append(Cause("", origin, outcome.malformed))
     # Keep a cause only if it spoils something new, or a long chain would collect them all.
     kept, spoiled = [], np.False_
     for cause in found:
@@ -39,39 +40,36 @@ def _causes(space: Workspace, expression: Expression, origin: SourceLine) -> tup
     return tuple(kept)
 
 
-def _stored(state: State, expression: Expression, output: Operand) -> Array:
-    """[cycle, 1, PE]: where the output stores anything."""
-    if expression.unit == COLLECT:
-        return np.isin(coordinates(state.shape)[3], l1bm.senders(expression))
-    if expression.unit == MWRITE:
-        return np.asarray(True)
-    return np.asarray(write_enables(state, output).any(axis=1, keepdims=True))
+def _stores(state: State, op: Op) -> Iterator[tuple[str, Array]]:
+    """Each memory that takes the result, and as [cycle, 1, PE] where it takes any of it."""
+    if op.unit == COLLECT:  # also when `noforward` keeps it from the turnaround register
+        assert op.expression
+        sends = np.zeros(state.shape.pe_count, bool)
+        sends[access.reach(state, op.inputs[0]).units] = True
+        yield op.expression.outputs[0].place, sends
+        return
+    for output in op.outputs:
+        if output.operand and output.space != FLAGS:
+            bits = access.enabled(state, output)
+            yield output.space, np.asarray(bits is None or bits.any(axis=1, keepdims=True))
 
 
-def check(space: Workspace, step: Step, origin: SourceLine) -> dict[str, tuple[Cause, ...]]:
-    """Call between the reads and the writes of a step. Returns the causes that it forwards."""
-    state, forwarded = space.state, {}
-    for expression in step.expressions:
-        causes = _causes(space, expression, origin)
-        for cause in causes:
-            lanes = _lanes(state, cause)
-            for output in expression.outputs:
-                if output.place == "omr":
-                    space.scratch("flags", 1)[lanes != 0] = 0
-                elif output.place != "nowrite":
-                    hit = lanes * _stored(state, expression, output)
-                    if hit.any():
-                        raise RunError(_fault(state, cause, hit, output, origin))
-        if causes and expression.unit in FORWARDS:
-            forwarded[FORWARDS[expression.unit]] = causes
-    return forwarded
+def check(state: State, op: Op, outcome: Outcome, origin: SourceLine) -> tuple[Cause, ...]:
+    """Why the result is invalid, if it is. Clears its flags there, and raises if it is stored."""
+    causes = _causes(state, op, outcome, origin)
+    for cause in causes:
+        lanes = _lanes(state, cause)
+        if outcome.flags is not None:
+            outcome.flags[lanes != 0] = 0
+        for place, stored in _stores(state, op):
+            if (hit := lanes * stored).any():
+                raise RunError(_fault(state, cause, hit, place, origin))
+    return causes
 
 
-def _fault(
-    state: State, cause: Cause, hit: Array, output: Operand, origin: SourceLine
-) -> Diagnostic:
+def _fault(state: State, cause: Cause, hit: Array, place: str, origin: SourceLine) -> Diagnostic:
     source, line = origin
-    where = f"stored to {PLACES[output.place].title} here"
+    where = f"stored to {PLACES[place].title} here"
     if cause.register:
         unit, code = PRODUCERS[cause.register], "R1"
         message = f"a value that comes from an invalid `${cause.register}` is stored"

@@ -13,6 +13,7 @@ from vsm.engine import cells
 from vsm.engine.cells import Cells, Store
 from vsm.engine.dump import floats
 from vsm.engine.state import BLOCK_MEMORIES, State
+from vsm.ir.spaces import SPACES
 from vsm.isa import FORWARDS, PLACES
 from vsm.isa.chip import CYCLES, LEVELS, PES, Location, depth, location_name, members
 from vsm.isa.formats import BLOCK_BITS, HALF
@@ -86,7 +87,7 @@ class Region(NamedTuple):
         )
 
     def _view(self, state: State) -> Array:
-        grid = state.array("dar").T if self.place == "dar" else cells.grid(state, self.place)
+        grid = state.grid(self.place)
         index = [slice(None) if each is None else each for each in self.location[: grid.ndim - 1]]
         return np.moveaxis(grid[self.first : self.first + self.words, *index], 0, -1)
 
@@ -102,7 +103,7 @@ class Region(NamedTuple):
             return
         self._view(state)[...] = words
         if PLACES[self.place].kind == "base":
-            state.based |= {self.place[0]}
+            state.context = state.context._replace(based=state.context.based | {self.place[0]})
         state.invalid -= {self.place}
 
 
@@ -121,7 +122,7 @@ def region(state: State, memory: str, address: int, bits: int, at: str, whole: i
         ) from None
     whole = 2 if place in BLOCK_MEMORIES else whole
     found = Region(place, address * unit, -(-bits // (32 * whole)) * whole, location)
-    size = PLACES[place].size * unit or len(state.array(place))
+    size = SPACES[place].size * SPACES[place].words
     if bits <= 0 or address < 0 or found.first + found.words > size:
         raise ValueError(
             f"the values do not lie within {memory}, whose addresses are 0 to {size // unit - 1}"

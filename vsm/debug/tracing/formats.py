@@ -13,10 +13,10 @@ from vsm.debug.tracing.records import (
     HIDDEN,
     INITIAL,
     INPUT,
-    Access,
     Origin,
     Record,
     Share,
+    Value,
     element,
     hex_text,
     values,
@@ -35,7 +35,7 @@ def _source(job: Job, position: int) -> str:
     return printable(text if len(text) <= _EXCERPT else text[:_EXCERPT] + "...")
 
 
-def place_text(access: Access) -> str:
+def place_text(access: Value) -> str:
     if access.address is None:
         return access.memory
     if access.memory in ("X", "Y"):
@@ -44,7 +44,7 @@ def place_text(access: Access) -> str:
     return f"{access.memory}[{access.address}{more}]"
 
 
-def _trimmed(access: Access) -> Access:
+def _trimmed(access: Value) -> Value:
     """Without the second long word of a register's bus if that is zero, as it mostly is."""
     whole_bus = access.memory[0] == "$" or access.memory in ("T", "turnaround", "nowhere")
     if not whole_bus or len(access.words) < 4 or any(access.words[2:]):
@@ -53,11 +53,11 @@ def _trimmed(access: Access) -> Access:
     return access._replace(words=access.words[:2], shares=shares)
 
 
-def _cut(access: Access) -> str:
+def _cut(access: Value) -> str:
     return " ..." * (2 * access.total > len(access.words))
 
 
-def value_text(access: Access, dtype: str) -> str:
+def value_text(access: Value, dtype: str) -> str:
     """The lanes. Those that a mask keeps whole are in parentheses."""
     dtype = access.dtype or dtype
     lanes = list(values(access.words, dtype, access.exponents))
@@ -68,7 +68,7 @@ def value_text(access: Access, dtype: str) -> str:
     return " ".join(lanes) + _cut(access) * bool(lanes)
 
 
-def _note(access: Access) -> str:
+def _note(access: Value) -> str:
     mask = ""
     if access.enabled:
         mask = f"mask {access.enabled}" if "1" in access.enabled else "masked off"
@@ -89,7 +89,7 @@ def origin_text(job: Job, origin: Origin, reader: Record) -> str:
     return f"{where} cycle {origin.cycle} {origin.unit}" + f" of {location_name(origin.at)}" * other
 
 
-def _part(access: Access, share: Share) -> str:
+def _part(access: Value, share: Share) -> str:
     """Which part of a value a share is, in the largest unit that fits all shares."""
     if len(access.shares) == 1:
         return ""
@@ -99,13 +99,13 @@ def _part(access: Access, share: Share) -> str:
     return f"{name} {first}: " if first == last else f"{name}s {first}-{last}: "
 
 
-def _has_more(access: Access, listed: int) -> bool:
+def _has_more(access: Value, listed: int) -> bool:
     """Whether the value has origins beyond its first `listed` shares."""
     shares = access.shares[:listed]
     return bool(shares) and shares[-1].stop < max(4 * access.total, 2 * len(access.words))
 
 
-def _access_line(job: Job, record: Record, access: Access, dtype: str) -> str:
+def _access_line(job: Job, record: Record, access: Value, dtype: str) -> str:
     lanes = value_text(access, dtype)
     shown = [f"{access.dtype or dtype} {lanes}"] if lanes else []
     if not (lanes and access.total):  # a transfer is long enough without its bits
@@ -161,7 +161,7 @@ def _lane_json(lane: str, dtype: str) -> str | float:
     return float(lane) if element(dtype).kind == "float" else int(lane)
 
 
-def _access_json(job: Job, access: Access, dtype: str) -> dict[str, Any]:
+def _access_json(job: Job, access: Value, dtype: str) -> dict[str, Any]:
     dtype = access.dtype or dtype
     lanes = values(access.words, dtype, access.exponents)
     optional = {
@@ -219,12 +219,12 @@ def _page_data(trace: Trace, dtype: str) -> dict[str, Any]:
             statements[position] = job.steps[position], *map(string, texts)
         return position
 
-    def share(access: Access, part: Share) -> tuple[int | None, ...]:
+    def share(access: Value, part: Share) -> tuple[int | None, ...]:
         kind, position, unit, cycle, at = part.origin
         texts = _part(access, part), kind, unit, location_name(at)
         return *map(string, texts), None if kind in (INITIAL, INPUT) else statement(position), cycle
 
-    def entry(access: Access) -> int:
+    def entry(access: Value) -> int:
         access = _trimmed(access)
         bits, lanes = hex_text(access.words) + _cut(access), value_text(access, dtype)
         texts = (
@@ -246,7 +246,7 @@ def _page_data(trace: Trace, dtype: str) -> dict[str, Any]:
     for position, records in trace:
         each = job.statements[position]
         expressions = each.expressions if isinstance(each, Step) else ()
-        opcodes = [job.spelled(position, expression).opcode for expression in expressions]
+        opcodes = [job.opcode(position, expression) for expression in expressions]
         opcodes += [each.opcode] if isinstance(each, Move) else []
         summaries = {o.unit: string(f"{o.mnemonic}: {o.row['summary']}") for o in opcodes}
         rows.append([statement(position), summaries, [packed(record) for record in records]])

@@ -1,122 +1,154 @@
-"""Who last wrote each word: a second state whose words hold marks in place of data."""
+"""Who last wrote each half word: states whose words hold marks in place of data.
 
-from collections.abc import Sequence
-from itertools import groupby, repeat
+Each op that runs takes a few fresh marks, one for each cycle and sender, and they go where its
+results go. So a mark leads back to the statement, the unit, the cycle and the PE.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from vsm import isa
 from vsm.arith.lanes import Array
 from vsm.debug.job import Job
 from vsm.debug.tracing.records import DATA, HIDDEN, INITIAL, INPUT, UNIT, Origin, Share
+from vsm.debug.tracing.views import DEPTHS, At, picked, senders
 from vsm.engine import cells, debug
-from vsm.engine.shape import Shape
+from vsm.engine.access import Reach, Write, enabled, reach
+from vsm.engine.cells import Store
+from vsm.engine.interpreter import commit
 from vsm.engine.state import State
-from vsm.isa.chip import CYCLES, Location
-from vsm.isa.statements import DebugSet, HostLine, Step
+from vsm.ir.ops import Access, Op
+from vsm.ir.spaces import BASES, CONSTANTS, SPACES
+from vsm.isa import COLLECT, FORWARDS, MV, PRODUCERS
+from vsm.isa.chip import CYCLES, L1B_PES, PES
+from vsm.isa.statements import DebugSet, HostLine
 from vsm.judge.testcase import stores_of
 
-# A mark is 0 for an initial value and 1 for an input. Others count position, unit and cycle.
-_INPUT = 1
-_UNITS = (DATA, isa.MV, *isa.WORKING_UNITS)
-_PER_STATEMENT = len(_UNITS) * CYCLES
 _MOST_SHARES = 64  # of one read: a long MV may have thousands
-_SPLIT = 1 << 31  # from here on, a mark stands for a word whose halves have different marks
+_ALL_BITS = np.uint32(0xFFFFFFFF)
 
 
-def mark(position: int, unit: str, cycle: int = 0) -> int:
-    return (position + 1) * _PER_STATEMENT + _UNITS.index(unit) * CYCLES + cycle
+class _Producer(NamedTuple):
+    kind: str
+    position: int = 0
+    unit: str = ""
+    dtype: str = ""
+    op: Op | None = None
+
+
+def enabled_halves(write: Access, enable: Array) -> tuple[Array, Array]:
+    """Where the high and the low half words are written. A base register has no halves."""
+    low = enable & 1 != 0
+    return (low if write.space in BASES.values() else enable >> 16 != 0), low
 
 
 class Origins:
-    def __init__(self, job: Job, shape: Shape) -> None:
-        self.job = job
-        self.shadow = State(shape)
-        self.updated: int | None = None  # the position that last filled the forwarding registers
-        self.buffered = 0  # the mark of the DAR's buffer
-        self._types: dict[int, str] = {}
-        self._pairs: list[tuple[int, int]] = []
-        self._splits: dict[tuple[int, int], int] = {}
-        # For each row of L1BM and of the turnaround register, the MAB and PE that sent it.
-        self.senders = {
-            place: np.zeros((len(self.shadow.array(place)), 2), np.int8) for place in ("b", "bi")
-        }
+    """In the spaces of the PEs, it keeps up only with the PEs in `columns`."""
+
+    def __init__(self, job: Job, state: State, columns: Array) -> None:
+        self.job, self.state, self.columns = job, state, columns
+        # Only a PE's mask can part a word, so the other spaces have no marks for low halves.
+        self._high, self._low = State(state.shape), State(state.shape)
+        self._producers = [_Producer(INITIAL)]
+        self._firsts = [0, CYCLES]  # the first mark of each, then the next free one
+        self._forwarded = dict.fromkeys(PRODUCERS, 0)
+        mark = self._take(_Producer(INPUT), 1)
         for store in stores_of(job.testcase) if job.testcase else ():
-            cells.write(self.shadow, store._replace(words=np.full_like(store.words, _INPUT)))
+            self._store(store._replace(words=np.full_like(store.words, mark)))
+
+    def _take(self, producer: _Producer, count: int) -> int:
+        self._producers.append(producer)
+        self._firsts.append(self._firsts[-1] + count)
+        return self._firsts[-2]
+
+    def _shadows(self, space: str) -> list[State]:
+        return [self._high, self._low] if SPACES[space].level == "p" else [self._high]
+
+    def _store(self, store: Store) -> None:
+        for shadow in self._shadows(store.cells.place):
+            cells.write(shadow, store)
 
     def note_data(self, batch: range) -> None:
         """Marks what a run of data lines stores."""
-        lines = [
-            (position, each)
-            for position in batch
-            if isinstance(each := self.job.statements[position], DebugSet | HostLine)
-            and each.payload
-        ]
-        counts = np.array([each.target.count for _, each in lines], int)
-        marks = np.array([mark(position, DATA) for position, _ in lines], np.uint32).repeat(counts)
-        for store in debug.stores([each for _, each in lines]):
+        first = self._take(_Producer(DATA, batch.start), len(batch))
+        lines = {
+            mark: each
+            for mark, each in enumerate(self.job.statements[batch.start : batch.stop], first)
+            if isinstance(each, DebugSet | HostLine) and each.payload
+        }
+        marks = np.fromiter(lines, np.uint32).repeat([each.target.count for each in lines.values()])
+        for store in debug.stores(list(lines.values())):
             own, marks = marks[: len(store.words), None], marks[len(store.words) :]
-            cells.write(self.shadow, store._replace(words=own.repeat(store.cells.length, axis=1)))
+            self._store(store._replace(words=own.repeat(store.cells.length, axis=1)))
 
-    def note_type(self, position: int, unit: str, dtype: str) -> None:
-        if dtype:
-            self._types[mark(position, unit) // CYCLES] = dtype
+    def note_ops(self, position: int, ops: Iterable[tuple[Op, str]], updates: bool) -> None:
+        """Marks what ops with results of these types write. Call it before they run."""
+        pending: dict[State, list[Write]] = {self._high: [], self._low: []}
+        firsts = {}
+        for op, dtype in ops:
+            producer = _Producer(HIDDEN if op.hidden else UNIT, position, op.unit, dtype, op)
+            firsts[op.unit] = self._take(producer, CYCLES * (L1B_PES if op.unit == COLLECT else 1))
+            for output in (each for each in op.outputs if each.space not in PRODUCERS):
+                writes = self._writes(op, output, firsts[op.unit])
+                for shadow, write in zip(self._shadows(output.space), writes, strict=False):
+                    pending[shadow].append(write)
+        for shadow, writes in pending.items():
+            commit(shadow, writes)
+        for unit, register in FORWARDS.items() if updates else ():
+            mark = firsts.get(unit) or self._take(_Producer(HIDDEN, position, unit), CYCLES)
+            self._forwarded[register] = mark
 
-    def type_of(self, marks: Sequence[int]) -> str:
+    def _writes(self, op: Op, output: Access, first: int) -> list[Write]:
+        """For the high and the low halves."""
+        where = reach(self.state, output)
+        where = picked(where, ... if output.taps else (..., self.columns))
+        beats, _, columns = where.words.shape
+        marks = np.arange(beats)[:, None, None] * (op.unit != MV)
+        if op.unit == COLLECT:
+            marks = marks + CYCLES * (np.arange(columns) // self.state.shape.l1b_count)
+        marks = np.broadcast_to((first + marks).astype(np.uint32), where.words.shape)
+        if not output.mask or (enable := enabled(self.state, output)) is None:
+            return [Write(where, marks)] * 2
+        halves = enabled_halves(output, enable[..., self.columns])
+        return [Write(where, marks, half * _ALL_BITS) for half in halves]
+
+    def _marks(self, where: Reach, cycle: int | None) -> Array:
+        """One for each half word."""
+        if where.space in PRODUCERS:
+            return np.full(2 * where.words.size, self._forwarded[where.space] + (cycle or 0))
+        halves = [where.read(shadow).ravel() for shadow in self._shadows(where.space)]
+        return np.stack([halves[0], halves[-1]], axis=1).ravel()
+
+    def type_of(self, where: Reach, cycle: int | None) -> str:
         """The type in which the first of these words was produced, if it had one."""
-        return self._types.get(self._halves(marks[0])[0] // CYCLES, "")
+        mark = 0 if where.space in CONSTANTS else int(self._marks(where, cycle)[0])
+        return self._producers[bisect_right(self._firsts, mark) - 1].dtype
 
-    def forwarded(self, register: str, cycle: int) -> int:
-        return 0 if self.updated is None else mark(self.updated, isa.PRODUCERS[register], cycle)
+    def _origin(self, mark: int, at: At) -> Origin:
+        index = bisect_right(self._firsts, mark) - 1
+        (kind, position, unit, _, op), offset = self._producers[index], mark - self._firsts[index]
+        if not unit or unit == MV:
+            return Origin(kind, position + offset * (kind == DATA), unit)
+        lane, cycle = divmod(offset, CYCLES)
+        if op and unit == COLLECT:
+            mab, pe = divmod(senders(op, lane)[0], PES)
+            return Origin(kind, position, unit, cycle, (*at[:3], None if op.tree else mab, pe))
+        return Origin(kind, position, unit, cycle, at[: DEPTHS.get(unit)])
 
-    def _halves(self, word: int) -> tuple[int, int]:
-        return (word, word) if word < _SPLIT else self._pairs[word - _SPLIT]
-
-    def _joined(self, high: int, low: int) -> int:
-        if high != low and (high, low) not in self._splits:
-            self._splits[high, low] = _SPLIT + len(self._pairs)
-            self._pairs.append((high, low))
-        return high if high == low else self._splits[high, low]
-
-    def blended(self, old: Array, new: int, enable: Array) -> Array:
-        """The marks of words after a write of the bits in `enable`."""
-        high, low = enable >> 16 != 0, enable & 0xFFFF != 0
-        found = np.where(high & low, new, old)
-        for word in set(old[high != low].tolist()):
-            halves = self._halves(word)
-            found[(old == word) & high & ~low] = self._joined(new, halves[1])
-            found[(old == word) & low & ~high] = self._joined(halves[0], new)
-        return found
-
-    def _origin(self, word: int, at: Location, sender: Sequence[int]) -> Origin:
-        if word < _PER_STATEMENT:
-            return Origin(INPUT if word else INITIAL)
-        position, rest = divmod(word - _PER_STATEMENT, _PER_STATEMENT)
-        unit, statement = _UNITS[rest // CYCLES], self.job.statements[position]
-        if not isinstance(statement, Step):
-            return Origin(DATA, position) if unit == DATA else Origin(UNIT, position, unit)
-        if unit == isa.COLLECT:
-            at = (*at[:3], None if sender[0] < 0 else sender[0], sender[1])
-        at = at[: {isa.L2BM: 3, isa.DARW: 1}.get(unit, len(at))]
-        return Origin(
-            UNIT if unit in statement.units else HIDDEN, position, unit, rest % CYCLES, at
-        )
-
-    def shares(
-        self, marks: Sequence[int], at: Location, senders: Array | None = None
-    ) -> tuple[Share, ...]:
-        """The origins of the words that `at` reads. `senders` is for L1BM and the turnaround."""
-        sent = repeat((0, 0)) if senders is None else senders.tolist()
+    def shares(self, where: Reach, cycle: int | None, at: At) -> tuple[Share, ...]:
+        """The origins of the words that a read of one cycle finds in a memory of `at`."""
+        if where.space in CONSTANTS:
+            return ()
+        marks = self._marks(where, cycle)
+        stops = [*(np.flatnonzero(marks[1:] != marks[:-1]) + 1).tolist(), len(marks)]
         found: list[Share] = []
-        stop = 0
-        for (word, sender), run in groupby(zip(marks, sent, strict=False)):
-            count = 2 * len(list(run))
-            for half in [word] if word < _SPLIT else self._halves(word) * (count // 2):
-                origin, start = self._origin(half, at, sender), stop
-                stop += count if word < _SPLIT else 1
-                if found and found[-1].origin == origin:
-                    start = found.pop().start
-                if len(found) == _MOST_SHARES:
-                    return tuple(found)
-                found.append(Share(start, stop, origin))
+        for start, stop in zip([0, *stops], stops, strict=False):
+            origin = self._origin(int(marks[start]), at)
+            if found and found[-1].origin == origin:
+                start = found.pop().start
+            if len(found) == _MOST_SHARES:
+                break
+            found.append(Share(start, stop, origin))
         return tuple(found)

@@ -10,10 +10,11 @@ import numpy as np
 
 from vsm.arith.lanes import Array
 from vsm.engine.dump import floats
-from vsm.isa import ALU, COLLECT, MAU, MREAD, MWRITE
+from vsm.ir.ops import Kind, Op
+from vsm.ir.spaces import CONSTANTS, DAR_BUFFER
+from vsm.isa import MAU, MREAD, MWRITE, PLACES, PRODUCERS
 from vsm.isa.chip import Location
-from vsm.isa.formats import FLOATS, HALF, LOWER, SINGLE, WIDTHS, Format, result_format
-from vsm.isa.statements import Expression
+from vsm.isa.formats import FLOATS, HALF, LOWER, WIDTHS, result_format
 from vsm.tensors.dtypes import DTYPES, Dtype
 from vsm.tensors.memories import BLOCK_DTYPES
 from vsm.text.source import code_of
@@ -29,6 +30,8 @@ _INTEGERS = {
     for name, each in DTYPES.items()
     if each.kind.endswith("signed")
 }
+_NAMES = {"mb": "BAR0", "nb": "BAR1", "omr": "MASK", "x": "X", "y": "Y", "bi": "turnaround"}
+_NAMES |= {DAR_BUFFER: "DAR buffer"} | {name: f"${name}" for name in (*PRODUCERS, *CONSTANTS)}
 
 
 class Origin(NamedTuple):
@@ -47,7 +50,7 @@ class Share(NamedTuple):
     origin: Origin
 
 
-class Access(NamedTuple):
+class Value(NamedTuple):
     """One read or write. For a write, `words` is what the place holds afterwards."""
 
     operand: str  # as in the source
@@ -69,8 +72,8 @@ class Record:
     unit: str
     cycle: int | None
     at: Location
-    reads: list[Access] = field(default_factory=list)
-    writes: list[Access] = field(default_factory=list)
+    reads: list[Value] = field(default_factory=list)
+    writes: list[Value] = field(default_factory=list)
 
 
 class Row(NamedTuple):
@@ -78,6 +81,10 @@ class Row(NamedTuple):
 
     position: int
     records: list[Record]
+
+
+def memory_name(place: str) -> str:
+    return _NAMES.get(place) or PLACES[place].title.removeprefix("the ")
 
 
 def element(dtype: str) -> Dtype:
@@ -120,43 +127,42 @@ def hex_text(words: Sequence[int]) -> str:
     return " ".join("_".join([f"{word:08x}" for word in pair]) for pair in pairs)
 
 
-def _converted(form: Format, convert: str) -> str:
-    return _FLOATS[{"r": SINGLE, "e": LOWER.get(form, form)}.get(convert, form)]
-
-
 def precision_type(precision: str, unsigned: bool = False) -> str:
     if precision in FLOATS:
         return _FLOATS[FLOATS[precision]]
     return _INTEGERS[WIDTHS[precision], unsigned] if precision else ""
 
 
-def input_type(expression: Expression, index: int) -> str:
-    """The type in which the opcode takes an input, before `e` or `r`. Plain copies have none."""
-    opcode, operand = expression.opcode, expression.inputs[index]
-    if opcode.mnemonic == "lpassa" and operand.kind != "constant":
+def _is_plain_copy(op: Op) -> bool:
+    """Programs pass values of any type through the ALU as signed long words."""
+    return (op.function, op.precision, op.unsigned) == ("passa", "l", False)
+
+
+def input_type(op: Op, index: int) -> str:
+    """The type in which an op takes an input, before `e` or `r`. Plain copies have none."""
+    access = op.inputs[index]
+    if _is_plain_copy(op) and access.space not in CONSTANTS:
         return ""
-    if opcode.precision not in FLOATS:
-        return "Float" if operand.convert else precision_type(opcode.precision, opcode.unsigned)
-    form = FLOATS[opcode.precision]
-    if opcode.unit == MAU and opcode.row["ports"][index] == "c":
-        form = result_format(opcode.precision)
-    elif expression.is_product and not operand.convert:
-        return _BLOCKS[opcode.precision]
-    return _converted(form, operand.convert)
+    if access.convert:
+        return _FLOATS[access.convert.source]
+    if op.ports and op.ports[index] == "c":
+        return _FLOATS[result_format(op.precision)]
+    if op.kind == Kind.MATRIX:
+        return _BLOCKS[op.precision]
+    return precision_type(op.precision, op.unsigned)
 
 
-def result_type(expression: Expression) -> str:
-    opcode = expression.opcode
-    if opcode.mnemonic == "lpassa":
-        return input_type(expression, 0)
-    if opcode.unit == ALU and opcode.name in ("bfn", "bfe"):
-        return _BLOCKS[opcode.precision]
-    if opcode.unit == ALU and opcode.name == "ftoi":
-        return _INTEGERS[WIDTHS[opcode.precision], opcode.unsigned]
-    if opcode.unit == MAU or (opcode.unit == COLLECT and opcode.rounds):
-        form = result_format(opcode.precision)
-        return _FLOATS[LOWER[form] if opcode.rounds else form]
-    return precision_type(opcode.precision, opcode.unsigned)
+def result_type(op: Op) -> str:
+    if _is_plain_copy(op):
+        return input_type(op, 0)
+    if op.kind == Kind.BLOCKS:
+        return _BLOCKS[op.precision]
+    if op.function == "ftoi":
+        return _INTEGERS[WIDTHS[op.precision], op.unsigned]
+    if op.unit == MAU or op.rounds:
+        form = result_format(op.precision)
+        return _FLOATS[LOWER[form] if op.rounds else form]
+    return precision_type(op.precision, op.unsigned)
 
 
 def literal_type(line: str) -> str:

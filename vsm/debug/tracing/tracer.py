@@ -1,26 +1,28 @@
 """Runs a job and records, for chosen PEs, what each unit reads and writes in each cycle."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import product
 
 import numpy as np
 
-from vsm import isa
-from vsm.arith.lanes import Array
 from vsm.debug.job import Job
-from vsm.debug.tracing import marks, transfers, units
 from vsm.debug.tracing.origins import Origins
-from vsm.debug.tracing.records import Record, Row, result_type
+from vsm.debug.tracing.recorder import Recorder
+from vsm.debug.tracing.records import Record, Row
+from vsm.debug.tracing.views import DEPTHS, mab_columns
 from vsm.engine.cells import Cells
 from vsm.engine.engine import Engine, Output
-from vsm.isa import DARW, L2BM
-from vsm.isa.chip import CYCLES, L2BS_PER_GROUP, Location, members
+from vsm.ir.lower import Lowered
+from vsm.ir.stream import stream
+from vsm.isa import MV, WORKING_UNITS
+from vsm.isa.chip import CYCLES, Location, members
 from vsm.isa.statements import Move, Step
 from vsm.text import limits
 from vsm.text.clock import Tick
-from vsm.text.diagnostics import Diagnostic, InputError, RunError, counted
+from vsm.text.diagnostics import Diagnostic, InputError, Problem, RunError, counted
 
-_PE_UNITS = tuple(unit for unit in isa.WORKING_UNITS if unit not in (L2BM, DARW))
+_MOST_BEHIND = 256  # steps that are marked before the engine runs them all at once
 
 
 def chosen_pes(locations: Sequence[Location]) -> list[tuple[int, ...]]:
@@ -42,10 +44,7 @@ class Trace:
         self.job, self.pes, self._tick = job, pes, tick
         self.fault: Diagnostic | None = None  # known once the rows have ended
         self.faulted: int | None = None  # the position of the fault
-        self._l1bs = sorted({at[:3] for at in pes})
-        self._groups = sorted({at[0] for at in pes})
-        self._owners = dict.fromkeys(_PE_UNITS, len(pes))
-        self._owners |= {L2BM: len(self._l1bs), DARW: len(self._groups)}
+        self._owners = {unit: len({at[: DEPTHS.get(unit)] for at in pes}) for unit in WORKING_UNITS}
         self.positions = [
             position
             for position, statement in enumerate(job.statements)
@@ -75,85 +74,79 @@ class Trace:
     def __iter__(self) -> Iterator[Row]:
         job, needs = self.job, self.job.needs()
         needs.observe(Cells("r", 1, np.zeros(len(self.pes), int), np.array(self.pes)))
-        shape = needs.shape()
-        engine, origins = Engine(job.start(shape), job.host_tags), Origins(job, shape)
-        pes = [units.locate(shape, at) for at in self.pes]
-        columns = np.array([pe.column for pe in pes])
-        position, stop = 0, self.positions[-1] + 1 if self.positions else 0
+        engine = Engine(job.start(needs.shape()), job.host_tags)
+        columns = np.unique(mab_columns(engine.state, list(np.transpose(self.pes))))
+        origins = Origins(job, engine.state, columns)
+        stop = self.positions[-1] + 1 if self.positions else 0
         if not any(isinstance(each, Step | Move) for each in job.statements[stop:]):
             stop = len(job.statements)  # the last data lines can fault too
+        lowered, position = stream(job.statements[:stop]), 0
         while position < stop and not self.fault:
             if self._tick:
                 self._tick(position, stop)
-            batch, statement = job.batch(position, stop), job.statements[position]
-            groups: list[list[Record]] = []
-            watch = self._watch(engine, origins, position, pes, columns, groups)
-            next(watch)
-            try:
-                job.run(engine, batch, Output())
-            except RunError as error:  # the row keeps its reads
-                self.fault = error.diagnostics[0]
-                self.faulted = job.culprit(batch, self.fault)
-            else:
-                next(watch, None)
-                if not isinstance(statement, Step | Move):
+            statement = job.statements[position]
+            if not isinstance(statement, Step | Move):
+                batch = job.batch(position, stop)
+                if self._run(engine, batch):
                     origins.note_data(batch)
-            if position in self._wanted:
-                yield Row(position, [record for group in groups for record in group])
+            elif position in self._wanted:
+                batch = range(position, position + 1)
+                yield self._row(engine, origins, position, lowered[position])
+            else:
+                batch = self._unsteered(lowered, position)
+                for each in batch:
+                    self._mark(origins, each, lowered[each], False)
+                self._run(engine, batch)
             position = batch.stop
 
-    def _watch(
-        self,
-        engine: Engine,
-        origins: Origins,
-        position: int,
-        pes: list[units.Pe],
-        columns: Array,
-        groups: list[list[Record]],
-    ) -> Iterator[None]:
-        """Fills `groups` with the reads, yields while the statement runs, then adds the writes."""
-        statement = self.job.statements[position]
-        if isinstance(statement, Move) and statement.moves:
-            groups.append([Record(isa.MV, None, ())])
-            l2bs = {L2BS_PER_GROUP * at[0] + at[1] for at in self.pes}
-            record = groups[0][0]
-            yield from transfers.watch_move(
-                engine.state, origins, position, statement, l2bs, record
-            )
-            return
-        if not isinstance(statement, Step):
-            yield
-            return
-        view, watches = marks.StepView(engine, origins, position, statement), []
-        # Outside the range one watcher is enough, and only where a type may be handed on.
-        wanted = position in self._wanted
-        shown, expressions = slice(None if wanted else -1, None), []
-        for unit in filter(statement.units.__contains__, _PE_UNITS):
-            expression = self.job.spelled(position, statement.units[unit])
-            if wanted or unit not in (isa.ALU, isa.MAU) or not result_type(expression):
-                expressions.append(expression)
-            else:
-                origins.note_type(position, unit, result_type(expression))
-        for pe, expression in product(pes[shown], expressions):
-            watcher = units.Watcher(view, expression, pe)
-            groups.append(watcher.records)
-            watches.append(watcher.watch())
-        for at in self._l1bs[shown] if L2BM in statement.units else ():
-            groups.append([])
-            watches.append(transfers.watch_l2bm(view, at, groups[-1]))
-        for group in self._groups[shown] if DARW in statement.units else ():
-            groups.append([])
-            watches.append(transfers.watch_dar(view, group, groups[-1]))
-        for watch in watches:
-            next(watch)
-        marks.mark_pes(view, columns)
-        yield
-        marks.mark_collected(view)
-        if L2BM in statement.units:
-            transfers.mark_l2bm(view)
-        for watch in watches:
-            next(watch, None)
-        for _, put in sorted(view.l1bm_marks, key=lambda pair: pair[0]):
-            put()
-        if statement.updates:
-            origins.updated = position
+    def _unsteered(self, lowered: Sequence[Lowered], position: int) -> range:
+        """A statement, and the untraced steps after it whose addresses and masks need no data."""
+        main, end = len(self.job.main.statements), position + 1
+        stop = min(position + _MOST_BEHIND, len(lowered), main if position < main else len(lowered))
+        while end < stop and end not in self._wanted and lowered[end].steps:
+            if any(op.steering for op in lowered[end].ops):
+                break
+            end += 1
+        return range(position, end)
+
+    def _run(self, engine: Engine, batch: range) -> bool:
+        try:
+            self.job.run(engine, batch, Output())
+        except RunError as error:
+            self.fault = error.diagnostics[0]
+            self.faulted = self.job.culprit(batch, self.fault)
+        return not self.fault
+
+    def _mark(self, origins: Origins, position: int, lowered: Lowered, traced: bool) -> None:
+        """A copy has the type that the last PE to know one sees. Untraced, only one is asked."""
+        typed = []
+        with suppress(Problem):  # too much DRAM, which the engine will report
+            for op in lowered.ops:
+                pes = self.pes if traced or op.unit == MV else self.pes[-1:]
+                recorder = Recorder(origins, position, op, pes)
+                types = map(recorder.result_type, reversed(recorder.owners))
+                typed.append((op, next(filter(None, types), "")))
+            origins.note_ops(position, typed, lowered.updates)
+
+    def _row(self, engine: Engine, origins: Origins, position: int, lowered: Lowered) -> Row:
+        ops = [op for op in lowered.ops if not op.hidden]
+        recorders = [Recorder(origins, position, op, self.pes) for op in ops]
+        early = [each for each in recorders if not each.op.late]
+        with suppress(Problem):
+            for recorder in early:
+                recorder.add_reads()
+                if not lowered.trap:
+                    recorder.add_writes(lowered.updates)
+        self._mark(origins, position, lowered, True)
+        if self._run(engine, range(position, position + 1)):
+            for recorder in recorders[len(early) :]:
+                recorder.add_reads()
+                recorder.add_writes(lowered.updates)
+        found = [record for each in recorders for record in each.records.values()]
+        for record in found if self.fault else ():
+            record.writes.clear()
+        # The units of one PE stay together, and those above the PEs come last.
+        found.sort(key=lambda each: (1,) if each.unit in DEPTHS else (0, *each.at))
+        if isinstance(lowered.statement, Move) and lowered.trap:
+            found.append(Record(MV, None, ()))
+        return Row(position, found)
