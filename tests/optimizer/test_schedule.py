@@ -12,10 +12,11 @@ from vsm.engine.engine import Engine
 from vsm.engine.initial import Initial
 from vsm.engine.pruning import Needs
 from vsm.engine.state import State
+from vsm.ir.stream import each_lowered
 from vsm.judge.selfcheck import Watcher
 from vsm.optimizer import schedule as scheduling
 from vsm.optimizer.dependences import graph
-from vsm.optimizer.nodes import by_statement
+from vsm.optimizer.nodes import Mode, by_statement, uses_turnaround
 from vsm.syntax.printer import expression_text, statement_text
 from vsm.text.source import Source, code_of
 
@@ -191,19 +192,18 @@ def test_command(cli, tmp_path):
 def unpacked(source):
     """One expression a line, and no nops. What forwarding ties together stays on its line."""
     listing = scheduling.sequential(Source(source))
-    nodes, lines = graph(listing), []
+    nodes, lines = graph(each_lowered(listing.statements)), []
     spanned = {k for n in nodes for link in n.links for k in range(link.index, n.index + 1)}
     for step in by_statement(nodes):
         if not step[0].takes_step:
-            lines.append(statement_text(step[0].statement))
+            lines.append(statement_text(listing.statements[step[0].index]))
             continue
         tied = [
             n
             for n in step
             if n.links
-            or n.updates
-            or n.held
-            or (n.has(isa.EMIT) and n.form.expressions[0].turnaround)
+            or n.mode is not Mode.EITHER
+            or (isa.EMIT in n.form.units and any(map(uses_turnaround, n.form.ops)))
         ]
         groups = [(n,) for n in step if n not in tied] + [tuple(tied)] * bool(tied)
         order = {
@@ -216,10 +216,10 @@ def unpacked(source):
             groups = [step]
         for group in groups:
             parts = [expression_text(each) for n in group for each in n.form.expressions]
-            crossed = step[0].index in spanned and not any(n.updates for n in group)
-            if len(parts) == 1 and group[0].has(isa.WAIT):
+            crossed = step[0].index in spanned and not any(n.mode is Mode.UPDATE for n in group)
+            if len(parts) == 1 and isa.WAIT in group[0].form.units:
                 parts.append("nop")
-            elif crossed or any(n.held for n in group):
+            elif crossed or any(n.mode is Mode.HOLD for n in group):
                 parts.append("noforward")
             lines.append("; ".join(parts))
     return "\n".join(lines)

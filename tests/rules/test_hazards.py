@@ -124,6 +124,7 @@ def statement(rng, kind):
     else:
         a, read = block(rng, "b", kind, 16, l1bs)
         b, write = block(rng, "b", kind, 16, ALL - l1bs)
+        write = write._replace(cells=[each for each in write.cells if each[1] >= b])  # no wrap
         text = f"l2bmi{suffix} $lb{a} $lb{b}"
     return (text, [read]), (text, [write])
 
@@ -159,6 +160,11 @@ def test_every_distance_agrees_with_the_model(first, second):
         len(first) > 1 or first == second
     )
     assert seen[True] > 10 if related else not seen[True]
+
+
+def test_what_l2bmi_drops_at_the_end_of_l1bm_is_no_race():
+    assert codes("l2bmi@0 $lb64 $lb8176 | l1bmp $lb0 $lr0v") == []
+    assert codes("l2bmi@0 $lb64 $lb8176 | l1bmp $lb8176 $lr0v") == ["H5"]
 
 
 def h1(pattern):

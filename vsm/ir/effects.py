@@ -47,6 +47,9 @@ def cells(access: Access) -> list[int]:
     """
     size, width = SPACES[access.space].size, access.width
     enabled = _pattern(min(width, size), access.gap, access.taps)
+    plain = not (access.mask or access.indexing)
+    if plain and max(access.addresses) + enabled.bit_length() <= size:  # most are; this is quick
+        return [enabled << address for address in access.addresses]
     disabled = 0  # what is written in a cycle that the mask disables
     if access.mask and width == 4 and access.mask.selectors(access.space)[-1] == ALWAYS:
         disabled = _LOW_LONG_WORD

@@ -17,6 +17,15 @@ def is_bulk(statement: Statement) -> bool:
     return type(statement) is DebugSet or (type(statement) is HostLine and statement.letter == "r")
 
 
+def each_lowered(statements: Sequence[Statement]) -> list[Lowered]:
+    """Each in its context, data lines too, and without the ops of `filling`."""
+    found, context = [], START
+    for statement in statements:
+        found.append(lower(statement, context))
+        context = found[-1].after
+    return found
+
+
 def stream(
     statements: Sequence[Statement], context: Context = START, goes_on: bool = False
 ) -> list[Lowered]:

@@ -131,7 +131,13 @@ def _emit(ports: Ports) -> Op:
         streams *= l1bm_rate(expression.opcode, side) > 1
         taps = routes.l1bm(streams, length, shift, inward=True).source
         source = _in_l1bm(expression, side, taps, "EMIT")
-    return _result(ports, Kind.COPY, (source,), 2 * source.width)
+    op = _result(ports, Kind.COPY, (source,), 2 * source.width)
+    grfs = [each for each in op.outputs if each.space in ("r", "s")]
+    if len(grfs) < 2:
+        return op
+    # The vendor's hazard check sees only the first GRF output.
+    outputs = (each._replace(seen=0) if each is grfs[1] else each for each in op.outputs)
+    return op._replace(outputs=tuple(outputs))
 
 
 def _collect(ports: Ports) -> Op:

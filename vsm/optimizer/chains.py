@@ -2,10 +2,9 @@
 
 import heapq
 from collections.abc import Callable, Iterator
-from itertools import groupby
 
 from vsm.optimizer.dependences import latencies
-from vsm.optimizer.nodes import Node
+from vsm.optimizer.nodes import Node, by_statement
 
 Bundle = list[Node]  # nodes that share a step
 
@@ -21,10 +20,6 @@ class Chain:
         self.successors: list[Chain] = []
         self.waits_for = 0
         self.height = 0  # steps from its start to the end of the program, at least
-
-
-def _ties(node: Node) -> list[Node]:
-    return [*node.links, node.follows] if node.follows else node.links
 
 
 def _components(edges: list[list[int]]) -> Iterator[list[int]]:
@@ -59,11 +54,11 @@ def _components(edges: list[list[int]]) -> Iterator[list[int]]:
 
 def _split(members: list[Node]) -> Iterator[Chain]:
     """Cuts a component, in program order, wherever no tie crosses."""
-    bundles = [list(group) for _, group in groupby(members, lambda node: node.index)]
+    bundles = list(by_statement(members))
     end, reach = len(bundles), members[-1].index
     for position in reversed(range(len(bundles))):
         index = bundles[position][0].index
-        reach = min(reach, index, *(tie.index for node in bundles[position] for tie in _ties(node)))
+        reach = min(reach, index, *(tie.index for node in bundles[position] for tie in node.ties))
         if reach == index:
             yield Chain(bundles[position:end])
             end = position
@@ -72,7 +67,7 @@ def _split(members: list[Node]) -> Iterator[Chain]:
 def chains(nodes: list[Node]) -> list[Chain]:
     edges = [[earlier.number for earlier in node.after] for node in nodes]
     for node in nodes:
-        for tie in _ties(node):
+        for tie in node.ties:
             edges[tie.number].append(node.number)
     # Components come with their dependences first, and so do the chains of each.
     found = [

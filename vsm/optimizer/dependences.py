@@ -1,121 +1,136 @@
-"""The order that nodes must keep because they use the same memory."""
+"""The dependence graph: for each node, the least number of steps from the nodes before it.
 
+An edge gives the order only: 0 steps or 1, and 2 for a separation. Hazards depend on whether an
+input is forwarded, so `latencies` and the timeline add them.
+"""
+
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 from vsm import isa
-from vsm.isa import PLACES
-from vsm.isa.chip import BUS_WORDS
-from vsm.isa.statements import Expression, Step
-from vsm.optimizer.nodes import Form, Node, by_statement, cut, steps_between
-from vsm.rules.accesses import Access
-from vsm.rules.forwarding import can_forward, forwarded_operand
-from vsm.text.listing import Listing
+from vsm.ir.effects import lowest, spelt
+from vsm.ir.forwarding import can_forward, forwarded_operand
+from vsm.ir.lower import Lowered, lower
+from vsm.ir.ops import Access
+from vsm.ir.spaces import BASES, DAR, DAR_BUFFER, FLAGS, SPACES
+from vsm.isa.chip import BUS_WORDS, CYCLES
+from vsm.isa.statements import Step
+from vsm.optimizer.nodes import Form, Mode, Node, by_statement, cut, uses_turnaround
+from vsm.optimizer.spacing import DAR_RUN, separations
+from vsm.rules.hazards import distance
 
-# Block memories are tracked in pieces of this many long words.
-_GRANULES = {"b": 4, "c": 16}
+# The memories that are tracked by address, each in pieces of this many. PDM and DRAM are not:
+# whatever reaches them keeps its order.
+_GRANULES = {**dict.fromkeys("rsmnt", 1), "x": 2, "y": 2, FLAGS: CYCLES, "b": 4, "c": 16}
+# Nothing that uses the memory on the right crosses a write to the space on the left. A base
+# register moves all addresses, and so do the DAR's pointers.
+_FENCES = {**{base: lm for lm, base in BASES.items()}, DAR: DAR, DAR_BUFFER: DAR}
 
 
 @lru_cache(maxsize=1 << 16)
 def _cells(memory: str, addresses: int, based: bool) -> tuple[int, ...]:
     """A base register can shift an address by part of an operand's length."""
-    granule, size = _GRANULES.get(memory, 1), PLACES[memory].size
+    granule, size = _GRANULES[memory], SPACES[memory].size
     reach = range(1 - BUS_WORDS, BUS_WORDS) if based else (0,)
     found: set[int] = set()
     while addresses:
-        first = (addresses & -addresses).bit_length() - 1
+        first = lowest(addresses)
         beyond = addresses + (1 << first)  # carries past the run of ones that starts there
-        last = (beyond & -beyond).bit_length() - 2
+        last = lowest(beyond) - 1
         for shift in reach:
             found.update(range((first + shift) // granule, (last + shift) // granule + 1))
         addresses &= beyond
     return tuple({cell % size for cell in found} if based else found)
 
 
+def _depend(later: Node, earlier: Node, steps: int) -> None:
+    if earlier is not later and later.after.get(earlier, -1) < steps:
+        later.after[earlier] = steps
+
+
 def _order(earlier: Node, later: Node, earlier_writes: bool) -> None:
     """A step reads before it writes, so a write may share the step of an earlier read."""
     if not earlier.takes_step:
-        later.depend(earlier, 0)
+        _depend(later, earlier, 0)
     elif earlier.index != later.index:
-        later.depend(earlier, int(earlier_writes or not later.takes_step))
+        _depend(later, earlier, int(earlier_writes or not later.takes_step))
     else:
-        later.depend(earlier, 0)
+        _depend(later, earlier, 0)
         if earlier_writes:  # which of two writes stays is decided within their step
-            earlier.depend(later, 0)
+            _depend(earlier, later, 0)
 
 
 class _Memory:
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.based = False
+    """The last writer of each cell, and its readers since."""
+
+    def __init__(self) -> None:
         self.writers: dict[int, Node] = {}
         self.readers: dict[int, list[Node]] = {}
-        self.fence: tuple[Node, bool] | None = None  # the last access to unknown addresses
+        self.last_fence: tuple[Node, bool] | None = None
 
-    def _is_exact(self, access: Access) -> bool:
-        # Debug statements take physical addresses.
-        return access.exact and not (self.based and access.agent == "DEBUG")
-
-    def _fence(self, node: Node, writes: bool) -> None:
-        for reader in {reader for readers in self.readers.values() for reader in readers}:
-            _order(reader, node, False)
-        for writer in set(self.writers.values()):
+    def access(self, node: Node, cells: tuple[int, ...] | None, writes: bool) -> Node | None:
+        """Returns the node that wrote all of `cells`, if there is one. None is all cells."""
+        if self.last_fence:
+            _order(self.last_fence[0], node, self.last_fence[1])
+        reached = {*self.writers, *self.readers} if cells is None else cells
+        writers = set(map(self.writers.get, reached))
+        for writer in filter(None, writers):
             _order(writer, node, True)
-        self.writers, self.readers, self.fence = {}, {}, (node, writes)
+        if writes or cells is None:
+            for reader in {each for cell in reached for each in self.readers.pop(cell, ())}:
+                _order(reader, node, False)
+        if cells is None:
+            self.writers, self.last_fence = {}, (node, writes)
+        elif writes:
+            self.writers.update(dict.fromkeys(cells, node))
+        else:
+            for cell in cells:
+                self.readers.setdefault(cell, []).append(node)
+        return writers.pop() if cells and len(writers) == 1 else None
 
-    def read(self, node: Node, access: Access) -> Node | None:
-        """Returns the node that wrote all that is read, if there is one."""
-        if self.fence:
-            _order(self.fence[0], node, self.fence[1])
-        if not self._is_exact(access):
-            self._fence(node, False)
-            return None
-        cells = _cells(self.name, access.cells, self.based)
-        writers = set(map(self.writers.get, cells))
-        for writer in writers:
-            if writer:
-                _order(writer, node, True)
-        for cell in cells:
-            self.readers.setdefault(cell, []).append(node)
-        return writers.pop() if len(writers) == 1 else None
 
-    def write(self, node: Node, access: Access) -> None:
-        if self.fence:
-            _order(self.fence[0], node, self.fence[1])
-        if not self._is_exact(access):
-            self._fence(node, True)
-            return
-        cells = _cells(self.name, access.cells, self.based)
-        for reader in {reader for cell in cells for reader in self.readers.pop(cell, ())}:
-            _order(reader, node, False)
-        for writer in set(map(self.writers.get, cells)):
-            if writer:
-                _order(writer, node, True)
-        self.writers.update(dict.fromkeys(cells, node))
+def _known_cells(node: Node, access: Access) -> tuple[int, ...] | None:
+    based = access.space in node.form.lowered.before.based
+    by_t = access.indexing and access.indexing.by_t
+    physical = based and access.agent == "DEBUG"  # while the steps' addresses are relative
+    if by_t or physical or access.space in _FENCES:
+        return None
+    return _cells(access.space, spelt(access), based)
 
 
 def _order_memories(nodes: list[Node]) -> None:
-    memories = {name: _Memory(name) for name in PLACES if name != "bi"}
+    memories = {name: _Memory() for name in (*_GRANULES, DAR)}
     for step in by_statement(nodes):
         for node in step:
-            inputs = node.form.expressions[0].inputs if node.takes_step and not node.barrier else ()
-            for access in node.form.accesses.reads:
-                writer = (
-                    memories[access.memory].read(node, access)
-                    if access.memory in memories
-                    else None
-                )
-                if writer and writer.takes_step and not (writer.barrier or writer.held):
-                    node.sources |= {
-                        k: writer for k, each in enumerate(inputs) if each.place == access.memory
-                    }
+            for op in node.form.ops:
+                for position, read in enumerate(op.inputs + op.steering):
+                    if read.space not in memories:
+                        continue
+                    writer = memories[read.space].access(node, _known_cells(node, read), False)
+                    if writer and position < len(op.inputs) and _may_forward(writer, node):
+                        node.sources[position] = writer
         for node in step:
-            for access in node.form.accesses.writes:
-                if access.memory in memories:
-                    memories[access.memory].write(node, access)
-        if isinstance(step[0].statement, Step):
-            for output in step[0].statement.outputs():
-                if output.kind == "base":
-                    memories[output.memory].based = True
+            for write in (each for op in node.form.ops for each in op.outputs):
+                if memory := memories.get(_FENCES.get(write.space, write.space)):
+                    memory.access(node, _known_cells(node, write), True)
+
+
+def _may_forward(writer: Node, reader: Node) -> bool:
+    movable = all(node.takes_step and not node.barrier for node in (writer, reader))
+    return movable and writer.mode is not Mode.HOLD
+
+
+def _order_turnaround(nodes: list[Node]) -> None:
+    """If anything reads that register, its reads and writes keep their order."""
+    uses = [
+        (node.index, op.unit == isa.COLLECT, node.number)
+        for node in nodes
+        for op in filter(uses_turnaround, node.form.ops)
+    ]
+    if not all(writes for _, writes, _ in uses):
+        for (_, writes, earlier), (_, next_writes, later) in pairwise(sorted(uses)):
+            _depend(nodes[later], nodes[earlier], int(writes or not next_writes))
 
 
 def _order_transfers(nodes: list[Node]) -> None:
@@ -123,12 +138,12 @@ def _order_transfers(nodes: list[Node]) -> None:
     last: Node | None = None
     wait: Node | None = None
     for node in nodes:
-        waits = node.has(isa.WAIT)
-        if wait and (node.has(isa.L2BM) or node.has(isa.DARW)):
-            node.depend(wait, 0)
+        waits = isa.WAIT in node.form.units
+        if wait and (isa.L2BM in node.form.units or isa.DARW in node.form.units):
+            _depend(node, wait, 0)
         if waits or not node.takes_step:
             if last:
-                node.depend(last, int(last.takes_step))
+                _depend(node, last, int(last.takes_step))
             last, wait = node, node if waits else wait
 
 
@@ -137,21 +152,27 @@ def _order_barriers(nodes: list[Node]) -> None:
     barrier: Node | None = None
     for node in nodes:
         if barrier:
-            node.depend(barrier, int(barrier.takes_step))
+            _depend(node, barrier, int(barrier.takes_step))
         if node.barrier:
             for earlier in since:
-                node.depend(earlier, int(earlier.takes_step))
+                _depend(node, earlier, int(earlier.takes_step))
             since, barrier = [], node
         else:
             since.append(node)
 
 
-def graph(listing: Listing) -> list[Node]:
+def graph(program: Sequence[Lowered]) -> list[Node]:
     """The nodes of a program with all their dependences."""
-    nodes = cut(listing)
-    _order_memories(nodes)
-    _order_transfers(nodes)
-    _order_barriers(nodes)
+    nodes = cut(program)
+    for node in nodes:
+        for tie in node.ties:
+            _depend(node, tie, 1)
+    by_unit = {(node.index, unit): node for node in nodes for unit in node.form.units}
+    for gap in separations(program):
+        unit = isa.L2BM if gap.code == DAR_RUN else isa.EMIT
+        _depend(by_unit[gap.reader, unit], by_unit[gap.writer, unit], gap.steps)
+    for order in _order_memories, _order_turnaround, _order_transfers, _order_barriers:
+        order(nodes)
     return nodes
 
 
@@ -159,35 +180,30 @@ def graph(listing: Listing) -> list[Node]:
 def _forwarding_form(
     form: Form, producers: tuple[tuple[int, Form, bool], ...], forwarded: bool
 ) -> Form:
-    (expression,) = form.expressions
+    (expression,), (op,) = form.expressions, form.ops
     inputs = list(expression.inputs)
     for position, producer, steady in producers:
-        if can_forward(producer.expressions[0], expression, position, steady, forwarded):
-            inputs[position] = forwarded_operand(inputs[position], producer.expressions[0])
-    changed: Expression = expression._replace(inputs=tuple(inputs))
-    return form if changed == expression else Form((changed,), form.live)
+        if can_forward(producer.ops[0], op, position, steady, forwarded):
+            inputs[position] = forwarded_operand(inputs[position], producer.ops[0])
+    changed = (expression._replace(inputs=tuple(inputs)),)
+    if changed == form.expressions:
+        return form
+    return Form(lower(Step(changed), form.lowered.before), changed)
 
 
-def forwarding_form(node: Node, producers: dict[int, tuple[Node, Form]]) -> Form:
-    """The node with those of the given inputs read through forwarding that can be."""
-    if not producers:
-        return node.form
-    key = tuple((position, form, writer.steady) for position, (writer, form) in producers.items())
-    return _forwarding_form(node.form, key, node.forwarded)
+def forwarding_form(node: Node, producers: dict[int, Form]) -> Form:
+    """The node, reading through forwarding where it can. `producers`: some of its `sources`."""
+    key = tuple((k, form, node.sources[k].steady) for k, form in producers.items())
+    return _forwarding_form(node.form, key, node.forwarded) if key else node.form
 
 
-def latencies(node: Node) -> list[tuple[Node, int]]:
+def latencies(node: Node) -> Iterator[tuple[Node, int]]:
     """The least distance from each node before it, if forwarding is used wherever it can be."""
-    best = forwarding_form(node, {k: (writer, writer.form) for k, writer in node.sources.items()})
-    return [
-        (
-            earlier,
-            max(steps, steps_between(earlier.form, best))
-            if steps and earlier.form.writes & best.reads
-            else steps,
-        )
-        for earlier, steps in node.after.items()
-    ]
+    best = forwarding_form(node, {k: writer.form for k, writer in node.sources.items()}).footprint
+    for earlier, steps in node.after.items():
+        if steps and earlier.form.footprint.writes & best.reads:
+            steps = max(steps, distance(earlier.form.footprint, best))
+        yield earlier, steps
 
 
 def critical_path(nodes: list[Node]) -> int:

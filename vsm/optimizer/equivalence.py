@@ -4,9 +4,10 @@ from vsm.engine.engine import Engine
 from vsm.engine.initial import Initial
 from vsm.engine.pruning import Needs
 from vsm.engine.state import State
+from vsm.ir.stream import each_lowered
 from vsm.isa import PLACES
 from vsm.judge.selfcheck import Watcher
-from vsm.optimizer.nodes import unmatched_waits
+from vsm.optimizer.spacing import unmatched_waits
 from vsm.text.listing import Listing
 
 # Everything but the forwarding and turnaround registers, which only carry values between steps.
@@ -22,7 +23,7 @@ def difference(first: Listing, second: Listing, seed: int = 0) -> str | None:
     needs = Needs()
     needs.program(first.statements)
     needs.may_fault = False
-    host_tags = {tag for _, tag in unmatched_waits(first)}
+    host_tags = {tag for _, tag in unmatched_waits(each_lowered(first.statements))}
     states, dumps = [], []
     for listing in first, second:
         state = State(needs.shape(), Initial(seed, "junk", tame=True))

@@ -1,263 +1,173 @@
 """A program cut into the smallest pieces that can move: single expressions, MVs and data lines.
 
-This module ties together what must stay together through forwarding and turnaround.
+A node says what it needs of its step, and whose results it reads through forwarding. That is
+settled here and never changes. `dependences` adds the order among the nodes.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
 from functools import lru_cache
+from itertools import groupby
 
 from vsm import isa
-from vsm.isa import COLLECT, EMIT, FORWARDS, PLACES, PRODUCERS
-from vsm.isa.statements import (
-    ALL_CYCLES,
-    DebugSet,
-    Expression,
-    HostLine,
-    Move,
-    Operand,
-    Statement,
-    Step,
-    is_padding,
-)
-from vsm.isa.transfers import l1bm_side
-from vsm.optimizer.spacing import dar_runs
-from vsm.rules.accesses import Footprint, LiveCycles, expression_footprint, footprint
-from vsm.rules.forwarding import is_steady
-from vsm.rules.hazards import distance
+from vsm.ir.forwarding import is_steady
+from vsm.ir.lower import Lowered
+from vsm.ir.ops import Op
+from vsm.ir.spaces import TURNAROUND
+from vsm.isa import COLLECT, FORWARDS, L2BM, PRODUCERS
+from vsm.isa.chip import BUS_WORDS
+from vsm.isa.statements import Expression, HostLine, Step
+from vsm.optimizer.liveness import Registers, effective_ops, live_registers, read_by, written_by
+from vsm.optimizer.spacing import continues_dar_run, unmatched_waits
+from vsm.rules.hazards import Footprint
 from vsm.syntax import coissue
-from vsm.text.listing import Listing
 
-_MEMORY_BITS = {name: 1 << bit for bit, name in enumerate(PLACES)}
+
+class Mode(Enum):
+    """What a step does to the forwarding and turnaround registers."""
+
+    EITHER = "nothing depends on it"
+    UPDATE = "it replaces them"
+    HOLD = "it is a nop, or has `noforward`"
+
+    def admits(self, other: "Mode") -> bool:
+        return self is other or Mode.EITHER in (self, other)
 
 
 class Form:
-    """Expressions that share a step, or another statement, with what they use."""
+    """Some expressions of a step, or all of another statement, and what they use."""
 
-    __slots__ = "accesses", "claims", "expressions", "live", "reads", "writes"
+    __slots__ = "claims", "expressions", "footprint", "lowered", "ops", "units"
 
-    def __init__(
-        self, expressions: tuple[Expression, ...], live: int, accesses: Footprint | None = None
-    ) -> None:
+    def __init__(self, lowered: Lowered, expressions: tuple[Expression, ...] = ()) -> None:
+        self.lowered = lowered  # the whole statement
         self.expressions = expressions
-        self.live = live
-        self.accesses = accesses or expression_footprint(expressions, live, strict=True)
+        self.units = [each.unit for each in expressions]
+        self.ops = [op for op in lowered.ops if op.expression in (None, *expressions)]
+        self.footprint = Footprint(self.ops)
         self.claims = [claim for each in expressions for claim in coissue.claims(each)]
-        self.reads = sum({_MEMORY_BITS[each.memory] for each in self.accesses.reads})
-        self.writes = sum({_MEMORY_BITS[each.memory] for each in self.accesses.writes})
 
 
-@lru_cache(maxsize=1 << 18)
-def steps_between(writer: Form, reader: Form) -> int:
-    return distance(writer.accesses, reader.accesses)
-
-
+@dataclass(frozen=True, eq=False, repr=False, slots=True)
 class Node:
-    """A piece of a statement. Those without expressions take no step, and stand before one."""
-
-    __slots__ = (
-        "after",
-        "barrier",
-        "follows",
-        "form",
-        "forwarded",
-        "held",
-        "index",
-        "links",
-        "number",
-        "sources",
-        "statement",
-        "steady",
-        "updates",
-    )
-
-    def __init__(self, number: int, index: int, statement: Statement, form: Form) -> None:
-        self.number = number  # its place among the nodes
-        self.index = index  # its statement's place in the listing
-        self.statement = statement
-        self.form = form
-        self.after: dict[Node, int] = {}  # the least number of steps from each of these
-        self.links: list[Node] = []  # whose results it reads through forwarding
-        self.follows: Node | None = None  # must be in the step directly before
-        self.sources: dict[int, Node] = {}  # the only writer of an input, by its position
-        self.forwarded = False  # some node links to it
-        self.updates = False  # its step must replace the forwarding registers
-        self.held = False  # its step must not
-        self.barrier = False  # nothing moves past it, and nothing joins its step
-        self.steady = False  # its result is the same in all four cycles
+    number: int  # its place among the nodes
+    index: int  # its statement's place in the program
+    form: Form
+    mode: Mode  # that its step must have
+    barrier: bool  # it is a whole statement: nothing moves past it, and nothing joins its step
+    links: list["Node"]  # whose results it reads through forwarding
+    follows: "Node | None"  # must be in the step directly before
+    forwarded: bool  # some node links to it
+    steady: bool  # its result is the same in all four cycles
+    # `dependences.graph` fills these two.
+    after: dict["Node", int] = field(default_factory=dict)  # the least steps from each of these
+    sources: dict[int, "Node"] = field(default_factory=dict)  # by input: its only writer
 
     @property
     def takes_step(self) -> bool:
+        """An MV or a data line does not. It stands before a step."""
         return bool(self.form.expressions)
 
-    def has(self, unit: str) -> bool:
-        return any(each.unit == unit for each in self.form.expressions)
-
-    def depend(self, earlier: "Node", steps: int) -> None:
-        if earlier is not self and self.after.get(earlier, -1) < steps:
-            self.after[earlier] = steps
-
-
-def unmatched_waits(listing: Listing) -> Iterator[tuple[int, int]]:
-    """The index and tag of each wait that only a host can end."""
-    pending = set()
-    for index, statement in enumerate(listing.statements):
-        tag = statement.wait if isinstance(statement, HostLine) else 0
-        if isinstance(statement, Step) and isa.WAIT in statement.units:
-            tag = statement.units[isa.WAIT].value
-        if tag and tag not in pending:
-            yield index, tag
-        pending.discard(tag)
-        if isinstance(statement, Move | HostLine):
-            pending.add(statement.tag)
-
-
-def _forwards_read(step: Step) -> set[str]:
-    return {operand.place for operand in step.inputs() if operand.place in PRODUCERS}
-
-
-class _SideEffects:
-    """Finds the steps whose unwritten effects are observed, by a walk from the end."""
-
-    def __init__(self, listing: Listing) -> None:
-        self.whole = {index for index, _ in unmatched_waits(listing)}  # steps that stay as they are
-        self.turnaround_read: set[int] = set()  # steps after which that register still matters
-        self.any_turnaround = False
-        wanted: set[str] = set()
-        turnaround, earliest_reader = False, -1
-        for index in reversed(range(len(listing.statements))):
-            step = listing.statements[index]
-            if not isinstance(step, Step) or step.idle:
-                continue
-            if turnaround:
-                self.turnaround_read.add(index)
-            reads, used = step.reads_turnaround, _forwards_read(step)
-            if step.updates:
-                hidden = {name for name in wanted if PRODUCERS[name] not in step.units}
-                overwrites = step.only_reads_turnaround
-                if overwrites and turnaround:  # what it leaves there comes from `$lbf`
-                    used.add("lbf")
-                if hidden or (overwrites and turnaround):
-                    self.whole.add(index)
-                turnaround &= not overwrites and COLLECT not in step.units
-                reads |= "lbf" in hidden and COLLECT in step.units
-                wanted, earliest_reader = set(), -1
-            wanted |= used
-            earliest_reader = max(earliest_reader, index if used else -1)
-            turnaround |= reads
-            self.any_turnaround |= reads
-        # These read registers that nothing has filled, so no step may move in front of them.
-        self.whole.update(range(earliest_reader + 1))
-
-
-def cut(listing: Listing) -> list[Node]:
-    """The nodes in program order, with their links but without their memory dependences."""
-    effects, live = _SideEffects(listing), LiveCycles()
-    forms: dict[tuple[object, ...], list[Form]] = {}
-    nodes: list[Node] = []
-    for index, statement in enumerate(listing.statements):
-        if is_padding(statement):
-            continue
-        whole = index in effects.whole
-        key = (
-            statement,
-            live.passing(statement) if isinstance(statement, Step) else ALL_CYCLES,
-            whole,
-        )
-        for form in forms.get(key) or forms.setdefault(key, _forms(*key)):
-            node = Node(len(nodes), index, statement, form)
-            node.barrier = whole or (isinstance(statement, HostLine) and statement.letter != "r")
-            if whole and isinstance(statement, Step) and not statement.idle:
-                node.updates, node.held = statement.updates, not statement.updates
-            nodes.append(node)
-    _link_forwards(nodes)
-    if effects.any_turnaround:
-        _chain_turnarounds(nodes, effects.turnaround_read)
-    senders = {node.index: node for node in nodes if node.has(isa.L2BM)}
-    for first, second, adjacent in dar_runs(listing):
-        senders[second].depend(senders[first], 1 if adjacent else 2)
-        senders[second].follows = senders[first] if adjacent else None
-    return nodes
-
-
-def _forms(statement: Statement, live: int, whole: bool) -> list[Form]:
-    if not isinstance(statement, Step):
-        return [Form((), live, footprint(statement))]
-    working = [each for each in statement.expressions if each.unit not in (isa.NOP, isa.NOFORWARD)]
-    working.sort(key=lambda each: each.unit != isa.WAIT)  # a wait acts before the rest of its line
-    groups = [working] if whole and working else [[each] for each in working]
-    return [Form(tuple(group), live) for group in groups]
+    @property
+    def ties(self) -> list["Node"]:
+        """The nodes that it must stay close behind."""
+        return [*self.links, self.follows] if self.follows else self.links
 
 
 def by_statement(nodes: list[Node]) -> Iterator[list[Node]]:
-    start = 0
-    for end in range(1, len(nodes) + 1):
-        if end == len(nodes) or nodes[end].index != nodes[start].index:
-            yield nodes[start:end]
-            start = end
+    return (list(group) for _, group in groupby(nodes, lambda node: node.index))
 
 
-def _link_forwards(nodes: list[Node]) -> None:
-    producers: dict[str, Node] = {}
-    steady: dict[str, bool] = {}  # of the forwarding registers and T
-
-    def is_known_steady(operand: Operand) -> bool:
-        return steady.get(operand.place, False)
-
-    for step in by_statement(nodes):
-        statement = step[0].statement
-        if not isinstance(statement, Step):
-            if isinstance(statement, DebugSet) and statement.target.place == "t":
-                steady["t"] = False
-            continue
-        for node in step:
-            expressions = node.form.expressions
-            used = {operand.place for each in expressions for operand in each.inputs}
-            if node.barrier and statement.reads_turnaround:
-                used.add("lbf")
-            node.links = list(dict.fromkeys(producers[name] for name in producers if name in used))
-            for producer in node.links:
-                producer.updates = producer.forwarded = True
-                node.depend(producer, 1)
-            node.steady = not node.barrier and is_steady(expressions[0], is_known_steady)
-        for node in step:
-            for output in (
-                o for each in node.form.expressions for o in each.outputs if o.place == "t"
-            ):
-                steady["t"] = node.steady and not output.mask
-        if statement.updates:
-            producers = {
-                FORWARDS[n.form.expressions[0].unit]: n
-                for n in step
-                if n.form.expressions[0].unit in FORWARDS
-            }
-            if step[0].barrier:
-                producers = dict.fromkeys(PRODUCERS, step[0])
-            steady = {"t": steady.get("t", False)} | {
-                name: n.steady for name, n in producers.items()
-            }
+def cut(program: Sequence[Lowered]) -> list[Node]:
+    """The nodes in program order. Padding has none."""
+    live = live_registers(program)
+    barriers = _barriers(program, live)
+    turns_around = any(TURNAROUND in each for each in live)
+    nodes: list[Node] = []
+    producers: dict[str, Node] = {}  # of each forwarding register
+    steady: set[str] = set()  # among those registers and T
+    sender = None  # the latest L2BM expression
+    for index, lowered in enumerate(program):
+        whole, read_later, first = index in barriers, live[index + 1], len(nodes)
+        for form in _forms(lowered, whole):
+            used = read_by(effective_ops(lowered, read_later) if whole else form.ops)
+            forwarded = bool(written_by(form.ops) & read_later - {TURNAROUND})
+            pinned = whole or forwarded or (turns_around and _keeps_turnaround(form, read_later))
+            node = Node(
+                len(nodes),
+                index,
+                form,
+                _mode(lowered) if pinned else Mode.EITHER,
+                whole,
+                links=list(dict.fromkeys(producers[name] for name in producers if name in used)),
+                follows=sender if L2BM in form.units and continues_dar_run(lowered) else None,
+                forwarded=forwarded,
+                steady=not whole and all(is_steady(op, steady) for op in form.ops),
+            )
+            nodes.append(node)
+            sender = node if L2BM in form.units else sender
+        if lowered.updates:
+            producers = _producers(nodes[first:])
+        steady = _steady_after(nodes[first:], steady & {"t"} if lowered.updates else steady)
+    return nodes
 
 
-def _chain_turnarounds(nodes: list[Node], still_read: set[int]) -> None:
-    """Keeps the reads and writes of the turnaround register in their order."""
-    last: Node | None = None
-    last_reads = False
-    for step in by_statement(nodes):
-        statement = step[0].statement
-        if not isinstance(statement, Step):
-            continue
-        matters = step[0].index in still_read
-        if statement.reads_turnaround:
-            reader = next(node for node in step if node.has(EMIT))
-            reader.held |= matters and not statement.updates
-            if last:
-                reader.depend(last, 2 if last_reads else 1)  # F3
-            last, last_reads = reader, True
-        if COLLECT in statement.units:
-            writer = next(node for node in step if node.has(COLLECT))
-            # The second long word stays in the register until another transfer of two replaces it.
-            lasts = matters or l1bm_side(statement.units[COLLECT]).length == 4
-            writer.updates |= lasts and statement.updates
-            writer.held |= not statement.updates
-            if last:
-                writer.depend(last, 0 if last_reads else 1)
-            last, last_reads = writer, False
+def _barriers(program: Sequence[Lowered], live: list[Registers]) -> set[int]:
+    """The statements that deal with the host, or whose unspoken effects something reads."""
+    found = {index for index, _ in unmatched_waits(program)}
+    unfilled = True
+    for index, lowered in enumerate(program):
+        read_later, statement = live[index + 1], lowered.statement
+        hidden = any(op.hidden for op in effective_ops(lowered, read_later))
+        # No step may move in front of one that reads what the program has not forwarded.
+        early = unfilled and not live[index].isdisjoint(PRODUCERS)
+        transfer = isinstance(statement, HostLine) and statement.letter != "r"
+        if hidden or early or transfer or read_later & lowered.spoils:
+            found.add(index)
+        unfilled &= not lowered.updates
+    return found
+
+
+@lru_cache(maxsize=1 << 14)
+def _forms(lowered: Lowered, whole: bool) -> list[Form]:
+    step = lowered.statement
+    if not isinstance(step, Step):
+        return [Form(lowered)]
+    working = [each for each in step.expressions if each.unit not in (isa.NOP, isa.NOFORWARD)]
+    working.sort(key=lambda each: each.unit != isa.WAIT)  # a wait acts before the rest of its line
+    groups = [working] if whole and working else [[each] for each in working]
+    return [Form(lowered, tuple(group)) for group in groups]
+
+
+def _mode(lowered: Lowered) -> Mode:
+    return Mode.UPDATE if lowered.updates else Mode.HOLD if lowered.steps else Mode.EITHER
+
+
+def uses_turnaround(op: Op) -> bool:
+    """Whether it reads that register, or writes it unless its step holds."""
+    return op.unit == COLLECT or TURNAROUND in read_by([op])
+
+
+def _keeps_turnaround(form: Form, read_later: Registers) -> bool:
+    """Whether the mode of its step decides what a later turnaround read gets."""
+    for op in filter(uses_turnaround, form.ops):
+        if op.unit == COLLECT:  # a second long word stays until another transfer of two
+            return TURNAROUND in read_later or op.words == BUS_WORDS
+        return TURNAROUND in read_later and not form.lowered.updates
+    return False
+
+
+def _producers(step: list[Node]) -> dict[str, Node]:
+    if step[0].barrier:
+        return dict.fromkeys(PRODUCERS, step[0])
+    return {FORWARDS[unit]: node for node in step for unit in node.form.units if unit in FORWARDS}
+
+
+def _steady_after(step: list[Node], steady: set[str]) -> set[str]:
+    for node in step:
+        for write in (each for op in node.form.ops for each in op.outputs):
+            if write.space == "t" or write.space in PRODUCERS:
+                same = node.steady and not write.mask
+                steady = steady | {write.space} if same else steady - {write.space}
+    return steady

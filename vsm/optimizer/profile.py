@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from vsm import isa
-from vsm.isa import Opcode
+from vsm.ir.stream import each_lowered
 from vsm.isa.chip import CLOCK_HZ, CYCLES, MAB_COUNT, PES
 from vsm.isa.formats import MATRIX_SIZES
 from vsm.isa.statements import Move, Step
@@ -13,6 +13,7 @@ from vsm.optimizer.dependences import graph
 from vsm.optimizer.schedule import sequential, step_bounds
 from vsm.optimizer.spacing import judge_padding
 from vsm.rules import sequence as rules
+from vsm.rules.timing import board_cycles
 from vsm.text import markup
 from vsm.text.diagnostics import counted
 from vsm.text.source import Source, code_of
@@ -20,18 +21,18 @@ from vsm.text.source import Source, code_of
 UNITS = (*isa.WORKING_UNITS, isa.MV)
 
 
-def _flops(opcode: Opcode) -> int:
-    """Of one MAU in one cycle. A multiplication and an addition count one each."""
-    size, row = MATRIX_SIZES[opcode.precision], opcode.row
-    multiplying = size // 2 if opcode.half else size
-    if row["mmode"] == "1":
-        terms = PES if opcode.precision == "f" else size
-        return multiplying * (2 * terms - int(row["zeroc"]))
-    return multiplying * (2 - int(row["passa"]) - int(row["zeroc"]))
+def _flops(precision: str, ports: str, pes: int) -> int:
+    """Of one MAU in one cycle, given the fields of its op. A product and a sum count one each."""
+    size = MATRIX_SIZES[precision]
+    lanes = size * pes // PES
+    if "M" not in ports:
+        return lanes * (len(ports) - 1)
+    terms = PES if precision == "f" else size
+    return lanes * (2 * terms - ("c" not in ports))
 
 
 def _peak(precision: str) -> int:
-    return _flops(isa.opcode(f"{precision}mfma{'u' * (precision == 'd')}"))
+    return _flops(precision, "Mac", PES // 2 if precision == "d" else PES)
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,10 @@ class Nop:
     reader: int | None
 
     def __str__(self) -> str:
-        spare = self.steps - self.needed
         if not self.needed:
             return "can go"
-        return f"{self.rule}: lines {self.writer} and {self.reader}" + f"; {spare} can go" * bool(
-            spare
-        )
+        spare = f"; {self.steps - self.needed} can go" if self.needed < self.steps else ""
+        return f"{self.rule}: lines {self.writer} and {self.reader}{spare}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,6 +84,8 @@ class Profile:
     """Each word's `line`, `text`, `words`, and `units` with the mnemonic in each busy one."""
     nops: tuple[Nop, ...]
     """Each nop's `line`, `steps`, how many are `needed`, and the `rule`, `writer` and `reader`."""
+    board_cycles: int = 0
+    """The estimated time on a board, with MVs and waits, as `vsm run` gives it."""
 
     def to_dict(self) -> dict[str, Any]:
         """The form that `vsm profile --json` prints."""
@@ -98,7 +99,6 @@ class Profile:
             for unit, count in self.busy.items()
             if count and unit != isa.MV
         ]
-        rate = self.flops * CLOCK_HZ / (CYCLES * steps) / 1e12
         lines = [
             f"score {self.score:,}: {counted(self.steps, 'step')}, {counted(moves, 'MV')}"
             + "; nops are missing, see `vsm check`" * (not self.legal),
@@ -108,11 +108,10 @@ class Profile:
             f"critical path {self.critical_path:,}, plus {counted(moves, 'MV')}",
         ]
         if self.flops:
-            share = self.flops / self.peak_flops
-            lines.insert(
-                2,
-                f"FLOPs: {self.flops:,} ({rate:.3g} TFLOPS), {share:.1%} of the matrix peak",
-            )
+            cycles = max(self.board_cycles, CYCLES * steps)
+            rate = f"{self.flops * CLOCK_HZ / cycles / 1e12:.3g} TFLOPS"
+            share = self.flops / self.peak_flops * CYCLES * steps / cycles
+            lines.insert(2, f"FLOPs: {self.flops:,} ({rate}), {share:.1%} of the matrix peak")
         return "\n".join(lines)
 
     def __repr__(self) -> str:
@@ -144,8 +143,7 @@ def profile(source: str, *, name: str = "<source>") -> Profile:
     Raises `AssemblyError` for any other error.
     """
     listing = sequential(Source(source, name))
-    numbers, lines = listing.lines, []
-    work: Counter[str] = Counter()
+    program, numbers, lines = each_lowered(listing.statements), listing.lines, []
     for statement, number in zip(listing.statements, numbers, strict=True):
         text = code_of(listing.source.line(number)).strip()
         if isinstance(statement, Move):
@@ -153,10 +151,11 @@ def profile(source: str, *, name: str = "<source>") -> Profile:
         elif isinstance(statement, Step):
             units = {u: each.opcode.mnemonic for u, each in statement.units.items() if u in UNITS}
             lines.append(Line(number, text, statement.repeat, units))
-            if arithmetic := statement.units.get(isa.MAU):
-                work[arithmetic.opcode.precision] += _flops(arithmetic.opcode)
+    work: Counter[str] = Counter()
+    for op in (op for each in program for op in each.ops if op.unit == isa.MAU):
+        work[op.precision] += _flops(op.precision, op.ports, len(op.pes))
     nops = []
-    for index, steps, needed, gap in judge_padding(listing):
+    for index, steps, needed, gap in judge_padding(program):
         rule, writer, reader = (
             (gap.code, numbers[gap.writer], numbers[gap.reader]) if gap else (None, None, None)
         )
@@ -165,7 +164,7 @@ def profile(source: str, *, name: str = "<source>") -> Profile:
     score = sum(line.words for line in lines)
     steps = score - busy[isa.MV]
     legal = all(each.severity != "error" for each in rules.check(listing))
-    pressure, path = step_bounds(graph(listing))
+    pressure, path = step_bounds(graph(program))
     path = min(path, steps) if legal else path  # it may use a race that the vendor overlooks
     peak = _peak(work.most_common(1)[0][0] if work else "f")
     return Profile(
@@ -181,4 +180,5 @@ def profile(source: str, *, name: str = "<source>") -> Profile:
         peak * steps * CYCLES * MAB_COUNT,
         tuple(lines),
         tuple(nops),
+        board_cycles(listing),
     )

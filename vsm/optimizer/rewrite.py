@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from vsm import isa
 from vsm.isa.statements import DataLine, Step, is_padding
-from vsm.optimizer.nodes import Form, Node
+from vsm.optimizer.nodes import Form, Mode, Node
 from vsm.optimizer.timeline import Timeline
 from vsm.syntax.parse import parse_line
 from vsm.syntax.printer import nop_text, operand_text
@@ -64,7 +64,8 @@ class _Comments:
 
 def _expressions(listing: Listing, node: Node, form: Form) -> Iterator[str]:
     line = listing.source.line(listing.lines[node.index])
-    by_statement = isinstance(node.statement, Step) and node.statement.setting
+    step = listing.statements[node.index]
+    by_statement = isinstance(step, Step) and step.setting
     for new, old in zip(form.expressions, node.form.expressions, strict=True):
         pairs = zip(new.inputs + new.outputs, old.inputs + old.outputs, strict=True)
         changed = [now for now, before in pairs if now != before or (by_statement and now.mask)]
@@ -92,9 +93,11 @@ def from_timeline(listing: Listing, timeline: Timeline) -> str:
     for time, nodes in enumerate(standing):
         for node in (each for each in nodes if not each.takes_step):
             text = listing.source.line(listing.lines[node.index])
-            if isinstance(node.statement, DataLine):
+            if isinstance(listing.statements[node.index], DataLine):  # its comment is part of it
                 comments.beside.pop(node)
-            emit([node], text if isinstance(node.statement, DataLine) else code_of(text).strip())
+                emit([node], text)
+            else:
+                emit([node], code_of(text).strip())
         working = [node for node in nodes if node.takes_step]
         parts = [
             text
@@ -103,8 +106,9 @@ def from_timeline(listing: Listing, timeline: Timeline) -> str:
         ]
         if not parts:
             nops += 1
-        elif len(parts) == 1 and working[0].has(isa.WAIT):
+        elif len(parts) == 1 and isa.WAIT in working[0].form.units:
             emit(working, f"nop; {parts[0]}")
         else:
-            emit(working, "; ".join(parts + ["noforward"] * timeline.held[time]))
+            holds = timeline.slots[time].mode is Mode.HOLD
+            emit(working, "; ".join(parts + ["noforward"] * holds))
     return _text(lines + comments.tail)

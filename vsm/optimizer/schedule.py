@@ -7,6 +7,7 @@ from functools import partial
 
 from vsm.assembler.program import Program, check_size, listing_of, translate
 from vsm.assembler.program import in_order as by_line
+from vsm.ir.stream import each_lowered
 from vsm.isa import REACH
 from vsm.isa.statements import Step
 from vsm.optimizer import rewrite
@@ -59,8 +60,8 @@ def _urgencies(nodes: list[Node]) -> Iterator[Callable[[Chain], float]]:
         yield partial(blend, chance.random(), chance.choice((1, 3, 10, 30)))
 
 
-def _packed(listing: Listing, tick: Tick | None) -> str | None:
-    nodes = graph(listing)
+def packed(nodes: list[Node], tick: Tick | None = None) -> Timeline | None:
+    """The shortest timeline of several tries."""
     found, bound = chains(nodes), max(step_bounds(nodes))
     best = None
     urgencies = list(_urgencies(nodes))
@@ -74,16 +75,17 @@ def _packed(listing: Listing, tick: Tick | None) -> str | None:
             best = timeline
         if best and best.length <= bound:
             break
-    return rewrite.from_timeline(listing, best) if best else None
+    return best
 
 
 def shorten(source: Source, nops_only: bool, tick: Tick | None = None) -> str:
     """`schedule` without its final safety check."""
     listing = sequential(source)
-    padding = least_padding(listing)
+    program = each_lowered(listing.statements)
+    padding = least_padding(program)
     texts = [] if padding is None else [rewrite.with_padding(listing, padding)]
-    if not nops_only:
-        texts += filter(None, [_packed(listing, tick)])
+    if not nops_only and (timeline := packed(graph(program), tick)):
+        texts.append(rewrite.from_timeline(listing, timeline))
     # A legal input can be shorter than ours only by a race that the vendor overlooks.
     if all(each.severity != "error" for each in rules.check(listing)):
         texts.append(source.text)

@@ -1,16 +1,17 @@
 """The gaps that statements need in their given order, and which nops provide them."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
-from functools import lru_cache
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
-from vsm import isa
+from vsm.ir.lower import Lowered
+from vsm.ir.spaces import TURNAROUND
 from vsm.isa import REACH
-from vsm.isa.statements import Move, Step, is_padding
-from vsm.rules.accesses import Footprint, LiveCycles, footprint
-from vsm.rules.hazards import hazards
-from vsm.text.listing import Listing
+from vsm.isa.statements import is_padding
+from vsm.optimizer.liveness import read_by, written_by
+from vsm.rules.hazards import Footprint, distance, footprint, hazards
 
 DAR_RUN = "DAR"  # not a rule of the assembler: two adjacent `l2bmdars` mean something else
 
@@ -24,76 +25,83 @@ class Gap(NamedTuple):
     code: str
 
 
-def sends_addresses(step: Step) -> bool:
-    return isa.L2BM in step.units and step.units[isa.L2BM].opcode.name == "l2bmdars"
+def unmatched_waits(program: Sequence[Lowered]) -> Iterator[tuple[int, int]]:
+    """The index and tag of each wait that only a host can end."""
+    pending = set()
+    for index, lowered in enumerate(program):
+        if lowered.wait and lowered.wait not in pending:
+            yield index, lowered.wait
+        pending.discard(lowered.wait)
+        pending.add(lowered.signal)
 
 
-def dar_runs(listing: Listing) -> Iterator[tuple[int, int, bool]]:
-    """Each two successive `l2bmdars` statements, and whether their steps are adjacent."""
-    previous, adjacent = -1, False
-    for index, statement in enumerate(listing.statements):
-        if isinstance(statement, Step):
-            sends = sends_addresses(statement)
-            if sends and previous >= 0:
-                yield previous, index, adjacent
-            previous, adjacent = index if sends else previous, sends
+def _sends_addresses(lowered: Lowered) -> bool:
+    return bool(lowered.steps) and lowered.after.dar.sending
 
 
-@lru_cache(maxsize=1 << 16)
-def _worst(writer: Footprint, reader: Footprint) -> tuple[int, str]:
-    return max(((each.steps, each.rule.code) for each in hazards(writer, reader)), default=(1, ""))
+def continues_dar_run(lowered: Lowered) -> bool:
+    """Whether it has `l2bmdars`, like the step before."""
+    return lowered.before.dar.sending and _sends_addresses(lowered)
 
 
-def gaps(listing: Listing, strict: bool) -> list[Gap]:
+def separations(program: Sequence[Lowered]) -> Iterator[Gap]:
+    """The steps that must not become adjacent, though they have no hazard."""
+    sender = destroyer = None
+    for index, lowered in enumerate(program):
+        if _sends_addresses(lowered):
+            if sender is not None and not continues_dar_run(lowered):
+                yield Gap(sender, index, 2, DAR_RUN)
+            sender = index
+        if destroyer is not None and TURNAROUND in read_by(lowered.ops):
+            yield Gap(destroyer, index, 2, "F3")
+            destroyer = None
+        for op in lowered.ops:
+            if TURNAROUND in written_by([op]):
+                destroyer = index if op.hidden else None
+
+
+def gaps(program: Sequence[Lowered], strict: bool) -> list[Gap]:
     """All that would be too short without padding, in the order of their readers."""
-    found = [
-        Gap(first, second, 2, DAR_RUN)
-        for first, second, adjacent in dar_runs(listing)
-        if not adjacent
-    ]
-    live, accesses_of = LiveCycles(), lru_cache(maxsize=None)(footprint)
-    recent: list[tuple[int, Footprint]] = []
-    destroyed = False
-    for index, statement in enumerate(listing.statements):
-        if is_padding(statement) or not isinstance(statement, Step | Move):
-            continue
-        accesses = accesses_of(
-            statement, live.passing(statement) if isinstance(statement, Step) else 0, strict
-        )
-        for distance, (writer, earlier) in enumerate(recent, 1):
-            steps, code = _worst(earlier, accesses)
-            if steps > distance:
-                found.append(Gap(writer, index, steps, code))
-        if isinstance(statement, Step):
-            if destroyed and statement.reads_turnaround:
-                found.append(Gap(recent[0][0], index, 2, "F3"))
-            destroyed = statement.only_reads_turnaround
-            recent = [(index, accesses), *recent[: REACH - 1]]
+    found = list(separations(program))
+    recent: deque[tuple[int, Footprint]] = deque(maxlen=REACH)
+    longest: dict[int, int] = {}  # from each writer; it serves the later readers too
+    for index, lowered in enumerate(program):
+        reader = footprint(lowered)
+        for given, (earlier, writer) in enumerate(recent, 1):
+            if distance(writer, reader, strict) > max(given, longest.get(earlier, 0)):
+                worst = max((h.steps, h.rule.code) for h in hazards(writer, reader, strict))
+                found.append(Gap(earlier, index, *worst))
+                longest[earlier] = worst[0]
+        if _works(lowered):
+            recent.appendleft((index, reader))
     return sorted(found, key=lambda gap: gap.reader)
 
 
-def least_padding(listing: Listing) -> dict[int, int] | None:
+def _works(lowered: Lowered) -> bool:
+    return bool(lowered.steps) and not is_padding(lowered.statement)
+
+
+def least_padding(program: Sequence[Lowered]) -> dict[int, int] | None:
     """The fewest nops to put before each statement, once all padding is gone.
 
     None if only a nop inside a run of `l2bmdars` would do, which would change its meaning.
     """
-    busy = [0]
-    for statement in listing.statements:
-        busy.append(busy[-1] + (isinstance(statement, Step) and not is_padding(statement)))
-    run_starts: dict[int, int] = {}
-    for first, second, adjacent in dar_runs(listing):
-        for index in range(first + 1, second + 1) if adjacent else ():
-            run_starts[index] = run_starts.get(first, first)
+    busy = list(accumulate(map(_works, program), initial=0))
+    places = list(range(len(program)))  # the latest one at which a nop can precede each statement
+    previous = 0
+    for index, lowered in enumerate(program):
+        if continues_dar_run(lowered):
+            places[previous + 1 : index + 1] = [places[previous]] * (index - previous)
+        previous = index if lowered.steps else previous
     padding: dict[int, int] = {}
-    for writer, reader, steps, _ in gaps(listing, strict=True):
+    for writer, reader, steps, _ in gaps(program, strict=True):
         given = busy[reader] - busy[writer]
         if given < steps:
             given += sum(padding.get(index, 0) for index in range(writer + 1, reader + 1))
         if given < steps:
-            place = run_starts.get(reader, reader)
-            if place <= writer:
+            if places[reader] <= writer:
                 return None
-            padding[place] = padding.get(place, 0) + steps - given
+            padding[places[reader]] = padding.get(places[reader], 0) + steps - given
     return padding
 
 
@@ -106,15 +114,13 @@ class Padding(NamedTuple):
     reason: Gap | None
 
 
-def judge_padding(listing: Listing) -> list[Padding]:
+def judge_padding(program: Sequence[Lowered]) -> list[Padding]:
     """For each nop, how much of it is needed. All the spare ones can go together."""
-    starts = [0]
-    for statement in listing.statements:
-        starts.append(starts[-1] + (statement.repeat if isinstance(statement, Step) else 0))
-    nops = [index for index, each in enumerate(listing.statements) if is_padding(each)]
+    starts = list(accumulate((each.steps for each in program), initial=0))
+    nops = [index for index, each in enumerate(program) if is_padding(each.statement)]
     slack: dict[Gap, int] = {}
     spanning: dict[int, list[Gap]] = {index: [] for index in nops}
-    for gap in gaps(listing, strict=False):
+    for gap in gaps(program, strict=False):
         slack[gap] = starts[gap.reader] - starts[gap.writer] - gap.steps
         first, last = bisect_left(nops, gap.writer), bisect_left(nops, gap.reader)
         if gap.code == "H1" and slack[gap] < 0:  # the vendor overlooks it for the nops before it

@@ -2,33 +2,43 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from itertools import count
+from typing import NamedTuple
 
 from vsm import isa
 from vsm.isa import REACH
 from vsm.optimizer.chains import Bundle, Chain
 from vsm.optimizer.dependences import forwarding_form
-from vsm.optimizer.nodes import Form, Node, steps_between
+from vsm.optimizer.nodes import Form, Mode, Node
+from vsm.rules.hazards import Footprint, distance
 from vsm.syntax import coissue
 
-_MARGIN = 2 * (REACH + 1)
 _PROBES = 96  # holes that a chain tries before it goes to the end; this keeps the time linear
 
 
+class Slot(NamedTuple):
+    """One step of the timeline."""
+
+    claims: coissue.Claims
+    footprints: tuple[Footprint, ...] = ()
+    mode: Mode = Mode.EITHER
+    passing: int | None = None  # the step whose forwarded results it holds for a later one
+
+
+_EMPTY = Slot({})
+
+
 class Timeline:
-    """A step that forwarding passes over is `held`: it becomes a nop, or gets `noforward`."""
+    """After `fill`, each node has a step in `times`, and in `forms` its form there."""
 
     def __init__(self, nodes: list[Node]) -> None:
         self.nodes = nodes
         self.times = [0] * len(nodes)
         self.forms = [node.form for node in nodes]  # with forwarding put in
         self.length = 0
-        self.claims: list[coissue.Claims] = []
-        self.members: list[tuple[Form, ...]] = []
-        self.updating: list[bool] = []
-        self.held: list[bool] = []
-        self.busy: defaultdict[str, bytearray] = defaultdict(lambda: bytearray(len(self.held)))
-        self._undo: list[tuple[Any, int, Any]] = []
+        self.slots: defaultdict[int, Slot] = defaultdict(lambda: _EMPTY)
+        self._busy: defaultdict[str, bytearray] = defaultdict(bytearray)  # to find holes quickly
+        self._undo: dict[int, Slot] = {}  # the slots as they were before the current attempt
 
     def fill(self, chains: Iterable[Chain]) -> bool:
         """False if a run of `l2bmdars` cannot be kept together."""
@@ -37,19 +47,9 @@ class Timeline:
         self._delay_waits()
         return True
 
-    def _grow(self, size: int) -> None:
-        if size > len(self.held):
-            more = max(size, 2 * len(self.held)) - len(self.held)
-            self.claims += [{}] * more
-            self.members += [()] * more
-            self.updating += [False] * more
-            self.held += [False] * more
-            for steps in self.busy.values():
-                steps += bytes(more)
-
-    def _set(self, array: Any, index: int, value: Any) -> None:
-        self._undo.append((array, index, array[index]))
-        array[index] = value
+    def _set(self, time: int, slot: Slot) -> None:
+        self._undo.setdefault(time, self.slots[time])
+        self.slots[time] = slot
 
     def _ready(self, bundle: Bundle, first: int = 1 << 62) -> int:
         """The earliest step that dependences allow, not counting those on node `first` or later."""
@@ -66,30 +66,34 @@ class Timeline:
 
     def _place(self, chain: Chain) -> bool:
         bundles, end = chain.bundles, self.length
-        self._grow(end + _MARGIN * (len(bundles) + 2))
         # Start late enough that no forwarded value has to wait long.
-        start = max(
-            self._ready(bundle, chain.number) - REACH * k for k, bundle in enumerate(bundles)
-        )
+        start = max(self._ready(each, chain.number) - REACH * k for k, each in enumerate(bundles))
         start = max(start, self._ready(bundles[0]))
-        first = bundles[0][0].form.expressions
-        busy = self.busy[first[0].unit if first else ""]
-        for probe in range(_PROBES + _MARGIN + 1):
-            start = busy.find(0, start if probe != _PROBES else max(start, end - REACH - 1))
+        busy = self._busy[next(iter(bundles[0][0].form.units), "")]
+        for probe in count():
+            if probe == _PROBES:
+                start = max(start, end - REACH - 1)
+            start = max(start, busy.find(0, start))
             clear = start > end + REACH
+            self._undo.clear()
             delay = self._attempt(bundles, start, clear)
             if not delay:
-                self._undo.clear()
-                last = max(self.times[b[0].number] + b[0].takes_step for b in bundles)
-                self.length = max(self.length, last)
-                return True
-            for array, index, value in reversed(self._undo):
-                array[index] = value
-            self._undo.clear()
-            if clear:
                 break
+            self.slots.update(self._undo)
+            if clear:
+                return False
             start = min(start + delay, end + REACH + 1)
-        return False
+        for bundle in bundles:
+            self._keep(bundle)
+        return True
+
+    def _keep(self, bundle: Bundle) -> None:
+        time = self.times[bundle[0].number]
+        self.length = max(self.length, time + bundle[0].takes_step)
+        for unit in (unit for node in bundle for unit in node.form.units):
+            busy = self._busy[unit]
+            busy += bytes(max(0, time + 2 - len(busy)))  # so that it ends with a free step
+            busy[time] = 1
 
     def _attempt(self, bundles: list[Bundle], start: int, clear: bool) -> int:
         """Places the bundles from `start` on. Returns 0, or how much later to try again.
@@ -100,102 +104,92 @@ class Timeline:
             return 1
         previous = start
         for bundle in bundles[1:]:
-            earliest = max(self._ready(bundle), previous + 1 if clear else start)
+            earliest = max(
+                self._ready(bundle), previous + 1 if clear else start, previous - _PROBES
+            )
             latest = max(earliest, previous) + REACH + 1
             for node in bundle:
                 if node.follows:
                     earliest = max(earliest, self.times[node.follows.number] + 1)
                     latest = min(latest, self.times[node.follows.number] + 1)
                 if node.links and not clear:
-                    latest = min(
-                        latest, max(previous, self.times[node.links[0].number]) + REACH + 1
-                    )
+                    source = self.times[node.links[0].number]
+                    latest = min(latest, max(previous, source) + REACH + 1)
             time = next((t for t in range(earliest, latest + 1) if self._put(bundle, t)), None)
             if time is None:
                 return max(1, earliest - latest)
             previous = max(previous, time)
         return 0
 
-    def _reaches(self, source: int, time: int) -> bool:
-        """Whether a value forwarded from step `source` can still be there in step `time`."""
-        return source < time and not self.held[source] and not any(self.updating[source + 1 : time])
+    def _to_hold(self, source: int, time: int) -> range | None:
+        """The further steps that must hold for step `time` to get what step `source` forwards."""
+        if source >= time or self.slots[source].mode is Mode.HOLD:
+            return None
+        for step in reversed(range(source + 1, time)):
+            slot = self.slots[step]
+            if slot.passing == source:
+                return range(step + 1, time)
+            if slot.mode is Mode.UPDATE or slot.passing is not None:
+                return None
+        return range(source + 1, time)
 
     def _put(self, bundle: Bundle, time: int) -> bool:
-        source = None
-        for node in bundle:
-            if (node.updates and self.held[time]) or (node.held and self.updating[time]):
-                return False
-            for link in node.links:
-                if source not in (None, self.times[link.number]):
-                    return False
-                source = self.times[link.number]
-        if source is not None and not self._reaches(source, time):
+        """Puts the bundle into a step: as it is, or else with forwarding from one earlier step."""
+        if not all(self.slots[time].mode.admits(node.mode) for node in bundle):
             return False
-        forms = [node.form for node in bundle]
-        claims = self._fit(forms, time)
-        if claims is None:
-            for candidate in self._sources(bundle, time) if source is None else (source,):
-                forms = [self._forwarding(node, candidate) for node in bundle]
-                if (claims := self._fit(forms, time)) is not None:
-                    source = candidate
-                    break
-            else:
-                return False
-        self._commit(bundle, forms, claims, time)
-        if source is not None:
-            self._set(self.updating, source, True)
-            for passed in range(source + 1, time):
-                self._set(self.held, passed, True)
-        return True
-
-    def _sources(self, bundle: Bundle, time: int) -> list[int]:
-        """The steps that wrote an input and could forward it, the nearest first."""
+        linked = {self.times[link.number] for node in bundle for link in node.links}
+        if len(linked) > 1:
+            return False
+        if self._try(bundle, [node.form for node in bundle], time, min(linked, default=None)):
+            return True
         written = {self.times[each.number] for node in bundle for each in node.sources.values()}
-        return sorted(
-            (t for t in written if time - t <= REACH and self._reaches(t, time)), reverse=True
-        )
+        for source in linked or sorted((t for t in written if time - t <= REACH), reverse=True):
+            if self._try(bundle, [self._forwarding(node, source) for node in bundle], time, source):
+                return True
+        return False
 
     def _forwarding(self, node: Node, source: int) -> Form:
-        writers = node.sources.items()
-        return forwarding_form(
-            node,
-            {k: (n, self.forms[n.number]) for k, n in writers if self.times[n.number] == source},
-        )
+        writers = ((k, writer.number) for k, writer in node.sources.items())
+        there = {k: self.forms[number] for k, number in writers if self.times[number] == source}
+        return forwarding_form(node, there)
 
-    def _fit(self, forms: list[Form], time: int) -> coissue.Claims | None:
-        """The claims of the step with these added, if that breaks no rule."""
-        claims: coissue.Claims | None = self.claims[time]
-        for form in forms:
-            for distance in range(1, REACH + 1):
-                for other in self.members[time - distance] if distance <= time else ():
-                    if other.writes & form.reads and steps_between(other, form) > distance:
-                        return None
-                for other in self.members[time + distance] if form.expressions else ():
-                    if form.writes & other.reads and steps_between(form, other) > distance:
-                        return None
-            claims = claims if claims is None else coissue.merged(claims, form.claims)
-        return claims
-
-    def _commit(self, bundle: Bundle, forms: list[Form], claims: coissue.Claims, time: int) -> None:
-        self._set(self.claims, time, claims)
+    def _try(self, bundle: Bundle, forms: list[Form], time: int, source: int | None) -> bool:
+        claims, footprints, mode, passing = self.slots[time]
+        for node, form in zip(bundle, forms, strict=True):
+            merged = coissue.merged(claims, form.claims)
+            if merged is None or self._has_hazard(form, time):
+                return False
+            claims, mode = merged, mode if node.mode is Mode.EITHER else node.mode
+            footprints += (form.footprint,) * node.takes_step
+        if source is not None:
+            steps = self._to_hold(source, time)
+            if steps is None:
+                return False
+            self._set(source, self.slots[source]._replace(mode=Mode.UPDATE))
+            for step in steps:
+                self._set(step, self.slots[step]._replace(mode=Mode.HOLD, passing=source))
+        self._set(time, Slot(claims, footprints, mode, passing))
         for node, form in zip(bundle, forms, strict=True):
             self.times[node.number], self.forms[node.number] = time, form
-            if node.takes_step:
-                self._set(self.members, time, (*self.members[time], form))
-            if node.updates or node.held:
-                self._set(self.updating if node.updates else self.held, time, True)
-            for expression in form.expressions:
-                self._set(self.busy[expression.unit], time, 1)
+        return True
+
+    def _has_hazard(self, form: Form, time: int) -> bool:
+        own = form.footprint
+        for steps in range(1, REACH + 1):
+            for earlier in self.slots[time - steps].footprints:
+                if earlier.writes & own.reads and distance(earlier, own) > steps:
+                    return True
+            for later in self.slots[time + steps].footprints:
+                if own.writes & later.reads and distance(own, later) > steps:
+                    return True
+        return False
 
     def _delay_waits(self) -> None:
         """An early wait costs no word, but on a board it would stall work that need not wait."""
         latest = [self.length - 1] * len(self.nodes)
         for node in reversed(self.nodes):
-            if (
-                node.has(isa.WAIT)
-                and not node.barrier
-                and not any(n.index == node.index for n in node.after)
-            ):
+            movable = node.form.units == [isa.WAIT] and not node.barrier
+            if movable and not any(each.index == node.index for each in node.after):
                 self.times[node.number] = max(self.times[node.number], latest[node.number])
             for each, steps in node.after.items():
                 latest[each.number] = min(latest[each.number], self.times[node.number] - steps)

@@ -1,11 +1,18 @@
 """The distance that a reader must keep from a writer (SDM 3.6.3)."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, reduce
+from operator import or_
 from typing import NamedTuple
 
 from vsm import isa
+from vsm.ir.effects import cells, lowest, members, spelt
+from vsm.ir.lower import Lowered
+from vsm.ir.ops import Access, Op
+from vsm.ir.spaces import BASES
 from vsm.isa.chip import CYCLES
-from vsm.rules.accesses import Access, Footprint
+from vsm.isa.statements import has_cycle
 
 
 class Rule(NamedTuple):
@@ -14,12 +21,49 @@ class Rule(NamedTuple):
     distance: int  # in cycles for a race, else in steps
 
 
+# By the space, and the agents of the write and of the read.
 _RULES = {
-    (memory, row["writer"], reader): Rule(row["code"], row["kind"], int(row["distance"]))
+    (space, row["writer"], reader): Rule(row["code"], row["kind"], int(row["distance"]))
     for row in isa.table("hazards")
-    for memory in row["memories"].split()
+    for space in row["memories"].split()
     for reader in row["readers"].split()
 }
+# By a space and an agent: a bit for each rule in which such a write, or such a read, takes part.
+_WRITES: Counter[tuple[str, str]] = Counter()
+_READS: Counter[tuple[str, str]] = Counter()
+for _bit, (_space, _writer, _reader) in enumerate(_RULES):
+    _WRITES[_space, _writer] |= 1 << _bit
+    _READS[_space, _reader] |= 1 << _bit
+for _space, _base in BASES.items():  # a base register is written through the port of its LM
+    _WRITES[_base, "PE"] = _WRITES[_space, "PE"]
+_BY_BIT = {1 << bit: rule for bit, rule in enumerate(_RULES.values())}
+
+
+class Footprint:
+    """What rules apply to among the accesses of one step, each with the bits of those rules."""
+
+    __slots__ = "inputs", "outputs", "reads", "writes"
+
+    def __init__(self, ops: Sequence[Op]) -> None:
+        self.inputs: list[tuple[int, Access]] = []
+        self.outputs: list[tuple[int, Access]] = []
+        self.reads = self.writes = 0  # most pairs are free: `writer.writes & reader.reads` is 0
+        for op in ops:
+            if op.hidden:
+                continue
+            for each in op.inputs + op.steering:
+                if rules := _READS.get((each.space, each.agent)):
+                    self.inputs.append((rules, each))
+                    self.reads |= rules
+            for each in op.outputs:
+                if rules := _WRITES.get((each.space, each.agent)):
+                    self.outputs.append((rules, each))
+                    self.writes |= rules
+
+
+@lru_cache(maxsize=1 << 14)
+def footprint(lowered: Lowered) -> Footprint:
+    return Footprint(lowered.ops)
 
 
 class Hazard(NamedTuple):
@@ -32,55 +76,47 @@ class Hazard(NamedTuple):
     address: int = 0
 
 
-def _lowest(cells: int) -> int:
-    return (cells & -cells).bit_length() - 1
-
-
-def _hazard(rule: Rule, write: Access, read: Access) -> Hazard | None:
+def _hazard(rule: Rule, write: Access, read: Access, strict: bool) -> Hazard | None:
     if rule.kind == "port":
-        return Hazard(rule, rule.distance, write, read) if write.l1bs & read.l1bs else None
-    shared = write.cells & read.cells
-    if not shared:
-        return None
+        written_l1bs, read_l1bs = members(write, "c"), members(read, "c")
+        disjoint = written_l1bs and read_l1bs and written_l1bs.isdisjoint(read_l1bs)
+        return None if disjoint else Hazard(rule, rule.distance, write, read)
     if rule.kind == "region":
-        return Hazard(rule, rule.distance, write, read, address=_lowest(shared))
-    lead, written, address = min(
-        (cycle - written, written, _lowest(cells & wanted))
-        for written, cells in enumerate(write.cycles)
-        for cycle, wanted in enumerate(read.cycles)
-        if cells & wanted
-    )
+        shared = spelt(write) & spelt(read)
+        return Hazard(rule, rule.distance, write, read, address=lowest(shared)) if shared else None
+    stores, loads = cells(write), cells(read)
+    if not reduce(or_, stores) & reduce(or_, loads):
+        return None
+    pairs = [
+        (cycle - written, written, lowest(stored & loaded))
+        for cycle, loaded in enumerate(loads)
+        for written, stored in enumerate(stores)
+        if stored & loaded and (strict or has_cycle(read.seen, cycle))
+    ]
+    if not pairs:
+        return None
+    lead, written, address = min(pairs)
     steps = -(-(rule.distance - lead) // CYCLES)
     return Hazard(rule, steps, write, read, written, written + lead, address)
 
 
-def hazards(writer: Footprint, reader: Footprint) -> Iterator[Hazard]:
-    """The rules that apply when `reader` comes after `writer`."""
-    for write in writer.writes:
-        for read in reader.reads:
-            if write.memory == read.memory:
-                rule = _RULES.get((write.memory, write.agent, read.agent))
-                if rule and (hazard := _hazard(rule, write, read)):
-                    yield hazard
+def hazards(writer: Footprint, reader: Footprint, strict: bool) -> Iterator[Hazard]:
+    """The rules that apply when `reader` comes after `writer`.
 
-
-def distance(writer: Footprint, reader: Footprint) -> int:
-    """The least number of steps from `writer` to `reader`; 1 if they may be adjacent.
-
-    An MV counts as standing in the step that follows it.
+    An MV counts as standing in the step that follows it. `strict` also counts the cycles of a
+    read that the vendor's check does not see.
     """
+    for of_write, write in writer.outputs:
+        for of_read, read in reader.inputs:
+            rule = _BY_BIT.get(of_write & of_read)
+            if rule and (hazard := _hazard(rule, write, read, strict)):
+                yield hazard
+
+
+@lru_cache(maxsize=1 << 16)
+def distance(writer: Footprint, reader: Footprint, strict: bool = True) -> int:
+    """The least number of steps from `writer` to `reader`; 1 if they may be adjacent."""
     steps = 1
-    for hazard in hazards(writer, reader):
+    for hazard in hazards(writer, reader, strict):
         steps = max(steps, hazard.steps)
     return steps
-
-
-def violations(recent: tuple[Footprint, ...], reader: Footprint) -> list[tuple[int, Hazard]]:
-    """The broken rules, each with the distance found. `recent` has the latest step first."""
-    return [
-        (found, hazard)
-        for found, writer in enumerate(recent, 1)
-        if writer.writes
-        for hazard in hazards(writer, reader)
-        if hazard.steps > found
-    ]

@@ -3,14 +3,15 @@
 from collections import deque
 from typing import NamedTuple
 
+from vsm.ir.forwarding import can_forward, forwarded_operand, is_steady
+from vsm.ir.lower import Lowered, lower
+from vsm.ir.ops import START, Access
 from vsm.isa import ALU, COLLECT, EMIT, FORWARDS, PLACES, REACH
 from vsm.isa.chip import CYCLES
-from vsm.isa.statements import Expression, Move, Operand, Span, Statement, Step
+from vsm.isa.statements import NO_SPAN, Expression, Move, Span, Step
 from vsm.isa.transfers import l1bm_shape, l1bm_side
 from vsm.rules import caveats
-from vsm.rules.accesses import Footprint, LiveCycles, footprint
-from vsm.rules.forwarding import can_forward, forwarded_operand, is_steady
-from vsm.rules.hazards import Hazard, violations
+from vsm.rules.hazards import Footprint, Hazard, distance, footprint, hazards
 from vsm.syntax import printer
 from vsm.syntax.parse import NOP, UNREADABLE
 from vsm.text import limits
@@ -18,9 +19,9 @@ from vsm.text.clock import Tick, batches
 from vsm.text.diagnostics import Diagnostic, Fix, Label, counted
 from vsm.text.listing import Listing
 
-_NOTHING = Footprint()
 # The vendor's H1 check misses the race early in a program that has had a nop.
 _H1_BLIND_STATEMENTS = 4
+_LBF = FORWARDS[EMIT]
 
 
 class _Issued(NamedTuple):
@@ -28,12 +29,13 @@ class _Issued(NamedTuple):
     line: int
 
 
-class _Facts(NamedTuple):
-    """What the F rules need to know of a step."""
+class _Broken(NamedTuple):
+    hazard: Hazard
+    found: int  # the distance in steps
+    writer: int  # the statement
 
-    lbf: Operand | None  # read by the ALU
-    turnaround: Expression | None
-    collect: Expression | None
+    def missing(self) -> int:
+        return self.hazard.steps - self.found
 
 
 def check(listing: Listing, tick: Tick | None = None) -> list[Diagnostic]:
@@ -44,137 +46,127 @@ class _Checker:
     def __init__(self, listing: Listing) -> None:
         self.statements, self.lines, self.source = listing
         self.found: list[Diagnostic] = []
-        self.recent = (_NOTHING,) * REACH  # the latest step first
-        self.indices = deque([-1] * (REACH + 1), REACH + 1)  # their statements; -1: a supposed nop
-        self.live = LiveCycles()
-        self.footprints: dict[tuple[Statement, int], Footprint] = {}
-        self.clear: set[tuple[tuple[Footprint, ...], Footprint]] = set()
-        self.facts: dict[Step, _Facts | None] = {}
+        self.clock = 0  # the steps so far
+        # The latest working steps, the last first: their clock, statement and accesses.
+        self.recent: deque[tuple[int, int, Footprint]] = deque(maxlen=REACH)
+        self.context = START
         self.busy_steps = 0
-        self.had_nop = False
         self.updating = -1  # the latest step that replaced the forwarding registers
+        self.forwarded = lower(NOP)  # and what it did
         self.collected: _Issued | None = None
 
     def run(self, tick: Tick | None) -> list[Diagnostic]:
         for batch in batches(len(self.statements), tick, 1024):
             for index, statement in enumerate(self.statements[batch], batch.start):
-                if isinstance(statement, Step):
-                    if statement.idle:
-                        self.pause(statement.repeat, index)
+                if type(statement) is Step:
+                    if statement.idle:  # it could only end a run of `l2bmdars`, which no rule sees
+                        self.clock += statement.repeat
                     else:
                         self.step(statement, index)
-                elif isinstance(statement, Move):
-                    self.distances(statement, index, 0)
+                elif type(statement) is Move:
+                    self.distances(lower(statement, self.context), index)
             if sum(each.severity == "error" for each in self.found) > limits.ERRORS:
                 break
         return self.found
 
-    def pause(self, steps: int, index: int = -1) -> None:
-        steps = min(steps, REACH + 1)
-        self.recent = ((_NOTHING,) * steps + self.recent)[:REACH]
-        self.indices.extendleft([index] * steps)
-        self.had_nop = True
-
     def step(self, step: Step, index: int) -> None:
-        accesses = self.distances(step, index, self.live.passing(step))
-        try:
-            facts = self.facts[step]
-        except KeyError:
-            facts = self.facts[step] = _facts(step)
-        if facts:
-            self.forwarding(facts, _Issued(step, self.lines[index]))
-        self.recent = accesses, *self.recent[:-1]
-        self.indices.appendleft(index)
+        lowered = lower(step, self.context)
+        accesses = self.distances(lowered, index)
+        if _LBF in lowered.uses:
+            self.unfilled_lbf(lowered, self.lines[index])
+        if EMIT in step.units and step.reads_turnaround:
+            self.turnaround(step.units[EMIT], self.lines[index])
+        if step is UNREADABLE or (COLLECT in step.units and (step.updates or not self.collected)):
+            self.collected = _Issued(step, self.lines[index])
+        self.recent.appendleft((self.clock, index, accesses))
+        self.clock += 1
         self.busy_steps += 1
-        if step.updates:
-            self.updating = index
+        self.context = lowered.after
+        if lowered.updates:
+            self.updating, self.forwarded = index, lowered
 
     def step_at(self, index: int) -> Step:
         statement = self.statements[index] if index >= 0 else NOP
         assert isinstance(statement, Step)
         return statement
 
-    def distances(self, statement: Step | Move, index: int, live: int) -> Footprint:
-        accesses = self.footprints.get((statement, live))
-        if accesses is None:
-            accesses = self.footprints[statement, live] = footprint(statement, live)
-        if (self.recent, accesses) in self.clear:
-            return accesses
-        broken = violations(self.recent, accesses)
-        if not broken:
-            self.clear.add((self.recent, accesses))
-            return accesses
-        missed = [pair for pair in broken if self.vendor_misses(*pair)]
-        if missed and len(self.found) < limits.ERRORS:
-            worst_missed = max(missed, key=lambda pair: pair[1].steps - pair[0])
-            self.found.append(self.report(statement, index, *worst_missed, "warning"))
-        if broken := [pair for pair in broken if pair not in missed]:
-            # One report for each memory. Go on as if its advice were taken: no cascade.
-            broken.sort(key=lambda pair: pair[1].steps - pair[0])
-            worst = {hazard.read.memory: (found, hazard) for found, hazard in broken}
-            self.found += (self.report(statement, index, *pair) for pair in worst.values())
-            self.pause(broken[-1][1].steps - broken[-1][0])
+    def distances(self, reader: Lowered, index: int) -> Footprint:
+        accesses = footprint(reader)
+        for clock, _, writer in self.recent:
+            found = self.clock - clock
+            if found > REACH:
+                break
+            if writer.writes & accesses.reads and distance(writer, accesses, False) > found:
+                self.too_close(reader, index)
+                break
         return accesses
 
-    def vendor_misses(self, found: int, hazard: Hazard) -> bool:
-        """Whether the vendor's assembler overlooks this race with the step `found` steps back."""
-        if hazard.rule.code == "H10":  # of a transfer from L1BM, it sees only the first GRF output
-            emit = self.step_at(self.indices[found - 1]).units.get(EMIT)
-            grfs = [each.place for each in emit.outputs if each.kind == "grf"] if emit else []
-            return hazard.write.memory in grfs[1:]
-        if hazard.rule.code != "H1":
+    def too_close(self, reader: Lowered, index: int) -> None:
+        broken = [
+            _Broken(hazard, self.clock - clock, writer)
+            for clock, writer, accesses in self.recent
+            for hazard in hazards(accesses, footprint(reader), strict=False)
+            if hazard.steps > self.clock - clock
+        ]
+        broken.sort(
+            key=lambda each: (each.found, _span(each.hazard.write), _span(each.hazard.read))
+        )
+        missed = list(filter(self.vendor_misses, broken))
+        if missed and len(self.found) < limits.ERRORS:
+            worst_missed = max(missed, key=_Broken.missing)
+            self.found.append(self.report(reader, index, worst_missed, "warning"))
+        if broken := sorted((each for each in broken if each not in missed), key=_Broken.missing):
+            # One report for each memory. Go on as if its advice were taken: no cascade.
+            worst = {each.hazard.read.space: each for each in broken}
+            self.found += (self.report(reader, index, each) for each in worst.values())
+            self.clock += broken[-1].missing()
+
+    def vendor_misses(self, broken: _Broken) -> bool:
+        if broken.hazard.rule.code != "H1":
+            return not broken.hazard.write.seen
+        if self.clock == self.busy_steps:  # no nop so far
             return False
-        if self.had_nop and self.busy_steps <= _H1_BLIND_STATEMENTS:
-            return True
-        before = list(self.indices)[1:3]
-        return self.had_nop and all(self.step_at(index).idle for index in before)
+        return self.busy_steps <= _H1_BLIND_STATEMENTS or self.recent[0][0] - self.recent[1][0] > 2
 
     def report(
-        self, reader: Step | Move, index: int, found: int, hazard: Hazard, severity: str = "error"
+        self, reader: Lowered, index: int, broken: _Broken, severity: str = "error"
     ) -> Diagnostic:
-        line, writer = self.lines[index], self.indices[found - 1]
+        (hazard, found, writer), line = broken, self.lines[index]
         message, written, read = _describe(hazard, found)
         labels = (
-            self.source.label(line, hazard.read.span, read),
-            self.source.label(self.lines[writer], hazard.write.span, written),
+            self.source.label(line, _span(hazard.read), read),
+            self.source.label(self.lines[writer], _span(hazard.write), written),
         )
-        missing = hazard.steps - found
+        missing = broken.missing()
         nops = printer.nop_text(missing) + "\n"
         fixes = [Fix(f"insert {counted(missing, 'nop')} before line {line}", line, 0, 0, nops)]
-        if isinstance(reader, Step) and (fix := self.forward(reader, index, writer, hazard)):
+        if fix := self.forward(reader, index, writer, hazard):
             fixes.insert(0, fix)
         code, advice = hazard.rule.code, ""
         if severity == "warning":
-            code, advice = (
-                "W1",
-                f"the vendor's assembler misses this {code} race, so it is accepted",
-            )
+            advice = f"the vendor's assembler misses this {code} race, so it is accepted"
+            code = "W1"
         return Diagnostic(code, message, self.source.name, labels, advice, tuple(fixes), severity)
 
-    def forward(self, reader: Step, index: int, writer: int, hazard: Hazard) -> Fix | None:
+    def forward(self, reader: Lowered, index: int, writer: int, hazard: Hazard) -> Fix | None:
         """Reading a forwarding register, if that gives the same value and ends the hazard."""
-        memory = hazard.read.memory
         between = self.statements[writer + 1 : index]
         if writer != self.updating or not all(isinstance(s, Step) and s.idle for s in between):
             return None
+        space = hazard.read.space
         uses = [
-            (expression, position)
-            for expression in reader.expressions
-            for position, operand in enumerate(expression.inputs)
-            if operand.place == memory
+            (op, position)
+            for op in reader.ops
+            for position, read in enumerate(op.inputs)
+            if read.space == space
         ]
-        producer = next(
-            each
-            for each in self.step_at(writer).expressions
-            if any(output.memory == memory for output in each.outputs)
-        )
-        steady = is_steady(producer, lambda _: False)
-        if not uses or not all(can_forward(producer, *use, steady) for use in uses):
-            return None
-        if memory == "t" and any(o.indirect for o in (*reader.inputs(), *reader.outputs())):
+        producer = next(op for op in self.forwarded.ops if hazard.write in op.outputs)
+        steers = any(read.space == space for op in reader.ops for read in op.steering)
+        if steers or not all(can_forward(producer, *use, is_steady(producer)) for use in uses):
             return None
         line = self.lines[index]
-        operands = [expression.inputs[position] for expression, position in uses]
+        spelt = filter(None, (op.inputs[position].operand for op, position in uses))
+        operands = sorted(spelt, key=lambda operand: operand.span)
         start, end = operands[0].span[0], operands[-1].span[1]
         text = self.source.line(line)[:end]
         for operand in reversed(operands):
@@ -190,34 +182,32 @@ class _Checker:
         if len(self.found) < limits.ERRORS:
             self.found.append(self.source.diagnose(line, caveats.problem(name, span), "warning"))
 
-    def forwarding(self, facts: _Facts, current: _Issued) -> None:
+    def unfilled_lbf(self, reader: Lowered, line: int) -> None:
         previous = self.step_at(self.updating)
-        if facts.lbf and previous is not UNREADABLE and not previous.units.keys() & {EMIT, COLLECT}:
-            if current.step.units[ALU].opcode.name != "passa":  # the one reader seen to be rejected
-                self.doubt("unfilled lbf", current.line, facts.lbf.span)
-            else:
-                labels = [self.source.label(current.line, facts.lbf.span)]
-                if self.updating >= 0:
-                    note = "the previous step, without an L1BM expression"
-                    labels.append(self.source.label(self.lines[self.updating], None, note))
-                advice = "`$lbf` lasts one step; `nop` and `noforward` steps do not count"
-                self.error("F2", "the ALU reads `$lbf`, which nothing has filled", advice, *labels)
-        if facts.turnaround:
-            self.turnaround(facts.turnaround, current)
-        first_or_kept = current.step.updates or self.collected is None
-        if current.step is UNREADABLE or (facts.collect and first_or_kept):
-            self.collected = current
+        alu = next((op for op in reader.ops if op.unit == ALU), None)
+        if not alu or previous is UNREADABLE or previous.units.keys() & {EMIT, COLLECT}:
+            return
+        lbf = next((each.operand for each in alu.inputs if each.space == _LBF), None)
+        if lbf and alu.function != "passa":  # the one reader seen to be rejected
+            self.doubt("unfilled lbf", line, lbf.span)
+        elif lbf:
+            labels = [self.source.label(line, lbf.span)]
+            if self.updating >= 0:
+                note = "the previous step, without an L1BM expression"
+                labels.append(self.source.label(self.lines[self.updating], None, note))
+            advice = "`$lbf` lasts one step; `nop` and `noforward` steps do not count"
+            self.error("F2", "the ALU reads `$lbf`, which nothing has filled", advice, *labels)
 
-    def turnaround(self, read: Expression, current: _Issued) -> None:
-        here = self.source.label(current.line, l1bm_side(read).span)
-        before = self.step_at(self.indices[0])
+    def turnaround(self, read: Expression, line: int) -> None:
+        here = self.source.label(line, l1bm_side(read).span)
+        adjacent = self.recent and self.recent[0][0] == self.clock - 1
+        previous = self.recent[0][1] if adjacent else -1
+        before = self.step_at(previous)
         if self.collected is None:
             advice = "an earlier line must send data from the PEs, as in `l1bmm@0 $lr0v $lbi`"
             self.error("F3", "the turnaround register is read before it is written", advice, here)
         elif before.only_reads_turnaround and before.updates:
-            first = self.source.label(
-                self.lines[self.indices[0]], before.units[EMIT].span, "first read"
-            )
+            first = self.source.label(self.lines[previous], before.units[EMIT].span, "first read")
             advice = "a read destroys its contents; give the first read several outputs"
             self.error("F3", "the turnaround register is read twice in a row", advice, here, first)
         elif self.collected.step is not UNREADABLE:
@@ -228,25 +218,22 @@ class _Checker:
                     "F4",
                     "the turnaround register is read in another shape than it was written",
                     f"read it with `{printer.turnaround_text(write)}`",
-                    self.source.label(current.line, read.span),
+                    self.source.label(line, read.span),
                     self.source.label(self.collected.line, write.span, "written here"),
                 )
             elif not self.collected.step.updates:
-                self.doubt("held turnaround", current.line, read.span)
+                self.doubt("held turnaround", line, read.span)
             elif written != wanted:
-                self.doubt("other shift", current.line, read.span)
+                self.doubt("other shift", line, read.span)
 
 
-def _facts(step: Step) -> _Facts | None:
-    alu, emit = step.units.get(ALU), step.units.get(EMIT)
-    lbf = next((each for each in alu.inputs if each.place == "lbf"), None) if alu else None
-    facts = _Facts(lbf, emit if emit and emit.turnaround else None, step.units.get(COLLECT))
-    return facts if any(facts) or step is UNREADABLE else None
+def _span(access: Access) -> Span:
+    return access.operand.span if access.operand else NO_SPAN
 
 
 def _describe(hazard: Hazard, found: int) -> tuple[str, str, str]:
     """The message, and the notes at the write and at the read."""
-    memory, rule = PLACES[hazard.read.memory], hazard.rule
+    memory, rule = PLACES[hazard.read.space], hazard.rule
     cell = f"{memory.title} address {hazard.address}"
     if memory.name == "t":
         cell = f"slot {hazard.read_cycle} of T"

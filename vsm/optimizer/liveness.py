@@ -1,0 +1,39 @@
+"""Which forwarding and turnaround registers a later step reads. They are `live`.
+
+A step that updates replaces these registers even where it names no such unit. That matters only
+where they are live; elsewhere its expressions can part, or join a step with `noforward`.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from vsm.ir.lower import ALWAYS_FILLED, Lowered, filling
+from vsm.ir.ops import Op
+from vsm.ir.spaces import TURNAROUND
+from vsm.isa import PRODUCERS
+
+Registers = frozenset[str]
+_REGISTERS = frozenset((*PRODUCERS, TURNAROUND))
+
+
+def read_by(ops: Iterable[Op]) -> Registers:
+    return _REGISTERS.intersection(each.space for op in ops for each in op.inputs)
+
+
+def written_by(ops: Iterable[Op]) -> Registers:
+    return _REGISTERS.intersection(each.space for op in ops for each in op.outputs)
+
+
+def effective_ops(lowered: Lowered, live: Registers) -> list[Op]:
+    """Those that the statement spells, and the hidden ones whose result is read."""
+    ops = filling(lowered, live & ALWAYS_FILLED).ops
+    return [op for op in ops if not op.hidden or live & written_by([op])]
+
+
+def live_registers(program: Sequence[Lowered]) -> list[Registers]:
+    """Before each statement, and last at the end of the program, where none is live."""
+    found = [Registers()]
+    for lowered in reversed(program):
+        live = found[-1]
+        ops = effective_ops(lowered, live)
+        found.append((live - written_by(ops) - lowered.spoils) | read_by(ops))
+    return found[::-1]
