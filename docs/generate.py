@@ -10,7 +10,8 @@ from pathlib import Path
 
 import vsm
 from vsm import isa
-from vsm.assembler import machinecode, manual
+from vsm.assembler import machinecode
+from vsm.syntax import manual
 from vsm.text import limits
 
 DOCS = Path(__file__).resolve().parent

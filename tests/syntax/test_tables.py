@@ -43,10 +43,10 @@ def test_sound_tables_are_used_and_damaged_ones_replaced(stored, builds):
 
 
 def test_the_tables_of_another_grammar_are_not_used(stored):
-    syntax._tables(GRAMMAR.replace('"nop/"', '"other/"'))
+    syntax._tables(GRAMMAR.replace('"nop/"', '"other"'))
     (other,) = set(stored.parent.iterdir()) - {stored}
     other.replace(stored)
-    assert b"other/" not in syntax._tables(GRAMMAR)
+    assert b"other" not in syntax._tables(GRAMMAR)
 
 
 @pytest.mark.parametrize("make", [os.mkdir, getattr(os, "mkfifo", os.mkdir)])

@@ -6,10 +6,10 @@ from itertools import islice
 from vsm.assembler.program import in_order, translate
 from vsm.ir.stream import stream
 from vsm.isa.statements import Statement
-from vsm.rules import caveats
 from vsm.rules.faults import sure_faults
 from vsm.rules.races import missing_waits
 from vsm.rules.unwritten import unwritten_reads
+from vsm.syntax import caveats
 from vsm.syntax.expectations import overlooked
 from vsm.syntax.parse import parse
 from vsm.text import limits

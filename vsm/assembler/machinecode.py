@@ -17,7 +17,7 @@ from vsm.assembler.program import (
 from vsm.encoding.decode import decode
 from vsm.encoding.words import Word, layout
 from vsm.isa.statements import DataLine, DebugGet, Statement, Step, is_padding
-from vsm.syntax import printer
+from vsm.syntax import bulk, printer
 from vsm.syntax.datalines import LETTERS
 from vsm.syntax.parse import parse_line
 from vsm.text import limits
@@ -62,13 +62,9 @@ def _program(found: list[_Record], lines: list[int], source: Source) -> Program:
     return Program(listing, [word for _, word in found])
 
 
-def _data_line(text: str) -> DataLine:
-    content, problems = parse_line(text)
-    if problems:
-        raise problems[0]
-    assert isinstance(content, DataLine)
-    # The vendor's emulator echoes a `d get` as it stands, comment included.
-    return content._replace(text=text) if isinstance(content, DebugGet) else content
+def _echoing(text: str, line: DataLine) -> _Record:
+    """The vendor's emulator echoes a `d get` as it stands, comment included."""
+    return line._replace(text=text) if isinstance(line, DebugGet) else line, None
 
 
 def _asm_record(text: str) -> _Record | None:
@@ -76,7 +72,10 @@ def _asm_record(text: str) -> _Record | None:
     if not kind:
         return None
     if kind in LETTERS:
-        return _data_line(text), None
+        content, problems = parse_line(text)
+        if not isinstance(content, DataLine) or problems:
+            raise problems[0]
+        return _echoing(text, content)
     if kind not in ("j", "i", "m"):
         raise Problem("M1", "a line of machine code starts with j, i, m, d, r, c, e or f")
     bits, width = rest.strip(" "), layout(kind).width
@@ -90,7 +89,9 @@ def read_asm(source: Source) -> Program:
     found: list[_Record] = []
     lines: list[int] = []
     errors: list[Diagnostic] = []
-    known: dict[str, _Record | None] = {}
+    known: dict[str, _Record | None] = {
+        text: _echoing(text, line) for text, line in bulk.known_lines(source.text)
+    }
     for number, text in enumerate(source.lines, source.first):
         try:
             record = known.get(text) or known.setdefault(text, _asm_record(text))
@@ -103,7 +104,7 @@ def read_asm(source: Source) -> Program:
             found.append(record)
             lines.append(number)
     if errors:
-        raise AssemblyError(*in_order(errors, source.name))
+        raise AssemblyError(*in_order(source.unless_binary(errors), source.name))
     return _program(found, lines, source)
 
 

@@ -8,8 +8,8 @@ from vsm.encoding.encode import encode
 from vsm.encoding.words import MODES, Word
 from vsm.isa.chip import CYCLES
 from vsm.isa.statements import DataLine, DebugGet, Move, Statement, Step
-from vsm.rules import caveats
 from vsm.rules import sequence as rules
+from vsm.syntax import caveats
 from vsm.syntax.parse import UNREADABLE, parse
 from vsm.text import limits
 from vsm.text.clock import Tick, batches

@@ -5,7 +5,7 @@ from textwrap import fill, indent
 
 import click
 
-from vsm.assembler import manual
+from vsm.syntax import manual
 from vsm.text.diagnostics import quoted
 
 _WIDTH = 96

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import click
 
 from vsm.encoding.words import MODES
-from vsm.syntax import numbers
+from vsm.syntax import literals
 from vsm.text.diagnostics import Problem
 
 LAUNCHER_MARK = "Written by `vsm compat`"  # by which `--assembler` and `--emulator` know our own
@@ -13,7 +13,7 @@ LAUNCHER_MARK = "Written by `vsm compat`"  # by which `--assembler` and `--emula
 
 def _tags(ctx: click.Context, parameter: click.Parameter, given: Sequence[str]) -> list[int]:
     try:
-        return [numbers.tag(tag) for text in given for tag in text.split(",")]
+        return [literals.tag(tag) for text in given for tag in text.split(",")]
     except Problem as problem:
         raise click.BadParameter(f"{problem.message}; {problem.help}") from None
 

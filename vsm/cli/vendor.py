@@ -93,10 +93,7 @@ def assemble3(
     from vsm.assembler.machinecode import read_asm
     from vsm.assembler.program import asm_lines, translate
 
-    text, mode = (
-        files.read_source(source),
-        instruction_mode.replace("_", "-"),
-    )
+    text, mode = files.read_source(source), instruction_mode.replace("_", "-")
     try:
         program = (
             read_asm(text)

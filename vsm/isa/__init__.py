@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -60,29 +61,20 @@ REACH = 3  # no rule of hazards.tsv looks back further than this many steps
 SPOILABLE = frozenset(("aluf", "mauf"))  # the forwarding registers that can be invalid
 
 
+@dataclass(eq=False, repr=False)
 class Opcode:
     """One spelling of one table row. There is a single object for each."""
 
-    __slots__ = "half", "mnemonic", "name", "precision", "reduction", "rounds", "row", "unit"
+    mnemonic: str
+    unit: str
+    row: Row
+    precision: str = ""
+    reduction: str = ""
+    half: str = ""  # u or d: the two PEs that multiply doubles
+    rounds: bool = False  # the r suffix
 
-    def __init__(
-        self,
-        mnemonic: str,
-        unit: str,
-        row: Row,
-        precision: str = "",
-        reduction: str = "",
-        half: str = "",
-        rounds: bool = False,
-    ) -> None:
-        self.mnemonic = mnemonic
-        self.unit = unit
-        self.row = row
-        self.name = row["name"]
-        self.precision = precision
-        self.reduction = reduction
-        self.half = half  # u or d: the two PEs that multiply doubles
-        self.rounds = rounds  # the r suffix
+    def __post_init__(self) -> None:
+        self.name = self.row["name"]
 
     @property
     def unsigned(self) -> bool:

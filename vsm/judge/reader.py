@@ -1,31 +1,22 @@
 """Reads the text of a testcase. Blocks in the official form are read in bulk."""
 
-import re
-from binascii import unhexlify
 from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from vsm.arith.lanes import Array
 from vsm.engine import debug
 from vsm.engine.cells import ALL, Cells, Store, location_array
 from vsm.isa import PLACES
-from vsm.isa.chip import LEVELS, depth
+from vsm.isa.chip import depth
 from vsm.isa.statements import DataLine, DebugGet, DebugSet, HostLine, Statement
 from vsm.judge.compare import Expectation, expectation
 from vsm.judge.notes import parse_notes
-from vsm.syntax.datalines import parse_location
+from vsm.syntax import bulk
 from vsm.syntax.parse import parse_line
 from vsm.text.diagnostics import Diagnostic, InputError, Problem
 from vsm.text.source import INSERTION_MARKER, OUTPUT_MARKER, Source
-
-_HEX = "[0-9a-fA-F]"
-_DRAM = re.compile(rf"(?:r [0-3] {_HEX}{{9}} 001 {_HEX}{{16}} #)*+")
-_DRAM_WIDTH = 36
-_SET = re.compile(rf"d set \$l([mn])([0-9]{{1,4}})([ncmp][ncbmp0-9]*|) 1 ({_HEX}{{16}})(?: #|$)")
-_GET = re.compile(r"d getd \$l?((?<=l)[mn]|(?<=\$)d)([0-9]{1,9})(n[cbmp0-9]*) 1 #")
 
 
 class Block(NamedTuple):
@@ -100,50 +91,15 @@ def blocks(source: Source, part: range) -> Iterator[Block]:
             gaps.clear()
 
 
-def _columns(pattern: re.Pattern[str], block: Block) -> list[tuple[str, ...]] | None:
-    """The groups of the pattern, if every line has the form."""
-    if not pattern.match(block.texts[0]):
+def _bulk(block: Block) -> Store | None:
+    """The cells of a block that takes the fast path as a whole, with any words that it writes."""
+    runs = list(bulk.runs("\n".join(block.texts)))
+    if len({run.head for run in runs}) != 1 or sum(len(r.texts) for r in runs) != len(block.texts):
         return None
-    try:
-        return list(zip(*map(re.Match.groups, map(pattern.match, block.texts)), strict=True))  # type: ignore[arg-type]
-    except TypeError:  # some line did not match
-        return None
-
-
-def _words(digits: str | bytes) -> Array:
-    return np.frombuffer(unhexlify(digits), ">u4").astype(np.uint32).reshape(-1, 2)
-
-
-def _cells(
-    places: tuple[str, ...], addresses: tuple[str, ...], locations: tuple[str, ...]
-) -> Cells | None:
-    """None if anything is unusual: the general reader then names the problem, if it is one."""
-    numbers = np.array(list(map(int, addresses)))
-    if len(set(places)) > 1 or numbers.max() >= PLACES[places[0]].size:
-        return None
-    try:
-        return Cells(places[0], 2, numbers, location_array(list(map(parse_location, locations))))
-    except Problem:
-        return None
-
-
-def _bulk_store(block: Block) -> Store | None:
-    if columns := _columns(_SET, block):
-        cells = _cells(*columns[:3])
-        return cells and Store(cells, _words("".join(columns[3])))
-    # These lines have fixed columns, so they can be cut up as one array of characters.
-    heads = "".join([text[:_DRAM_WIDTH] for text in block.texts])
-    if len(heads) != _DRAM_WIDTH * len(block.texts) or not _DRAM.fullmatch(heads):
-        return None
-    table = np.frombuffer(heads.encode(), np.uint8).reshape(-1, _DRAM_WIDTH)
-    digits = np.full((len(table), 16), ord("0"), np.uint8)
-    digits[:, -9:] = table[:, 4:13]
-    addresses = np.frombuffer(unhexlify(digits.tobytes()), ">u8").astype(np.int64)
-    locations = np.full((len(table), len(LEVELS)), ALL)
-    locations[:, 0] = table[:, 2] - ord("0")
-    cells = Cells("d", 2, addresses, locations)
-    in_range = addresses.max() < PLACES["d"].size
-    return Store(cells, _words(table[:, 18:34].tobytes())) if in_range else None
+    addresses = np.concatenate([run.addresses for run in runs])
+    locations = location_array([location for run in runs for location in run.locations])
+    words = np.frombuffer(b"".join(run.payload for run in runs), ">u4").astype(np.uint32)
+    return Store(Cells(runs[0].place, 2, addresses, locations), words.reshape(-1, 2))
 
 
 def statements(source: Source, block: Block) -> Iterator[tuple[Statement | None, int]]:
@@ -155,7 +111,7 @@ def statements(source: Source, block: Block) -> Iterator[tuple[Statement | None,
 
 
 def input_stores(source: Source, block: Block) -> list[Store]:
-    if store := _bulk_store(block):
+    if (store := _bulk(block)) and store.words.size:
         return [store]
     writes = []
     for statement, number in statements(source, block):
@@ -170,8 +126,8 @@ def input_stores(source: Source, block: Block) -> list[Store]:
 
 
 def _output_cells(source: Source, block: Block) -> Iterator[Cells]:
-    columns = _columns(_GET, block)
-    cells = _cells(*columns) if columns else None
+    store = _bulk(block)
+    cells = store.cells if store and not store.words.size else None
     if cells and (cells.locations[:, : depth(PLACES[cells.place].level)] != ALL).all():
         yield cells
         return

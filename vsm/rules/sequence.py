@@ -10,9 +10,8 @@ from vsm.isa import ALU, COLLECT, EMIT, FORWARDS, PLACES, REACH
 from vsm.isa.chip import CYCLES
 from vsm.isa.statements import NO_SPAN, Expression, Move, Span, Step
 from vsm.isa.transfers import l1bm_shape, l1bm_side
-from vsm.rules import caveats
 from vsm.rules.hazards import Footprint, Hazard, distance, footprint, hazards
-from vsm.syntax import printer
+from vsm.syntax import caveats, printer
 from vsm.syntax.parse import NOP, UNREADABLE
 from vsm.text import limits
 from vsm.text.clock import Tick, batches

@@ -3,51 +3,36 @@
 import re
 from functools import lru_cache
 
+from vsm import isa
 from vsm.isa import LENGTHS, PLACES, PREFIXES
 from vsm.isa.chip import EVERYWHERE, GROUPS, LEVELS, Location, location_name
 from vsm.isa.formats import MATRIX_SIZES
-from vsm.isa.statements import DataLine, DebugGet, DebugSet, HostLine, Target
-from vsm.syntax.numbers import NATURAL, natural, tag
-from vsm.text.diagnostics import Problem, counted, quoted, suggestion
+from vsm.isa.statements import DebugGet, DebugSet, HostLine, Target
+from vsm.syntax.grammar import Token, cut, parts
+from vsm.syntax.literals import tag
+from vsm.syntax.numbers import natural
+from vsm.text.diagnostics import At, Problem, counted, quoted, suggestion
 
 LETTERS = ("d", "r", "c", "e", "f")
 _DTYPES = ("", "d", "f", "h", "bd", "bf", "bg", "bh")
 _SETTABLE = ("grf", "lm", "t", "l1bm", "l2bm")
-_LOCATION = "".join(f"(?:{level}([0-9]+))?" for level in LEVELS)
-_TARGET = re.compile(rf"\$(l{{0,2}})(omr|[rsmntxybcpd])({NATURAL})?((?:[ncbmp][0-9]+)*)")
-_DRAM_LINE = re.compile(r"r ([0-3]) ([0-9a-fA-F]{9}) 001 ([0-9a-fA-F]{16})")
-_TOKEN = re.compile(r"[^ \t]+")
 # The notations of one long word in `d set`: how many groups of digits follow the letter.
 _GROUPS = {"l": 1, "s": 2, "h": 4}
 _NOTATIONS = "a long word is 16 hex digits, or shorter as in `l2a`, `s3f800000_0` or `h1_2_3_4`"
+_NOT_HEX = "the data must be hex digits, without `0x`"
 _MAX_DMA = 0x80000
-
-
-def parse_data_line(code: str) -> DataLine:
-    """`code` is a line without its comment, whose first token is one of LETTERS."""
-    text = code.strip(" \t")
-    if short := _DRAM_LINE.fullmatch(text):
-        address = int(short[2], 16)
-        if address < PLACES["d"].size:
-            target = Target("d", 2, address, _in_group(int(short[1])), 1)
-            return HostLine("r", target, bytes.fromhex(short[3]), 0, 0, text)
-    words = _TOKEN.findall(text)
-    return _debug(words, code) if words[0] == "d" else _host(words, text)
-
-
-@lru_cache(maxsize=GROUPS)
-def _in_group(group: int) -> Location:
-    return group, *EVERYWHERE[1:]
 
 
 @lru_cache(maxsize=1 << 15)
 def parse_location(text: str) -> Location:
     """A selection such as `n0c1p3`."""
-    match = re.fullmatch(_LOCATION, text)
-    if not match:
+    if not (location := parts(text, "location")):
         advice = "give any of n, c, b, m and p, each with a number, in this order"
         raise Problem("S36", f"{quoted(text)} is not a location", help=advice)
-    location = tuple(None if index is None else natural(index) for index in match.groups())
+    return checked_location(location)
+
+
+def checked_location(location: Location) -> Location:
     for (level, size), index in zip(LEVELS.items(), location, strict=True):
         if index is not None and index >= size:
             raise Problem("S36", f"`{level}` is 0 to {size - 1}, not {index}")
@@ -58,22 +43,23 @@ def parse_location(text: str) -> Location:
 
 def parse_target(text: str, count: int) -> Target:
     """A memory, an address and a location, such as `$lm8n0c0b0m0p0`."""
-    match = _TARGET.fullmatch(text)
-    if not match:
+    if not (found := parts(text, "target")):
         advice = "write a memory, one address and a location, such as `$lm8n0c0b0m0p0`"
         raise Problem("S36", f"{quoted(text)} is not a debug target", help=advice)
-    prefix, name, address, location = match.groups()
+    memory, address, location = found
+    name = memory.lstrip("$l")
+    prefix = memory[1:].removesuffix(name)
     place, length = PLACES[name], LENGTHS[prefix]
     if length not in place.lengths:
         raise Problem("S36", f"{place.title} is written `${PREFIXES[place.lengths[0]]}{name}`")
     if (address is None) != (name == "t"):
-        raise Problem("S36", f"`${prefix}{name}` {'takes no' if address else 'needs an'} address")
-    start = natural(address or "0")
+        raise Problem("S36", f"`{memory}` {'takes no' if name == 't' else 'needs an'} address")
+    start = address or 0
     if start >= place.size:
         raise Problem("S36", f"address {start} is outside {place.title}, 0 to {place.size - 1}")
     if place.kind in ("t", "pdm", "dram"):
         length = max(length, 2)
-    return Target(name, length, start, parse_location(location), count)
+    return Target(name, length, start, parse_location(str(location or "")), count)
 
 
 def target_text(target: Target) -> str:
@@ -82,29 +68,17 @@ def target_text(target: Target) -> str:
     return f"${prefix}{target.place}{address}{location_name(target.location)}"
 
 
-def _debug(words: list[str], code: str) -> DebugGet | DebugSet:
-    verb = words[1] if len(words) > 1 else ""
-    dtype = verb.removeprefix("get")
-    if verb != "set" and (dtype == verb or dtype not in _DTYPES):
-        advice = suggestion(verb, ["set", *("get" + each for each in _DTYPES)])
-        raise Problem("S36", "`d` is followed by `set`, or by `get` and a dtype", help=advice)
-    usage = "TARGET COUNT PAYLOAD" if verb == "set" else "TARGET COUNT"
-    if len(words) != 2 + len(usage.split()) or not (words[3].isascii() and words[3].isdigit()):
-        advice = f"for example `d {verb} $lm0n0c0b0m0p0 1{' l2a' * (verb == 'set')}`"
-        raise Problem("S36", f"expected `d {verb} {usage}`, with a decimal COUNT", help=advice)
-    at = 2
-    try:
-        target = parse_target(words[2], natural(words[3]))
-        text = f"d {verb} {target_text(target)} {target.count}"
-        if verb != "set":
-            return _get(target, dtype, text)
+def debug_statement(verb: Token, where: Token, count: Token, *data: Token) -> DebugGet | DebugSet:
+    with At(where.span):
+        target = parse_target(where.text, natural(count.text))
+        text = f"d {verb.text} {target_text(target)} {target.count}"
+        if not data:
+            return _get(target, verb.text.removeprefix("get"), text)
         if PLACES[target.place].kind not in _SETTABLE:
             advice = "an `r` line loads DRAM" if target.place in ("d", "p") else ""
             raise Problem("S26", f"`d set` cannot write {PLACES[target.place].title}", help=advice)
-        at = 4
-        payload = _payload(words[4], target.count * (2 if target.length == 4 else 1))
-    except Problem as problem:
-        raise problem.at([token.span() for token in _TOKEN.finditer(code)][at]) from None
+    with At(data[0].span):
+        payload = _payload(data[0].text, target.count * (2 if target.length == 4 else 1))
     return DebugSet(target, payload, f"{text} {payload.hex().upper()}")
 
 
@@ -119,21 +93,22 @@ def _get(target: Target, dtype: str, text: str) -> DebugGet:
     return DebugGet(target, dtype, text)
 
 
-def _hex_bytes(digits: str, long_words: int, code: str) -> bytes:
-    advice = _NOTATIONS if code == "S26" else ""
-    if not re.fullmatch("[0-9a-fA-F]*", digits):
-        raise Problem(code, "the data must be hex digits, without `0x`", help=advice)
+def _hex_bytes(digits: str, long_words: int, code: str, advice: str = "") -> bytes:
     if len(digits) != 16 * long_words:
-        wanted = f"{counted(long_words, 'long word')} of 16 hex digits"
-        raise Problem(
-            code, f"expected {wanted}, found {counted(len(digits), 'digit')}", help=advice
-        )
+        wanted, found = counted(long_words, "long word"), counted(len(digits), "digit")
+        raise Problem(code, f"expected {wanted} of 16 hex digits, found {found}", help=advice)
     return bytes.fromhex(digits)
 
 
 def _payload(text: str, long_words: int) -> bytes:
-    if text[0] not in _GROUPS:
-        return _hex_bytes(text, long_words, "S26")
+    digits = _in_full(text, long_words) if text[0] in _GROUPS else text
+    if not parts(text, "payload"):
+        raise Problem("S26", _NOT_HEX, help=_NOTATIONS)
+    return _hex_bytes(digits, long_words, "S26", _NOTATIONS)
+
+
+def _in_full(text: str, long_words: int) -> str:
+    """The short notations as 16 digits for each long word."""
     found = sum(map(text.count, _GROUPS))
     if found != long_words:
         raise Problem("S26", f"expected {counted(long_words, 'long word')}, found {found:,}")
@@ -145,37 +120,58 @@ def _payload(text: str, long_words: int) -> bytes:
             wanted = f"{counted(count, 'group')} of 1 to {width} hex digits"
             raise Problem("S26", f"{quoted(item[0])}: `{item[1]}` takes {wanted}, joined by `_`")
         digits += [group.zfill(width) for group in groups]
-    return _hex_bytes("".join(digits), long_words, "S26")
+    return "".join(digits)
 
 
-_HOST_FIELDS = {
-    "r": "GROUP ADDRESS COUNT DATA",
-    "c": "MSI CHANNEL TAG WAIT CHIP ADDRESS COUNT DATA",
-    "e": "MSI CHANNEL TAG WAIT CHIP ADDRESS COUNT",
-    "f": "",
-}
+def _usage(name: str) -> str:
+    return next(row["syntax"] for row in isa.table("statements") if row["name"] == name)
 
 
-def _host(words: list[str], text: str) -> HostLine:
-    letter, names = words[0], _HOST_FIELDS[words[0]].split()
-    if len(words) != 1 + len(names):
-        raise Problem("S37", f"expected `{' '.join([letter, *names])}`")
-    fields = dict(zip(names, words[1:], strict=True))
+def _greatest(letter: str, field: str) -> int:
+    size = PLACES["d" if letter == "r" else "p"].size
+    count = size if letter == "r" else _MAX_DMA
+    return {"GROUP": GROUPS - 1, "CHIP": 0, "ADDRESS": size - 1, "COUNT": count}.get(field, 9)
 
-    def number(name: str, greatest: int) -> int:
-        digits = fields.get(name, "0")
-        if not re.fullmatch("[0-9a-fA-F]+", digits) or natural(digits, 16) > greatest:
-            raise Problem("S37", f"{name} is hex from 0 to {greatest:X}, not {quoted(digits)}")
-        return int(digits, 16)
 
-    place = PLACES["d" if letter == "r" else "p"]
-    for name, greatest in ("MSI", 9), ("CHANNEL", 9), ("CHIP", 0):
-        number(name, greatest)
-    count = number("COUNT", place.size if letter == "r" else _MAX_DMA)
+def _bad_number(letter: str, field: str, text: str) -> Problem:
+    message = f"{field} is hex from 0 to {_greatest(letter, field):X}, not {quoted(text)}"
+    return Problem("S37", message)
+
+
+def host_line(words: list[Token], text: str) -> HostLine:
+    letter = words[0].text
+    fields = dict(zip(_usage(letter).split(), (word.text for word in words), strict=True))
+
+    def number(field: str) -> int:
+        if (value := natural(fields.get(field, "0"), 16)) > _greatest(letter, field):
+            raise _bad_number(letter, field, fields[field])
+        return value
+
+    *_, count = map(number, ("MSI", "CHANNEL", "CHIP", "COUNT"))
     if letter == "e" and not count:
         raise Problem("S37", "an `e` line reads at least one long word")
-    location = _in_group(number("GROUP", GROUPS - 1))
-    target = Target(place.name, 2, number("ADDRESS", place.size - 1), location, count)
+    location = number("GROUP"), *EVERYWHERE[1:]
+    target = Target("d" if letter == "r" else "p", 2, number("ADDRESS"), location, count)
     payload = _hex_bytes(fields["DATA"], count, "S37") if "DATA" in fields else b""
     done, wait = (tag(fields.get(name, "i00")) for name in ("TAG", "WAIT"))
     return HostLine(letter, target, payload, done, wait, text)
+
+
+def malformed_data_line(code: str, column: int) -> Problem:
+    """Why the grammar stops at `column` of a line that starts with one of LETTERS."""
+    letter, *words = cut(code)
+    if letter.text == "d":
+        verb, verbs = words[0].text if words else "", ["set", *("get" + each for each in _DTYPES)]
+        if verb not in verbs:
+            message = "`d` is followed by `set`, or by `get` and a dtype"
+            return Problem("S36", message, help=suggestion(verb, verbs))
+        usage = f"d {verb} TARGET COUNT{' PAYLOAD' * (verb == 'set')}"
+        advice = f"for example `d {verb} $lm0n0c0b0m0p0 1{' l2a' * (verb == 'set')}`"
+        return Problem("S36", f"expected `{usage}`, with a decimal COUNT", help=advice)
+    usage = _usage(letter.text)
+    fields, stop = usage.split()[1:], sum(word.span[1] <= column for word in words)
+    if len(fields) != len(words) or fields[stop] in ("TAG", "WAIT"):
+        return Problem("S37", f"expected `{usage}`")
+    if fields[stop] == "DATA":
+        return Problem("S37", _NOT_HEX)
+    return _bad_number(letter.text, fields[stop], words[stop].text)

@@ -1,7 +1,6 @@
-"""One PE expression from its tokens: the opcode, its suffixes and its operands (SDM 3.6)."""
+"""One PE expression from its words: the opcode, its suffixes and its operands (SDM 3.6)."""
 
-import re
-from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 
 from vsm import isa
@@ -9,50 +8,43 @@ from vsm.isa import EMIT, L2BM, Opcode
 from vsm.isa.chip import L1BS, MABS
 from vsm.isa.formats import BLOCK_BITS
 from vsm.isa.statements import Expression, L1BSet, Operand, Span
-from vsm.syntax import numbers
-from vsm.syntax.grammar import Head, Token, Unexpected, parts
+from vsm.syntax import literals
+from vsm.syntax.grammar import Head, Token, Unexpected, parse
 from vsm.syntax.hints import ends_operands, unknown_opcode
 from vsm.syntax.operands import entry_caveats, parse_operand
 from vsm.syntax.roles import L1BM_SIDE, input_count, validated
-from vsm.text.diagnostics import Problem, quoted
+from vsm.text.diagnostics import At, Problem, quoted
 
 _MAX_SHIFT = 255
 _LEAST_HALF_BITS = 6
 
 
+@dataclass
 class Problems(Exception):
     """Several independent problems of one line."""
 
-    def __init__(self, problems: Sequence[Problem]) -> None:
-        super().__init__(problems)
-        self.problems = problems
+    problems: list[Problem]
 
 
 def parse_expression(words: list[Token]) -> Expression:
     """Raises Problem or Problems."""
     first, *rest = words
     span = first.span[0], words[-1].span[1]
-    try:
+    with At(first.span):
         head, opcodes = _head(first.text)
-    except Problem as problem:
-        raise problem.at(first.span) from None
-    try:
+    with At(span):
         if opcodes[0].name in ("imm", "immu", isa.WAIT):
             return _with_literal(head, opcodes[0], words, span)
         operands = parse_operands(rest)
         opcode = _choose(opcodes, operands)
-        try:
+        with At(first.span):
             value, l1bs = _suffixes(head, opcode)
-        except Problem as problem:
-            raise problem.at(first.span) from None
         count = input_count(opcode)
         inputs, outputs = tuple(operands[:count]), tuple(operands[count:])
         caveats = _caveats(first.text, head, opcode)
         return validated(
             Expression(opcode, inputs, outputs, value, l1bs, head.flush, span, caveats)
         )
-    except Problem as problem:
-        raise problem.at(span) from None
 
 
 def parse_operands(words: list[Token]) -> list[Operand]:
@@ -72,15 +64,13 @@ def parse_operands(words: list[Token]) -> list[Operand]:
 @lru_cache(maxsize=1 << 12)
 def _head(text: str) -> tuple[Head, list[Opcode]]:
     try:
-        head: Head = parts(text, "opcode")
+        head: Head = parse(text, "opcode")
     except Unexpected as error:
         if text[: error.column].partition("/")[0].partition("@")[0] not in isa.OPCODES:
             raise unknown_opcode(text) from None
         advice = "a zero flush is `/` and four binary digits, or `/$imr` and an entry"
         message = f"malformed opcode suffix in {quoted(text)}"
         raise Problem("S27", message, help=advice if "/" in text else "") from None
-    if head.shift is None and (shift := re.fullmatch(f"l1bmd({numbers.NATURAL})", head.mnemonic)):
-        head = head._replace(mnemonic="l1bmd", shift=numbers.natural(shift[1]))
     with_mab = head.l1bs is not None and isa.OPCODES.get(head.mnemonic + "@")
     opcodes = with_mab or isa.OPCODES.get(head.mnemonic)
     if not opcodes:
@@ -128,7 +118,7 @@ def _caveats(text: str, head: Head, opcode: Opcode) -> tuple[str, ...]:
     """What is doubtful in the spelling of an opcode with valid suffixes."""
     members = len(head.l1bs.members) if isinstance(head.l1bs, L1BSet) else 0
     rule = opcode.row.get("set")
-    signed = re.match("l1bmd[+-]", text)
+    signed = text.startswith(("l1bmd+", "l1bmd-"))
     applies = {
         "odd shift": head.shift is not None and (not signed or abs(head.shift) >= MABS),
         "repeated l1b": members and text.count(",") >= members,
@@ -164,13 +154,11 @@ def _with_literal(head: Head, opcode: Opcode, words: list[Token], span: Span) ->
         raise Problem("S24", "`wait` takes one tag, as in `wait i01`")
     if not words:
         raise Problem("S23", f'`{opcode.mnemonic}` needs a literal, as in `imm i"42" $lr0`')
-    try:
-        text = words[0].text
-        value, caveats = (numbers.tag(text), ()) if waits else numbers.immediate(text)
-    except Problem as problem:
-        raise problem.at(words[0].span) from None
+    text, where = words[0]
+    with At(where):
+        value, caveats = (literals.tag(text), ()) if waits else literals.immediate(text)
     if waits and not value:
-        raise Problem("S24", "`i00` means no tag, so it cannot be waited for", words[0].span)
+        raise Problem("S24", "`i00` means no tag, so it cannot be waited for", where)
     outputs = tuple(parse_operands(words[1:]))
     caveats += _caveats(first.text, head, opcode)
     return validated(Expression(opcode, (), outputs, value, L1BSet(), head.flush, span, caveats))

@@ -1,37 +1,40 @@
-"""The lark grammar at work: a line into tokens, and a token into its parts."""
+"""The lark grammar at work: a line into words, and a word into its parts."""
 
 import json
 import os
+import re
 from contextlib import suppress
-from functools import cache, lru_cache
+from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 from zlib import crc32
 
 import lark
-from lark import Lark, Transformer, UnexpectedInput
+from lark import Lark, Transformer, UnexpectedInput, v_args
 from lark.grammar import Rule
 from lark.lexer import TerminalDef
 
 from vsm import isa
 from vsm.isa.chip import L1BS
 from vsm.isa.statements import FIXED_ENTRIES, L1BSet, Mask, Span
-from vsm.syntax.numbers import natural, tag
+from vsm.syntax.numbers import natural
 from vsm.text.diagnostics import Problem
 
-_STARTS = ["statement", "repetition", "opcode", "mv_opcode", "operand"]
+_WORD_RULES = ["opcode", "mv_opcode", "operand", "literal", "tag", "target", "location", "payload"]
+_STARTS = ["statement", *_WORD_RULES]
 _SEAL_BYTES = 4
 _MOST_TABLE_BYTES = 1 << 20
 
 
 class Token(NamedTuple):
-    """A token and where it stands."""
+    """A word of a line and where it stands."""
 
     text: str
     span: Span
 
 
 class Head(NamedTuple):
-    """The first token of a PE expression."""
+    """The first word of a PE expression."""
 
     mnemonic: str
     l1bs: L1BSet | tuple[int, ...] | None  # a plain tuple is `@n`: an L1B or a MAB
@@ -47,27 +50,21 @@ class Addresses(NamedTuple):
 
 
 class OperandParts(NamedTuple):
-    negate: bool
-    place: str  # with its length prefix
-    indirect: bool
+    negate: str | None
+    place: str  # with `$` and its length prefix
+    indirect: str | None
     addresses: Addresses | None
     offset: int | None
-    convert: str
+    convert: str | None
     position: tuple[int | None, int | None] | None
-    mask: Mask | None
-    acknowledge: str
+    write_mask: tuple[Mask, str | None] | None  # with its acknowledgement
 
 
+@dataclass
 class Unexpected(Exception):
-    """The grammar does not allow what stands at `column` of the token."""
+    """The grammar does not allow what stands at `column` of the text."""
 
-    def __init__(self, column: int) -> None:
-        super().__init__(column)
-        self.column = column
-
-
-def _optional(token: str | None) -> int | None:
-    return None if token is None else natural(token)
+    column: int
 
 
 def _l1b(number: int) -> int:
@@ -76,31 +73,36 @@ def _l1b(number: int) -> int:
     return number
 
 
+def _word(token: Any) -> Token:
+    return Token(token.value, (token.start_pos, token.end_pos))
+
+
+@v_args(inline=True)
 class _Builder(Transformer[lark.Token, Any]):
-    """One method per rule of the grammar."""
+    """A method for each rule of the grammar that is more than the tuple of its parts."""
 
-    def statement(self, items: list[Any]) -> list[Any]:
-        return items
+    NATURAL = DECIMAL = staticmethod(natural)
 
-    def expression(self, tokens: list[Any]) -> list[Token]:
-        return [Token(token.value, (token.start_pos, token.end_pos)) for token in tokens]
+    def expression(self, *words: lark.Token) -> list[Token]:
+        return list(map(_word, words))
 
-    def repetition(self, items: list[Any]) -> int:
-        return natural(items[0])
+    def _parts(self, *parts: Any) -> tuple[Any, ...]:
+        return parts
 
-    def opcode(self, items: list[Any]) -> Head:
-        mnemonic, extra, bits, flush = items
+    naturals = position = write_mask = mv_opcode = mv_parameter = _parts
+    literal = target = location = _parts
+
+    def opcode(self, mnemonic: str, extra: Any, bits: int | None, flush: Mask | None) -> Head:
         if isinstance(extra, lark.Token):
-            shift = natural(extra[1:]) * (-1 if extra[0] == "-" else 1)
-            return Head(str(mnemonic), None, shift, _optional(bits), flush)
-        return Head(str(mnemonic), extra, None, _optional(bits), flush)
+            shift = natural(extra.lstrip("+-")) * (-1 if extra[0] == "-" else 1)
+            return Head(str(mnemonic), None, shift, bits, flush)
+        return Head(str(mnemonic), extra, None, bits, flush)
 
-    def l1b_set(self, items: list[Any]) -> tuple[int, ...]:
-        base, free = natural(items[0]), _optional(items[1])
+    def l1b_set(self, base: int, free: int | None) -> tuple[int, ...]:
         return (base,) if free is None else L1BSet(_l1b(base), _l1b(free))
 
-    def l1b_list(self, items: list[Any]) -> L1BSet:
-        listed = sorted(set(map(_l1b, items[0])))
+    def l1b_list(self, numbers: tuple[int, ...]) -> L1BSet:
+        listed = sorted(set(map(_l1b, numbers)))
         free = 0
         for l1b in listed:
             free |= l1b ^ listed[0]
@@ -110,53 +112,23 @@ class _Builder(Transformer[lark.Token, Any]):
             raise Problem("S29", "the hardware cannot select this list of L1Bs", help=advice)
         return found
 
-    def mv_opcode(self, items: list[Any]) -> tuple[str, list[tuple[str, int]]]:
-        return str(items[0]), [item for item in items[1:] if item]
+    def operand(self, *parts: Any) -> OperandParts:
+        return OperandParts(*parts)
 
-    def mv_parameter(self, items: list[Any]) -> tuple[str, int]:
-        return ("i", tag(items[0])) if len(items) == 1 else (str(items[0]), natural(items[1]))
+    def fixed(self, address: int) -> Addresses:
+        return Addresses((address,), "fixed")
 
-    def operand(self, items: list[Any]) -> OperandParts:
-        negate, place, indirect, addresses, offset, convert, position, masked = items
-        mask, acknowledge = masked or (None, "")
-        return OperandParts(
-            bool(negate),
-            place[1:],
-            bool(indirect),
-            addresses,
-            offset,
-            str(convert or ""),
-            position,
-            mask,
-            acknowledge,
-        )
+    def strided(self, address: int, stride: int | None) -> Addresses:
+        return Addresses((address,), "strided", stride)
 
-    def fixed(self, items: list[Any]) -> Addresses:
-        return Addresses((natural(items[0]),), "fixed")
+    def listed(self, addresses: tuple[int, ...]) -> Addresses:
+        return Addresses(addresses, "listed")
 
-    def strided(self, items: list[Any]) -> Addresses:
-        return Addresses((natural(items[0]),), "strided", _optional(items[1]))
+    def pattern(self, text: str) -> Mask:
+        return Mask(FIXED_ENTRIES + int(text[-4:], 2), text.startswith("ll"))
 
-    def listed(self, items: list[Any]) -> Addresses:
-        return Addresses(items[0], "listed")
-
-    def offset(self, items: list[Any]) -> int:
-        return natural(items[0])
-
-    def position(self, items: list[Any]) -> tuple[int | None, int | None]:
-        return _optional(items[0]), _optional(items[1])
-
-    def write_mask(self, items: list[Any]) -> tuple[Mask, str]:
-        return items[0], str(items[1] or "")
-
-    def pattern(self, items: list[Any]) -> Mask:
-        return Mask(FIXED_ENTRIES + int(items[0][-4:], 2), items[0].startswith("ll"))
-
-    def entry(self, items: list[Any]) -> Mask:
-        return Mask(mask_entry(natural(items[1])), items[0].startswith("$ll"))
-
-    def naturals(self, items: list[Any]) -> tuple[int, ...]:
-        return tuple(map(natural, items))
+    def entry(self, register: str, number: int) -> Mask:
+        return Mask(mask_entry(number), register.startswith("$ll"))
 
 
 def mask_entry(number: int) -> int:
@@ -215,17 +187,27 @@ def _parser() -> Lark:
     return Lark.load(saved)
 
 
-def tokens(code: str) -> list[list[Token]]:
-    """The tokens of each expression of a line without its comment."""
-    expressions: Any = _parser().parse(code, "statement")
-    return list(expressions)
-
-
-@lru_cache(maxsize=1 << 14)
-def parts(text: str, rule: str) -> Any:
-    """The parts of one token, as `_Builder` makes them for `rule`."""
+def parse(text: str, rule: str) -> Any:
     try:
         return _parser().parse(text, rule)
     except UnexpectedInput as error:
         ended = getattr(getattr(error, "token", None), "type", "") == "$END"
         raise Unexpected(len(text) if ended else error.pos_in_stream or 0) from None
+
+
+def statement(code: str) -> tuple[str, list[Any]]:
+    """The rule that a line without its comment follows, and its words: a step's by expression."""
+    tree = parse(code, "statement")
+    return str(tree.data), tree.children if tree.data == "step" else list(map(_word, tree.children))
+
+
+def cut(code: str, start: int = 0) -> list[Token]:
+    """The words of text that the grammar has refused, for saying why."""
+    words = re.finditer(r"[^ \t]+", code)
+    return [Token(word[0], (start + word.start(), start + word.end())) for word in words]
+
+
+def parts(word: str, rule: str) -> Any:
+    """The parts of one word, as `_Builder` makes them for `rule`, or None if it does not fit."""
+    with suppress(Unexpected):
+        return parse(word, rule) if " " not in word and "\t" not in word else None

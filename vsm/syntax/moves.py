@@ -1,15 +1,18 @@
-"""MV statements from their tokens (SDM 3.5)."""
+"""MV statements from their words (SDM 3.5)."""
+
+from functools import lru_cache
 
 from vsm import isa
 from vsm.isa import Opcode
 from vsm.isa.chip import CHUNK
 from vsm.isa.statements import Move, Operand
 from vsm.isa.transfers import MV_UNIT
+from vsm.syntax import literals
 from vsm.syntax.expressions import parse_operands
-from vsm.syntax.grammar import Token, Unexpected, parts
+from vsm.syntax.grammar import Token, parts
 from vsm.syntax.hints import unknown_opcode
 from vsm.syntax.operands import check_alignment
-from vsm.text.diagnostics import Problem, quoted
+from vsm.text.diagnostics import At, Problem, quoted
 
 _ALIGNMENT = {"c": MV_UNIT, "p": CHUNK, "d": CHUNK, "di": 1}
 _GREATEST = {"n": 32768 - MV_UNIT, "i": 0xFF, "nd": 31, "p": 3}
@@ -17,10 +20,8 @@ _GREATEST = {"n": 32768 - MV_UNIT, "i": 0xFF, "nd": 31, "p": 3}
 
 def parse_move(words: list[Token]) -> Move:
     first, *rest = words
-    try:
+    with At(first.span):
         opcodes, parameters, caveats = _head(first.text)
-    except Problem as problem:
-        raise problem.at(first.span) from None
     if opcodes[0].name == "mvnop":
         if parameters or rest:
             raise Problem("S34", "`mvnop` takes no parameters and no operands")
@@ -46,14 +47,17 @@ def parse_move(words: list[Token]) -> Move:
     return Move(opcode, source, destination, size, tag, run, priority, caveats)
 
 
+@lru_cache(maxsize=1 << 12)
 def _head(text: str) -> tuple[list[Opcode], dict[str, int], tuple[str, ...]]:
     if text.partition("/")[0] not in isa.OPCODES:
         raise unknown_opcode(text)
-    try:
-        mnemonic, given = parts(text, "mv_opcode")
-    except Unexpected:
+    if not (found := parts(text, "mv_opcode")):
         advice = "they are n<size>, i<tag>, nd<chunks> and p<priority>, without separators"
-        raise Problem("S34", f"malformed MV parameters in {quoted(text)}", help=advice) from None
+        raise Problem("S34", f"malformed MV parameters in {quoted(text)}", help=advice)
+    given = [
+        (str(name), number[0]) if number else ("i", literals.tag(str(name)))
+        for name, *number in filter(None, found[1:])
+    ]
     parameters = dict(given)
     if len(parameters) != len(set(given)):
         raise Problem("S34", "an MV parameter is given twice, with different values")
@@ -62,11 +66,8 @@ def _head(text: str) -> tuple[list[Opcode], dict[str, int], tuple[str, ...]]:
             raise Problem("S34", f"`{name}` is at most {_GREATEST[name]}, not {value}")
     if parameters.get("n", 0) % MV_UNIT:
         raise Problem("S34", f"the size of an MV is a multiple of {MV_UNIT} long words")
-    return (
-        isa.OPCODES[mnemonic],
-        parameters,
-        ("repeated parameter",) * (len(given) > len(parameters)),
-    )
+    caveats = ("repeated parameter",) * (len(given) > len(parameters))
+    return isa.OPCODES[str(found[0])], parameters, caveats
 
 
 def _pattern(operand: Operand) -> str:

@@ -5,9 +5,9 @@ from functools import lru_cache
 from vsm.isa import LENGTHS, PLACES, PREFIXES, Place
 from vsm.isa.chip import CYCLES, GROUPS, L2BS_PER_GROUP, PES
 from vsm.isa.statements import FIXED_ENTRIES, Mask, Operand, strided
-from vsm.syntax.grammar import Addresses, OperandParts, Token, Unexpected, parts
+from vsm.syntax.grammar import Addresses, OperandParts, Token, Unexpected, parse
 from vsm.syntax.hints import MASKS, unknown_operand
-from vsm.text.diagnostics import Problem, counted, quoted, suggestion
+from vsm.text.diagnostics import At, Problem, counted, quoted, suggestion
 
 _BANKS = ("grf", "lm")  # the kinds with an address for each cycle
 _ADDRESSED = (*_BANKS, "flags", "l1bm", "l2bm", "dar", "pdm", "dram")
@@ -15,10 +15,8 @@ _RANGE_RULES = {"grf": "S8", "lm": "S8", "flags": "S15", "matrix": "S18", "l1bm"
 
 
 def parse_operand(word: Token) -> Operand:
-    try:
+    with At(word.span):
         return Operand(*_operand(word.text)[:-1], word.span)
-    except Problem as problem:
-        raise problem.at(word.span) from None
 
 
 def split_place(name: str) -> tuple[Place, int]:
@@ -55,32 +53,24 @@ def check_alignment(operand: Operand, multiple: int) -> None:
 @lru_cache(maxsize=1 << 14)
 def _operand(text: str) -> Operand:
     try:
-        found: OperandParts = parts(text, "operand")
+        found: OperandParts = parse(text, "operand")
     except Unexpected as error:
         raise _malformed(text, error.column) from None
-    place, length = split_place(found.place)
+    place, length = split_place(found.place[1:])
     _check_modifiers(place, found)
     addresses, stride = _addresses(place, length, found)
     group, l2b = found.position or (None, None)
     if (group or 0) >= GROUPS or (l2b or 0) >= L2BS_PER_GROUP:
         raise Problem("S31", "groups are 0 to 3, and the L2Bs of a group are 0 and 1")
-    operand = Operand(
-        place.name,
-        4 if place.kind == "t" else length,
-        addresses,
-        stride,
-        found.indirect,
-        found.offset,
-        found.negate,
-        found.convert,
-        found.mask,
-        group,
-        l2b,
-    )
-    if not found.mask:
+    mask, suffix = found.write_mask or (None, None)
+    indexing = addresses, stride, bool(found.indirect), found.offset
+    modifiers = bool(found.negate), str(found.convert or ""), mask
+    width = 4 if place.kind == "t" else length
+    operand = Operand(place.name, width, *indexing, *modifiers, group, l2b)
+    if not mask:
         return operand
-    width = _check_mask_width(operand, length, found.mask, found.acknowledge)
-    return operand._replace(caveats=width + entry_caveats(text, found.mask))
+    caveats = _check_mask_width(operand, length, mask, suffix or "")
+    return operand._replace(caveats=caveats + entry_caveats(text, mask))
 
 
 def entry_caveats(token: str, mask: Mask | None) -> tuple[str, ...]:
@@ -115,8 +105,8 @@ def _check_modifiers(place: Place, found: OperandParts) -> None:
         raise Problem("S3", "`@` needs a group or `.` and an L2B after it")
     if found.position and place.kind not in ("l2bm", "pdm", "dram"):
         raise Problem("S3", f"{place.title} takes no `@`")
-    if found.mask and place.kind not in (*_BANKS, "t", "base", "flags"):
-        raise Problem("S3", f"`${found.place}` takes no write mask")
+    if found.write_mask and place.kind not in (*_BANKS, "t", "base", "flags"):
+        raise Problem("S3", f"`{found.place}` takes no write mask")
 
 
 def _addresses(
@@ -125,10 +115,10 @@ def _addresses(
     given = found.addresses or (Addresses((0,), "fixed") if found.indirect else None)
     if given is None:
         if place.kind in _ADDRESSED:
-            raise Problem("S2", f"`${found.place}` needs an address, as in `${found.place}0`")
+            raise Problem("S2", f"`{found.place}` needs an address, as in `{found.place}0`")
         return (), 0
     if place.kind not in (*_ADDRESSED, "matrix"):
-        raise Problem("S3", f"`${found.place}` takes no address")
+        raise Problem("S3", f"`{found.place}` takes no address")
     if place.kind == "flags" and not 0 < given.numbers[0] < FIXED_ENTRIES:
         raise Problem("S15", "only mask entries 1 to 15 can be written")
     for address in given.numbers:
@@ -140,7 +130,7 @@ def _addresses(
         return given.numbers, 0
     stride = (length if given.stride is None else given.stride) if given.form == "strided" else 0
     if any(number % length for number in (*given.numbers, stride)):
-        message = f"addresses and strides of `${found.place}` are multiples of {length}"
+        message = f"addresses and strides of `{found.place}` are multiples of {length}"
         advice = f"they count 32-bit words, and this operand is {counted(length, 'word')} long"
         raise Problem("S9", message, help=advice)
     if given.form != "listed":

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from vsm import isa
 from vsm.isa import REACH
 from vsm.isa.statements import Expression, Mask, MaskSetting, Statement, Step
-from vsm.syntax import coissue
-from vsm.syntax.datalines import LETTERS, parse_data_line
+from vsm.syntax import bulk, coissue, grammar
+from vsm.syntax.datalines import LETTERS, debug_statement, host_line, malformed_data_line
 from vsm.syntax.expressions import Problems, parse_expression
-from vsm.syntax.grammar import Token, Unexpected, mask_entry, parts, tokens
+from vsm.syntax.grammar import Token, Unexpected, cut, mask_entry
 from vsm.syntax.hints import COMMENTS
 from vsm.syntax.moves import parse_move
-from vsm.syntax.numbers import NATURAL, natural
+from vsm.syntax.numbers import natural
 from vsm.text import limits
 from vsm.text.clock import Tick, batches
 from vsm.text.diagnostics import Diagnostic, Problem, quoted
@@ -30,7 +30,6 @@ _PAUSE = Step(NOP.expressions, REACH)
 _MASK_TARGETS = {"r": "r", "s": "s", "t": "t", "m": "m", "n": "n", "k": "omr"}
 _QUIT = "quit"
 _ODD_CHARACTER = re.compile(r"[^\t -~]")
-_TOKEN = re.compile(r"[^ \t;]+")
 _LOOKALIKES = {"“": '"', "”": '"', "‘": '"', "’": '"', "−": "-", "–": "-", "—": "-"}
 
 
@@ -44,7 +43,7 @@ def parse(source: Source, tick: Tick | None = None) -> tuple[Listing, list[Diagn
     statements: list[Statement] = []
     numbers: list[int] = []
     diagnostics: list[Diagnostic] = []
-    known: dict[str, ParsedLine] = {}
+    known = {text: ParsedLine(each) for text, each in bulk.known_lines(source.text)}
     setting = None
     for batch in batches(len(source.lines), tick, 1024):
         for number, text in enumerate(source.lines[batch], source.first + batch.start):
@@ -57,7 +56,7 @@ def parse(source: Source, tick: Tick | None = None) -> tuple[Listing, list[Diagn
             if content is None and not problems:
                 continue
             if isinstance(content, str) or len(diagnostics) > limits.ERRORS:
-                return Listing(statements, numbers, source), diagnostics
+                return Listing(statements, numbers, source), source.unless_binary(diagnostics)
             if isinstance(content, MaskSetting):
                 setting = None if content == MaskSetting() else content
             elif content is not None:
@@ -65,7 +64,7 @@ def parse(source: Source, tick: Tick | None = None) -> tuple[Listing, list[Diagn
                     content = _under(setting, content)
                 statements.append(content)
                 numbers.append(number)
-    return Listing(statements, numbers, source), diagnostics
+    return Listing(statements, numbers, source), source.unless_binary(diagnostics)
 
 
 @lru_cache(maxsize=1 << 14)
@@ -96,9 +95,9 @@ def parse_line(text: str) -> ParsedLine:
     if line.problems and code.isascii() and code != code.lower():
         lowered = _line(code.lower())
         if not lowered.problems:
-            token = next(t for t in _TOKEN.finditer(code) if t[0] != t[0].lower())
+            token = next(t for t in cut(code.replace(";", " ")) if t.text != t.text.lower())
             advice = f"write {quoted(code.lower().strip())}"
-            case = Problem("T4", "opcodes and operands are lower case", token.span(), advice)
+            case = Problem("T4", "opcodes and operands are lower case", token.span, advice)
             return ParsedLine(lowered.content, [case])
     return line
 
@@ -111,7 +110,9 @@ def _line(code: str) -> ParsedLine:
             return ParsedLine(UNREADABLE, [Problem("L2", message, (0, 1))])
         return _instruction(code)
     try:
-        return ParsedLine(parse_data_line(code))
+        return _statement(code)
+    except Unexpected as error:
+        return ParsedLine(None, [_odd_character(code) or malformed_data_line(code, error.column)])
     except Problem as problem:
         return ParsedLine(None, [_odd_character(code) or problem])
 
@@ -122,7 +123,10 @@ def _instruction(code: str) -> ParsedLine:
     if odd := _odd_character(code):
         return ParsedLine(stand_in, [odd])
     try:
-        return _statement(tokens(code), code)
+        try:
+            return _statement(code)
+        except Unexpected:
+            return _malformed(code)
     except Problem as problem:
         return ParsedLine(stand_in, [problem])
     except Problems as found:
@@ -147,51 +151,56 @@ def _odd_character(code: str) -> Problem | None:
     return Problem("T3", f"{what} stands outside a comment", odd.span(), advice)
 
 
-def _statement(expressions: list[list[Token]], code: str) -> ParsedLine:
+def _statement(code: str) -> ParsedLine:
+    rule, words = grammar.statement(code)
+    match rule:
+        case "step":
+            return _step(words, code)
+        case "move":
+            move = parse_move(words)
+            return ParsedLine(move._replace(caveats=move.caveats + ("separator",) * (";" in code)))
+        case "nops":
+            count = natural(words[0].text.removeprefix("nop/"))
+            if count > limits.WORDS:
+                raise Problem("L3", f"a program has at most {limits.WORDS:,} words")
+            return ParsedLine(Step(NOP.expressions, count) if count else None)
+        case "mask_setting":
+            letters = words[0].text.removeprefix("mask")
+            mask = Mask(mask_entry(natural(words[1].text)), letters.startswith("ll"))
+            targets = frozenset(_MASK_TARGETS[letter] for letter in letters.lstrip("l"))
+            return ParsedLine(MaskSetting(mask, targets))
+        case "host_line":
+            return ParsedLine(host_line(words, code.lstrip(" \t")))
+        case "debug_get" | "debug_set":
+            return ParsedLine(debug_statement(*words))
+    return ParsedLine(_QUIT)
+
+
+def _malformed(code: str) -> ParsedLine:
+    """What is wrong with an instruction that the grammar refuses."""
+    pieces = (cut(piece[0], piece.start()) for piece in re.finditer("[^;]+", code))
+    expressions = list(filter(None, pieces))
     if not expressions:
         raise Problem("S1", "this line has no expression")
-    first = expressions[0][0].text
-    if first == _QUIT:
-        return ParsedLine(_QUIT)
     for words in expressions:
         if len(expressions) > 1 and words[0].text.startswith("mv"):
             raise Problem("P17", "an MV statement stands alone on its line", words[0].span)
         if words[0].text.startswith("nop/") and (len(expressions) > 1 or len(words) > 1):
             advice = "to wait, write `nop; wait i01` on a line of its own"
             raise Problem("S25", "`nop/N` stands alone on its line", words[0].span, advice)
+    first, *rest = (word.text for word in expressions[0])
     if first.startswith("mv"):
-        move = parse_move(expressions[0])
-        return ParsedLine(
-            move._replace(caveats=(*move.caveats, "separator")) if ";" in code else move
-        )
+        return ParsedLine(parse_move(expressions[0]))
     if first.startswith("nop/"):
-        return ParsedLine(_nops(first))
-    if count := re.fullmatch(rf"[ \t]*nop[ \t]+/?({NATURAL})", code):
-        raise Problem("S25", "the count of `nop` follows a `/`", help=f"write `nop/{count[1]}`")
+        raise Problem("S25", "`nop/` is followed by a count, as in `nop/3`")
+    if first == "nop" and len(rest) == 1 and ";" not in code:
+        meant = f"nop/{rest[0].removeprefix('/')}"
+        if not _instruction(meant).problems:
+            raise Problem("S25", "the count of `nop` follows a `/`", help=f"write `{meant}`")
     if first.startswith("mask"):
-        return ParsedLine(_mask_setting(code))
-    if first in ("i", "j", "m"):
-        raise Problem("S1", "this is machine code, not source", help="`vsm disasm` reads it")
-    return _step(expressions, code)
-
-
-def _nops(text: str) -> Step | None:
-    try:
-        count: int = parts(text, "repetition")
-    except Unexpected:
-        raise Problem("S25", "`nop/` is followed by a count, as in `nop/3`") from None
-    if count > limits.WORDS:
-        raise Problem("L3", f"a program has at most {limits.WORDS:,} words")
-    return Step(NOP.expressions, count) if count else None
-
-
-def _mask_setting(code: str) -> MaskSetting:
-    match = re.fullmatch(rf"[ \t]*mask(l{{0,2}})([rstmnk]*)[ \t]+({NATURAL})", code)
-    if not match:
         advice = "write `mask`, `l` or `ll`, any of r s t m n k, and an entry: `maskrs 3`"
         raise Problem("S16", "malformed mask statement", help=advice)
-    mask = Mask(mask_entry(natural(match[3])), match[1] == "ll")
-    return MaskSetting(mask, frozenset(_MASK_TARGETS[letter] for letter in match[2]))
+    return _step(expressions, code)
 
 
 def setting_text(setting: MaskSetting) -> str:
@@ -200,12 +209,14 @@ def setting_text(setting: MaskSetting) -> str:
 
 
 def _is_prose(words: list[Token], code: str) -> bool:
-    """Whether these tokens look like a comment that `;` was meant to start."""
+    """Whether these words look like a comment that `;` was meant to start."""
     after_separator = ";" in code[: words[0].span[0]]
     return after_separator and len(words) > 1 and all(word.text.isalpha() for word in words)
 
 
 def _step(tokenised: list[list[Token]], code: str) -> ParsedLine:
+    if tokenised[0][0].text in ("i", "j", "m"):
+        raise Problem("S1", "this is machine code, not source", help="`vsm disasm` reads it")
     expressions, problems = [], []
     for words in tokenised:
         try:

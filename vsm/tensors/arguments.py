@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from numbers import Real
 from typing import Any
 
-from vsm.syntax import numbers
+from vsm.syntax import literals
 from vsm.text.diagnostics import Problem
 
 _LAST_TAG = 0xFF
@@ -51,7 +51,7 @@ def text(name: str, value: Any) -> str:
 
 def _tag(value: Any) -> int:
     try:
-        tag = numbers.tag(value) if isinstance(value, str) else whole("a host tag", value)
+        tag = literals.tag(value) if isinstance(value, str) else whole("a host tag", value)
     except Problem as problem:
         raise ValueError(f"{problem.message}; {problem.help}") from None
     if not 0 <= tag <= _LAST_TAG:

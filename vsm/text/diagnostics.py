@@ -167,27 +167,25 @@ class Mark(NamedTuple):
     message: str
 
 
+@dataclass(eq=False)
 class Problem(Exception):
     """What is wrong within one line, before it is known which line that is."""
 
-    def __init__(
-        self,
-        code: str,
-        message: str,
-        span: tuple[int, int] | None = None,
-        help: str = "",
-        note: str = "",
-        other: Mark | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.code = code
-        self.message = message
-        self.span = span  # None for the whole statement
-        self.help = help
-        self.note = note  # beside the mark
-        self.other = other  # a second mark in the same line
+    code: str
+    message: str
+    span: tuple[int, int] | None = None  # None for the whole statement
+    help: str = ""
+    note: str = ""  # beside the mark
+    other: Mark | None = None  # a second mark in the same line
 
-    def at(self, span: tuple[int, int]) -> "Problem":
-        """The problem itself, placed at `span` if it has no place yet."""
-        self.span = self.span or span
-        return self
+
+class At(NamedTuple):
+    """Places a Problem that is raised within it at `span`, if it has no place yet."""
+
+    span: tuple[int, int]
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if isinstance(error, Problem):
+            error.span = error.span or self.span

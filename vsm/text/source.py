@@ -13,6 +13,7 @@ Path = str | os.PathLike[str]
 INSERTION_MARKER = "# ======= YOUR VSM WILL BE INSERTED HERE ======="
 OUTPUT_MARKER = "# ======= Output ======="
 BINARY_MAGIC = b"\x89VSM"
+_BINARY = "this is a binary file, not text"
 _XZ_MAGIC = b"\xfd7zXZ\x00"
 
 
@@ -68,6 +69,11 @@ class Source:
             problem.code, problem.message, self.name, tuple(labels), problem.help, (), severity
         )
 
+    def unless_binary(self, errors: list[Diagnostic]) -> list[Diagnostic]:
+        """The errors of its lines, or one in their place if it is plainly no text."""
+        binary = len(errors) > 1 and "\0" in self.text
+        return [Diagnostic("T2", _BINARY, self.name)] if binary else errors
+
 
 def display_name(path: Path) -> str:
     return "<stdin>" if path == "-" else os.fspath(path)
@@ -116,7 +122,7 @@ def decode(data: bytes, name: str, limit: int = limits.FILE_BYTES) -> str:
         data = _unpack(data, name, limit)
     if data.startswith(BINARY_MAGIC):
         advice = "`vsm disasm` turns it into source"
-        raise InputError(Diagnostic("T2", "this is a binary file, not text", name, help=advice))
+        raise InputError(Diagnostic("T2", _BINARY, name, help=advice))
     try:
         return TextIOWrapper(BytesIO(data), detect_encoding(data), "surrogateescape").read()
     except UnicodeDecodeError as error:

@@ -7,11 +7,11 @@ import pytest
 
 import vsm
 from vsm import isa
-from vsm.assembler import manual
 from vsm.assembler.program import listing_of
 from vsm.cli.main import cli as command
 from vsm.cli.main import invoke
 from vsm.isa.statements import Move, Step
+from vsm.syntax import manual
 
 ROWS = [(table, row) for table in manual.TABLES for row in manual.rows(table)]
 WITHOUT_EXAMPLE = {"T1", "T2", "L1", "L5", "L6", "L7", "J4", "X2"}
