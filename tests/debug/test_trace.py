@@ -246,6 +246,14 @@ def test_a_range_keeps_the_origins_before_it():
     assert records(source, *pes, lines=range(50, 56)) == [r for r in whole if 50 <= r["line"] <= 55]
 
 
+@pytest.mark.parametrize(
+    ("line", "code"), [("ipassa $mauf $ls0", "R1"), ("zero $ls0; wait i01", "R7")]
+)
+def test_a_fault_before_the_range_names_its_line(line, code):
+    trace = trace_of(f"zero $lr0\nzero $lr2\n{line}\nzero $ln0\nzero $ln2\n", lines=range(5, 6))
+    assert (list(trace), trace.fault.code, trace.faulted) == ([], code, 2)
+
+
 def test_too_many_records_are_refused_before_anything_runs(monkeypatch):
     monkeypatch.setattr(limits, "TRACE_RECORDS", 32)
     assert len(records("zero $lr0\n" * 2, "n0c0b0m0")) == 32

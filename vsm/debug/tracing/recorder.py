@@ -1,4 +1,7 @@
-"""The records of one op. They are made before it runs: the interpreter can tell what it will do."""
+"""The records of one op: a walk over its inputs, the reads that steer them, and its outputs.
+
+They are made before the op runs, since the interpreter can tell what it will write.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -62,8 +65,9 @@ class Recorder:
             own = dtype if self.op.unit in DEPTHS else own
 
     def result_type(self, at: At) -> str:
+        """Its own, or else that of what it copies."""
         op, own = self.op, records.result_type(self.op)
-        if op.kind == Kind.LITERAL:
+        if op.kind == Kind.LITERAL:  # one with zeros in every other word has no type
             return "" if op.unsigned else records.literal_type(self.origins.job.text(self.position))
         if op.hidden or (own and op.unit not in (MWRITE, MREAD)):
             return own
@@ -76,6 +80,8 @@ class Recorder:
         size = CYCLES if space == FLAGS else SPACES[view.where.space].words
         addresses = words // (matrix_rows(self.op.precision).step if space in MATRICES else size)
         total = len(words) // 2 if unit in (L2BM, MV) and space != DAR else 0
+        if part.holder != part.at and unit != MV:
+            note = _joined(note, f"in {location_name(part.holder)}")
         if total and (np.diff(words) != 1).any():
             note = f"not consecutive, ends at {addresses[-1]}"
         elif not total and space == "b" and len(words) > 2:
@@ -95,12 +101,6 @@ class Recorder:
         return self.records.setdefault((at, cycle), Record(self.op.unit, cycle, at))
 
     def _read(self, view: View, part: Part, value: Value) -> None:
-        if (
-            part.holder != part.at
-            and self.op.unit != MV
-            and not value.note.startswith("not consecutive")
-        ):
-            value = value._replace(note=_joined(value.note, f"in {location_name(part.holder)}"))
         shares = self.origins.shares(view.reach(part), part.cycle, part.holder)
         self._record(part.at, part.cycle).reads.append(value._replace(shares=shares))
 
@@ -139,16 +139,15 @@ class Recorder:
         for at in self.owners if op.unit in FORWARDS else ():  # a literal reads nothing
             for cycle in range(CYCLES):
                 self._record(at, cycle)
-        for access in (*op.inputs, *op.outputs) if op.unit == MV else ():
+        for access in (*op.inputs, *op.outputs) if op.unit == MV else ():  # the DAR comes first
             self._steering(access)
         for index, access in enumerate(op.inputs):
             view = self._view(access)
             bus = read(self.state, view.access, WIDTHS[op.precision or "l"])
-            for part, dtype in (
-                pair for at in self.owners for pair in self._typed(index, view, at)
-            ):
-                note = self._input_note(access, part)
-                self._read(view, part, self._value(view, part, bus, dtype, note))
+            for at in self.owners:
+                for part, dtype in self._typed(index, view, at):
+                    note = self._input_note(access, part)
+                    self._read(view, part, self._value(view, part, bus, dtype, note))
             self._steering(access)
         for steered in None, *(each for each in op.outputs if each.operand):
             self._steering(steered)
@@ -197,9 +196,8 @@ class Recorder:
             view = self._view(Access(FORWARDS[op.unit], BUS, BUS_WORDS))
             flushed = f"after the zero flush /{mask_text(op.flush)}" if op.flush else ""
             note = _joined("invalid" * (invalid and updates), flushed)
+            memory = memory_name(view.access.space) if updates else "nowhere"
             for part in view.parts(self.owners):
                 value = self._value(view, part, result, types[part.at], note)
-                value = value._replace(
-                    operand="result", memory=value.memory if updates else "nowhere"
-                )
+                value = value._replace(operand="result", memory=memory)
                 self._record(part.at, part.cycle).writes.append(value)

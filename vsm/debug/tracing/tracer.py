@@ -1,4 +1,8 @@
-"""Runs a job and records, for chosen PEs, what each unit reads and writes in each cycle."""
+"""Runs a job and records, for chosen PEs, what each unit reads and writes in each cycle.
+
+Every statement leaves its marks in `Origins`, and one in the range is recorded as well. Both happen
+before the engine runs it, while addresses and masks are still those that it will see.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -131,19 +135,18 @@ class Trace:
     def _row(self, engine: Engine, origins: Origins, position: int, lowered: Lowered) -> Row:
         ops = [op for op in lowered.ops if not op.hidden]
         recorders = [Recorder(origins, position, op, self.pes) for op in ops]
-        early = [each for each in recorders if not each.op.late]
-        with suppress(Problem):
-            for recorder in early:
+        with suppress(Problem):  # as in `_mark`
+            for recorder in (each for each in recorders if not each.op.late):
                 recorder.add_reads()
                 if not lowered.trap:
                     recorder.add_writes(lowered.updates)
         self._mark(origins, position, lowered, True)
         if self._run(engine, range(position, position + 1)):
-            for recorder in recorders[len(early) :]:
+            for recorder in (each for each in recorders if each.op.late):
                 recorder.add_reads()
                 recorder.add_writes(lowered.updates)
         found = [record for each in recorders for record in each.records.values()]
-        for record in found if self.fault else ():
+        for record in found if self.fault else ():  # the row keeps its reads
             record.writes.clear()
         # The units of one PE stay together, and those above the PEs come last.
         found.sort(key=lambda each: (1,) if each.unit in DEPTHS else (0, *each.at))
