@@ -43,6 +43,12 @@ def test_flops(opcode, flops):
     assert (found.flops == found.peak_flops) == ("$lx" in opcode)
 
 
+def test_the_rate_counts_the_time_of_mvs():
+    found = vsm.profile("mvp/n4096i01 $d0@0 $lc0@0.0\nfvmul $lm0v $lm0v $ln0v; wait i01")
+    assert found.board_cycles == 4096 // 16 + 4
+    assert "(0.0945 TFLOPS)" in str(found)
+
+
 def test_missing_nops_are_no_error():
     found = vsm.profile("linc $lm0v $lr0\nlinc $lr0 $ls0")
     assert (found.legal, found.score, found.lower_bound) == (False, 2, 4)

@@ -1,3 +1,4 @@
+import tracemalloc
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -16,7 +17,9 @@ from vsm.ir.stream import each_lowered
 from vsm.judge.selfcheck import Watcher
 from vsm.optimizer import schedule as scheduling
 from vsm.optimizer.dependences import graph
+from vsm.optimizer.equivalence import difference
 from vsm.optimizer.nodes import Mode, by_statement, uses_turnaround
+from vsm.syntax.parse import parse
 from vsm.syntax.printer import expression_text, statement_text
 from vsm.text.source import Source, code_of
 
@@ -178,6 +181,78 @@ def test_the_safety_check_refuses_a_wrong_result(monkeypatch):
     monkeypatch.setattr(scheduling, "shorten", lambda *_: "ldec $lm0v $lr0v\n")
     with pytest.raises(vsm.AssemblyError, match=r"X2.*GRF0"):
         vsm.schedule("linc $lm0v $lr0v")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "memory"),
+    [
+        ("l2bmb@3 $lc0 $lb0", "nop", "L1BM"),
+        ("l2bmi@0 $lb0 $lb64", "nop", "L1BM"),
+        ("ipassa $l1bid $lr0v", "zero $lr0v", "GRF0"),
+        ("ipassa $l2bid $ln4000v", "zero $ln4000v", "LM1"),
+        ("ipassa $mabid $t", "zero $t", "T"),
+        ("d set $lm8n3c1b7m15p3 1 0000000000000001", "nop", "LM0"),
+        ("mvp/n64 $p0@0 $lc0@3.1", "nop", "L2BM"),
+        ("l2bmdars $lc0@.1 $dar0", "nop", "the DAR's buffer"),
+        ("lpassa $lm0v $lr0v", "lpassa $lm8v $lr0v", "GRF0"),
+        ("d get $lr0n0c0b0m0p0 1\nzero $lr0", "zero $lr0\nd get $lr0n0c0b0m0p0 1", "the dump"),
+    ],
+)
+def test_the_safety_check_sees_every_member_of_the_chip(first, second, memory):
+    one, other = (listing_of(vsm.assemble(text)) for text in (first, second))
+    assert difference(one, other) == difference(other, one) == memory
+    assert difference(one, one) is None
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "mvp/n64 $p0@0 $lc0@0.0\nnop/24\nl2bmb $lc0 $lb0",
+        "mvp/n64 $lc0@0.0 $p0@0\nnop/24\nl2bm@0 $lb0 $lc0",
+        "mvp/n64 $d0@0 $p0@0\nnop/24\nmvp/n64i01 $p0@0 $lc0@0.0\nnop; wait i01",
+        "mvp/n64 $lc0@0.0 $p0@0\nnop/24",
+        "mvp/n64 $p0@0 $lc0@0.0\n" + "zero $lr0\n" * 24 + "l2bmb $lc0 $lb0",
+    ],
+)
+def test_a_shortened_gap_that_covered_an_mv_gets_a_warning(source):
+    with pytest.warns(UserWarning, match=r"(?s)W13.*<source>:1\b"):
+        vsm.schedule(source)
+
+
+def test_a_turnaround_read_may_follow_one_with_noforward():
+    source = "l1bmd $lr0v $lbi\nl1bmd $lbi $ls0v; noforward\nl1bmd $lbi $ls8v"
+    spaced = source.replace("\n", "\nnop\n")
+    for nops_only in False, True:
+        assert code(vsm.schedule(spaced, nops_only=nops_only)) == code(source)
+
+
+def test_transfers_keep_their_order_before_a_hidden_turnaround_read():
+    source = "zero $ln0v\nl1bmm4@1 $ln0v $lb32\nl1bmd $lr0v $lb128\n"
+    source += "l1bmrliadd $ls0v $lb16\nfvpassa $lbf $lm8v"
+    assert_equivalent(source, unchecked(source))
+
+
+def test_many_readers_of_one_forwarded_value_take_linear_memory():
+    def peak(readers):
+        source = Source("zero $nowrite\n" + "iinc $aluf $lr0; noforward\n" * readers)
+        tracemalloc.start()
+        try:
+            packed = scheduling.packed(graph(each_lowered(parse(source)[0].statements)))
+            assert packed.length == readers + 1
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(1600) < 6 * peak(400)
+
+
+@given(seeds)
+def test_no_unconfirmed_form_is_added(chance):
+    def doubts(text):
+        return {each.message for each in vsm.check(text) if each.code == "W9"}
+
+    source = "\nnop/3\n".join(Generator(chance, faults=True).lines(10))
+    assert doubts(unchecked(source)) <= doubts(source)
 
 
 def test_command(cli, tmp_path):

@@ -74,17 +74,21 @@ class State:
         array = array.reshape(*map(len, self.shape), *array.shape[1:])
         return array.transpose(3, 0, 1, 2, *reversed(range(4, array.ndim)))
 
-    def _fresh(self, name: str) -> Array:
+    def start_with(self, name: str, chosen: Array) -> None:
+        """Makes an array with junk in the chosen words only. The others take no memory."""
+        self.arrays[name] = self._fresh(name, chosen)
+
+    def _fresh(self, name: str, chosen: Array | slice = slice(None)) -> Array:
         level, size, words = SPACES[name]
         units = GROUPS if level == "n" else self.shape.l1b_count
         array = zeros((units, size * words, *[PES, MABS] * (level == "p")))
         if level != "n" and not self.initial.is_zero(name) and PLACES[name].size:
-            rows = np.arange(size * words).reshape(-1, *[1, 1] * (level == "p"))
+            rows = np.arange(size * words)[chosen].reshape(-1, *[1, 1] * (level == "p"))
             l1bs = np.add.outer(L1BS * np.array(self.shape.chip_l2bs), self.shape.l1bs).ravel()
             for own, l1b in zip(array, l1bs, strict=True):
                 numbers = L1B_PES * l1b + _PE_NUMBERS if level == "p" else np.array([l1b])
                 junk = self.initial.junk(name, rows, numbers)
-                own[...] = junk >> 16 & 15 if name == FLAGS else junk
+                own[chosen] = junk >> 16 & 15 if name == FLAGS else junk
         if name == FLAGS:
             array[:, :CYCLES] = 15
             array[:, FIXED_ENTRIES * CYCLES :] = _FIXED_FLAGS[:, None, None]

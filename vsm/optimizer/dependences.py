@@ -13,9 +13,10 @@ from vsm.ir.effects import lowest, spelt
 from vsm.ir.forwarding import can_forward, forwarded_operand
 from vsm.ir.lower import Lowered, lower
 from vsm.ir.ops import Access
-from vsm.ir.spaces import BASES, DAR, DAR_BUFFER, FLAGS, SPACES
+from vsm.ir.spaces import BASES, DAR, DAR_BUFFER, FLAGS, SPACES, TURNAROUND
 from vsm.isa.chip import BUS_WORDS, CYCLES
 from vsm.isa.statements import Step
+from vsm.optimizer.liveness import live_registers
 from vsm.optimizer.nodes import Form, Mode, Node, by_statement, cut, uses_turnaround
 from vsm.optimizer.spacing import DAR_RUN, separations
 from vsm.rules.hazards import distance
@@ -122,15 +123,14 @@ def _may_forward(writer: Node, reader: Node) -> bool:
 
 
 def _order_turnaround(nodes: list[Node]) -> None:
-    """If anything reads that register, its reads and writes keep their order."""
-    uses = [
+    """Its reads and writes keep their order. Within a step, the read comes first."""
+    uses = sorted(
         (node.index, op.unit == isa.COLLECT, node.number)
         for node in nodes
         for op in filter(uses_turnaround, node.form.ops)
-    ]
-    if not all(writes for _, writes, _ in uses):
-        for (_, writes, earlier), (_, next_writes, later) in pairwise(sorted(uses)):
-            _depend(nodes[later], nodes[earlier], int(writes or not next_writes))
+    )
+    for (_, writes, earlier), (_, next_writes, later) in pairwise(uses):
+        _depend(nodes[later], nodes[earlier], int(writes or not next_writes))
 
 
 def _order_transfers(nodes: list[Node]) -> None:
@@ -163,7 +163,8 @@ def _order_barriers(nodes: list[Node]) -> None:
 
 def graph(program: Sequence[Lowered]) -> list[Node]:
     """The nodes of a program with all their dependences."""
-    nodes = cut(program)
+    live = live_registers(program)
+    nodes = cut(program, live)
     for node in nodes:
         for tie in node.ties:
             _depend(node, tie, 1)
@@ -171,8 +172,11 @@ def graph(program: Sequence[Lowered]) -> list[Node]:
     for gap in separations(program):
         unit = isa.L2BM if gap.code == DAR_RUN else isa.EMIT
         _depend(by_unit[gap.reader, unit], by_unit[gap.writer, unit], gap.steps)
-    for order in _order_memories, _order_turnaround, _order_transfers, _order_barriers:
-        order(nodes)
+    if any(TURNAROUND in each for each in live):
+        _order_turnaround(nodes)
+    _order_memories(nodes)
+    _order_transfers(nodes)
+    _order_barriers(nodes)
     return nodes
 
 

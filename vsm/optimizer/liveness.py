@@ -12,15 +12,15 @@ from vsm.ir.spaces import TURNAROUND
 from vsm.isa import PRODUCERS
 
 Registers = frozenset[str]
-_REGISTERS = frozenset((*PRODUCERS, TURNAROUND))
+REGISTERS = frozenset((*PRODUCERS, TURNAROUND))
 
 
 def read_by(ops: Iterable[Op]) -> Registers:
-    return _REGISTERS.intersection(each.space for op in ops for each in op.inputs)
+    return REGISTERS.intersection(each.space for op in ops for each in op.inputs)
 
 
 def written_by(ops: Iterable[Op]) -> Registers:
-    return _REGISTERS.intersection(each.space for op in ops for each in op.outputs)
+    return REGISTERS.intersection(each.space for op in ops for each in op.outputs)
 
 
 def effective_ops(lowered: Lowered, live: Registers) -> list[Op]:

@@ -18,7 +18,7 @@ from vsm.ir.spaces import TURNAROUND
 from vsm.isa import COLLECT, FORWARDS, L2BM, PRODUCERS
 from vsm.isa.chip import BUS_WORDS
 from vsm.isa.statements import Expression, HostLine, Step
-from vsm.optimizer.liveness import Registers, effective_ops, live_registers, read_by, written_by
+from vsm.optimizer.liveness import Registers, effective_ops, read_by, written_by
 from vsm.optimizer.spacing import continues_dar_run, unmatched_waits
 from vsm.rules.hazards import Footprint
 from vsm.syntax import coissue
@@ -79,9 +79,8 @@ def by_statement(nodes: list[Node]) -> Iterator[list[Node]]:
     return (list(group) for _, group in groupby(nodes, lambda node: node.index))
 
 
-def cut(program: Sequence[Lowered]) -> list[Node]:
+def cut(program: Sequence[Lowered], live: list[Registers]) -> list[Node]:
     """The nodes in program order. Padding has none."""
-    live = live_registers(program)
     barriers = _barriers(program, live)
     turns_around = any(TURNAROUND in each for each in live)
     nodes: list[Node] = []

@@ -1,6 +1,7 @@
 """Makes a program legal and as short as we can find, without changing what it computes."""
 
 import random
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,6 +13,7 @@ from vsm.isa import REACH
 from vsm.isa.statements import Step
 from vsm.optimizer import rewrite
 from vsm.optimizer.chains import Chain, chains, in_order
+from vsm.optimizer.cover import lost_cover
 from vsm.optimizer.dependences import critical_path, graph
 from vsm.optimizer.nodes import Node
 from vsm.optimizer.spacing import least_padding
@@ -123,8 +125,10 @@ def schedule(source: str, *, name: str = "<source>", nops_only: bool = False) ->
     The statements are taken in their plain sequential meaning, so they need no nops at all.
     `nops_only` keeps their order and only sets the gaps. Both versions are run on random state
     first. Raises `AssemblyError` for errors that nops cannot mend, `RunError` if `source` faults.
+    Issues a `UserWarning` if it shortens a gap that alone covers an MV on a board.
     """
     given = Source(source, name)
     text = shorten(given, nops_only)
-    verified(given, text)
+    for each in lost_cover(*map(listing_of, verified(given, text))):
+        warnings.warn(str(each), stacklevel=2)
     return text
