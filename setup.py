@@ -1,13 +1,14 @@
-"""Builds the C kernels. They are optional: without a compiler, numpy does the work."""
+"""Builds the native engine. It is optional: without a compiler, numpy does the work."""
 
 import sys
 import sysconfig
+from glob import glob
 
 from setuptools import Extension, setup
 
 # The kernels rely on each float operation rounding by itself, so none may be fused.
-GCC_FLAGS = ["-O3", "-ffp-contract=off", "-fno-trapping-math", "-fwrapv", "-g0"]
-MSVC_FLAGS = ["/O2", "/fp:precise"]
+GCC_FLAGS = ["-O3", "-ffp-contract=off", "-fno-trapping-math", "-fno-tree-slp-vectorize", "-g0"]
+MSVC_FLAGS = ["/O2", "/fp:precise", "/std:c11", "/experimental:c11atomics"]
 # One wheel serves Python 3.11 and later, except free-threaded builds, which lack the stable ABI.
 STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 ABI_MACRO = ("Py_LIMITED_API", "0x030B0000") if STABLE_ABI else ("Py_GIL_DISABLED", "1")
@@ -15,9 +16,9 @@ ABI_MACRO = ("Py_LIMITED_API", "0x030B0000") if STABLE_ABI else ("Py_GIL_DISABLE
 setup(
     ext_modules=[
         Extension(
-            "vsm.arith._native",
-            ["vsm/arith/native/module.c"],
-            depends=[f"vsm/arith/native/{name}.h" for name in ("lanes", "adder", "mau", "blocks")],
+            "vsm.engine._native",
+            ["vsm/engine/c/module.c"],
+            depends=sorted(glob("vsm/*/c/*.h")),
             extra_compile_args=MSVC_FLAGS if sys.platform == "win32" else GCC_FLAGS,
             define_macros=[ABI_MACRO],
             py_limited_api=STABLE_ABI,

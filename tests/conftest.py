@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from vsm.arith import kernels
+from vsm.engine import native as native_engine
 
 # Seeded and quick. VSM_EXAMPLES=5000 makes a long run of the same properties.
 settings.register_profile(
@@ -30,21 +30,20 @@ def data():
 
 @pytest.fixture(scope="session")
 def native():
-    """The C kernels. With VSM_REQUIRE_KERNELS set, their absence is a failure."""
-    found = kernels.native()
-    if found is None:
+    """Skips without the native engine. With VSM_REQUIRE_KERNELS set, its absence is a failure."""
+    if native_engine.extension() is None:
         assert not os.environ.get("VSM_REQUIRE_KERNELS"), "the C extension did not build"
         pytest.skip("the C extension is not built")
-    return found
 
 
 @pytest.fixture(scope="module", params=["numpy", "C"])
 def each_kernels(request):
-    """Runs a test once with each set of kernels, and gives that set."""
-    chosen = kernels.NUMPY if request.param == "numpy" else request.getfixturevalue("native")
+    """Runs a test once with each engine, and gives its name as VSM_KERNELS has it."""
+    if request.param != "numpy":
+        request.getfixturevalue("native")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VSM_KERNELS", request.param)
-        yield chosen
+        yield request.param
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import numpy as np
 from vsm.arith.lanes import Array
 from vsm.assembler.program import Program, assemble, listing_of
 from vsm.engine import cells
+from vsm.engine.choice import ENGINES, Choice
 from vsm.engine.engine import Engine
 from vsm.engine.initial import starting
 from vsm.engine.state import State
@@ -73,17 +74,30 @@ class Machine:
 
     `dirty` starts the memories from junk, made from `seed`, in place of zeros. A `wait` for one
     of `host_tags`, such as 16 or "i10", ends at once, as if a host had completed it.
+
+    `engine` is "native", the default if it is built, or "numpy". All give the same bits. The native
+    one uses at most `threads` threads, by default one for each core.
     """
 
     def __init__(
-        self, *, dirty: bool = False, seed: int = 0, host_tags: Collection[int | str] = ()
+        self,
+        *,
+        dirty: bool = False,
+        seed: int = 0,
+        host_tags: Collection[int | str] = (),
+        engine: str | None = None,
+        threads: int | None = None,
     ) -> None:
+        if engine is not None and arguments.text("engine", engine) not in ENGINES:
+            raise ValueError(f"`engine` is one of {', '.join(map(repr, ENGINES))}, not {engine!r}")
+        threads = None if threads is None else arguments.whole("threads", threads, least=1)
+        self._choice = Choice(engine, threads)
         self._host_tags = arguments.tags(host_tags)
         initial = starting(arguments.flag("dirty", dirty), arguments.whole("seed", seed))
         self._start(State(initial=initial), None, 0)
 
     def _start(self, state: State, listing: Listing | None, position: int) -> None:
-        self._engine = Engine(state, self._host_tags)
+        self._engine = Engine(state, self._host_tags, choice=self._choice)
         self._listing, self._position = listing, position
 
     @property

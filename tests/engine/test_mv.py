@@ -14,6 +14,7 @@ from tests.model.mv import FORMS, SIZES
 from tests.model.numerics import BITS, REDUCTIONS
 from vsm.assembler.program import listing_of
 from vsm.engine import blockmemory
+from vsm.engine.choice import Choice
 from vsm.engine.engine import Engine, Output
 from vsm.engine.state import State
 
@@ -46,7 +47,11 @@ class Chip:
         return int(array[index])
 
     def pages(self):
-        return {name: len(each.pages) for name, each in self.machine._state.blocks.items()}
+        """Those that hold anything."""
+        blocks = self.machine._state.blocks
+        return {
+            name: each.words.reshape(-1, 2048).any(axis=1).sum() for name, each in blocks.items()
+        }
 
     def check(self, form, statement):
         for cell, value in mv.writes(form, statement, self.read, self.dar).items():
@@ -135,7 +140,8 @@ def test_mvnop_does_nothing_and_takes_no_step():
 
 def test_a_time_limit_is_looked_at_between_any_two_transfers():
     ticks, program = [], vsm.assemble("mvp/n64 $d0@0 $p0@0\n" * 3)
-    Engine(State()).run(listing_of(program), Output(), tick=lambda done, _: ticks.append(done))
+    engine = Engine(State(), choice=Choice("numpy"))
+    engine.run(listing_of(program), Output(), tick=lambda done, _: ticks.append(done))
     assert ticks == [0, 1, 2]
 
 

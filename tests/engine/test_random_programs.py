@@ -238,9 +238,9 @@ def compare(seed, mabs, pieces):
 
 @pytest.mark.parametrize("seed", range(5 * len(inputs.ROUNDS)))
 def test_the_units_of_a_mab(each_kernels, seed):
-    compare(f"{each_kernels.name} {seed}", (6, 13)[: 1 + seed % 2], [1, 1, 2, 3, 5, 8] * 3 + [12])
+    compare(f"{each_kernels} {seed}", (6, 13)[: 1 + seed % 2], [1, 1, 2, 3, 5, 8] * 3 + [12])
 
 
 @pytest.mark.parametrize("seed", range(2 * len(inputs.ROUNDS)))
 def test_transfers_and_the_turnaround_register(each_kernels, seed):
-    compare(f"{each_kernels.name} {seed}", tuple(range(16)), [1, 4, 8, 8, 8, 8, 4])
+    compare(f"{each_kernels} {seed}", tuple(range(16)), [1, 4, 8, 8, 8, 8, 4])

@@ -33,7 +33,7 @@ ODD_ONES = {
     "endless": (b"nop/99999999999", "rejected"),
     "typo": (b"lpasa $lm0v $ln0v", "rejected"),
     "utf16": (RIGHT.encode("utf-16"), "accepted"),
-    "slow": (b"mvrffadd/n4096 $lc0 $d0\n" * 3900, "too slow"),
+    "slow": (b"mvrhfadd/n32704 $lc0 $d0\n" * 3900, "too slow"),
 }
 needs_fork = pytest.mark.skipif(
     multiprocessing.get_all_start_methods()[0] != "fork", reason="workers must inherit a patch"

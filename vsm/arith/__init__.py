@@ -1,1 +1,1 @@
-"""Exact arithmetic as pure functions over numpy lanes, and its optional C kernels."""
+"""Exact arithmetic as pure functions over numpy lanes, and the same in C under c/."""

@@ -1,4 +1,4 @@
-"""Conversion to block floats (SDM 4.4), in numpy. native/blocks.h mirrors this file."""
+"""Conversion to block floats (SDM 4.4), in numpy. c/blocks.h mirrors this file."""
 
 import numpy as np
 

@@ -18,10 +18,3 @@ def _enable_table(selectors: bytes) -> Array:
 def enables(selectors: bytes, flags: Array, words: int) -> Array:
     """[cycle, word, PE]: the bits that flags shaped [cycle, 1, PE] let through."""
     return _enable_table(selectors)[:words].take(flags[:, 0], axis=1).swapaxes(0, 1)
-
-
-def blend(selectors: bytes, flags: Array, bus: Array, target: Array) -> None:
-    """Writes `bus` to `target` under a mask, cycle by cycle, since cycles may share an address."""
-    words = target.shape[1]
-    for old, new, enable in zip(target, bus, enables(selectors, flags, words), strict=True):
-        old ^= (old ^ new[:words]) & enable

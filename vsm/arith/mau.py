@@ -1,4 +1,4 @@
-"""Vector and matrix multiply-add (SDM 4.3, 4.5), in numpy. native/mau.h mirrors this file."""
+"""Vector and matrix multiply-add (SDM 4.3, 4.5), in numpy. c/mau.h mirrors this file."""
 
 from functools import cache
 from typing import NamedTuple
@@ -32,7 +32,7 @@ _LIMB = 26  # a double's significand is multiplied in two parts
 
 
 class Operation(NamedTuple):
-    """What a kernel needs to know of an MAU expression. The C kernels read it by position."""
+    """What a kernel needs to know of an MAU expression. c/formats.h declares its twin."""
 
     precision: str
     rounds: bool

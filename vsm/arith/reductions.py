@@ -7,7 +7,7 @@ import numpy as np
 from vsm.arith import lanes
 from vsm.arith.floats import infinity, pack
 from vsm.arith.lanes import Array
-from vsm.isa.formats import FLOATS, SINGLE, WIDTHS, Format, round_shift
+from vsm.isa.formats import FLOATS, WIDTHS, Format, round_shift
 
 _GUARD_BITS = 3
 
@@ -63,14 +63,3 @@ def node(name: str, precision: str, inputs: Array) -> Array:
     if name == "fadd":
         return lanes.join(float_sum(split, FLOATS[precision], FLOATS[precision]), width)
     return lanes.join(_EXACT[name](split), width)
-
-
-def in_fours(bus: Array, l1bs: int) -> Array:
-    """A bus whose PE axis ends in [MAB, L1B], with the four MABs of each quad on a new axis 0."""
-    quads = bus.reshape(*bus.shape[:-1], -1, 4, l1bs)
-    return np.moveaxis(quads, -2, 0).reshape(4, *bus.shape[:-1], -1)
-
-
-def add_fours(l1bs: int, x: Array, out: Array) -> None:
-    """One level of an L1BM `ffadd`."""
-    out[...] = float_sum(in_fours(lanes.words(x, out.shape[1]), l1bs), SINGLE, SINGLE)

@@ -26,6 +26,8 @@ def arguments(command: _Command) -> _Command:
         options.dirty,
         options.seed,
         options.host_tags,
+        options.engine,
+        options.threads,
         click.option("--enable-get", is_flag=True, help="Keep a solution's `d get` statements."),
         click.option("--enable-set", is_flag=True, help="Keep a solution's `d set` statements."),
     )

@@ -51,6 +51,8 @@ def _own_tool(ctx: click.Context, parameter: click.Parameter, path: str | None) 
     "--enable-set", is_flag=True, help="Keep its `d set` statements; it cannot be accepted then."
 )
 @options.dirty
+@options.engine
+@options.threads
 @click.option(
     "--device", default="noto", metavar="NAME", help="The vendor's flag: `lime` scores `i` words."
 )

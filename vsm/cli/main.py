@@ -48,9 +48,9 @@ class _Commands(click.Group):
 
 def _show_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
     if wanted:
-        from vsm.arith import kernels
+        from vsm.engine.choice import settled
 
-        click.echo(f"vsm {vsm.__version__} ({kernels.chosen().name} kernels)")
+        click.echo(f"vsm {vsm.__version__} ({'numpy' if settled()[0] == 'numpy' else 'C'} kernels)")
         ctx.exit()
 
 

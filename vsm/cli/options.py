@@ -1,10 +1,12 @@
 """Options that several commands share."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
 from vsm.encoding.words import MODES
+from vsm.engine import choice
 from vsm.syntax import literals
 from vsm.text.diagnostics import Problem
 
@@ -41,4 +43,24 @@ host_tags = click.option(
     metavar="TAG",
     callback=_tags,
     help="A tag such as i01 that a host would complete. May be repeated.",
+)
+
+
+def _choose(ctx: click.Context, parameter: click.Parameter, given: Any) -> None:
+    ctx.with_resource(choice.using(choice.Choice(**{str(parameter.name): given})))
+
+
+engine = click.option(
+    "--engine",
+    type=click.Choice(choice.ENGINES),
+    callback=_choose,
+    expose_value=False,
+    help="All give the same bits.  [default: native, if it is built]",
+)
+threads = click.option(
+    "--threads",
+    type=click.IntRange(1),
+    callback=_choose,
+    expose_value=False,
+    help="The most that the native engine uses.  [default: one for each core; 1 in a ranking]",
 )

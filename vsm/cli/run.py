@@ -22,6 +22,8 @@ _LISTED = 50
 @options.dirty
 @options.seed
 @options.host_tags
+@options.engine
+@options.threads
 @click.option(
     "--tensors",
     is_flag=True,

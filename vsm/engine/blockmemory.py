@@ -21,10 +21,26 @@ class BlockMemory:
         self.place = place
         self.size = PLACES[place].size
         self.initial = initial
-        units = L2BS if place == "c" else GROUPS
-        self.slots = np.zeros(units * self.size // _PAGE, np.int32)  # 0: the page of zeros
-        self.pages: list[int] = []
+        self.units = L2BS if place == "c" else GROUPS
+        self.slots = np.zeros(self.units * self.size // _PAGE, np.int32)  # 0: the page of zeros
+        self.most = _MOST_PAGES if place == "d" else len(self.slots)
+        self.used = np.zeros(1, np.int32)  # slots; an array, so that the native engine can count
         self.words: Array = np.zeros((64 * _PAGE, 2), np.uint32)
+
+    @property
+    def pages(self) -> list[int]:
+        """Those that exist."""
+        return list(np.flatnonzero(self.slots).tolist())
+
+    @property
+    def capacity(self) -> int:
+        """How many pages can exist before `words` must grow."""
+        return min(len(self.words) // _PAGE - 1, self.most)
+
+    def fill(self) -> None:
+        """Makes every page exist."""
+        if self.used[0] < len(self.slots):
+            self._allocate(np.flatnonzero(self.slots == 0).tolist())
 
     def index(self, units: Array, addresses: Array, writing: bool) -> Array:
         """The rows of `words` that hold these long words. Addresses wrap."""
@@ -46,17 +62,18 @@ class BlockMemory:
         self.words.view(np.uint64)[rows, 0] = np.ascontiguousarray(values).view(np.uint64)[..., 0]
 
     def _allocate(self, pages: list[int]) -> None:
-        first, end = len(self.pages) + 1, len(self.pages) + 1 + len(pages)
-        if end - 1 > _MOST_PAGES:
+        first = int(self.used[0]) + 1
+        end = first + len(pages)
+        if end - 1 > self.most:
             raise Problem(
                 "L6", f"a program touches at most {limits.DRAM_BYTES >> 20:,} MiB of DRAM"
             )
         if end * _PAGE > len(self.words):
-            grown = np.zeros((min(4 * end, _MOST_PAGES + 1) * _PAGE, 2), np.uint32)
+            grown = np.zeros((min(4 * end, self.most + 1) * _PAGE, 2), np.uint32)
             grown[: first * _PAGE] = self.words[: first * _PAGE]
             self.words = grown
         self.slots[pages] = range(first, end)
-        self.pages += pages
+        self.used += len(pages)
         if not self.initial.is_zero(self.place):
             units, addresses = np.divmod(
                 np.array(pages)[:, None] * _PAGE + np.arange(_PAGE), self.size
@@ -66,9 +83,9 @@ class BlockMemory:
 
     def copy(self) -> "BlockMemory":
         twin = BlockMemory(self.place, self.initial)
-        twin.pages = list(self.pages)
-        twin.slots[self.pages] = self.slots[self.pages]
-        twin.words = self.words[: (len(self.pages) + 1) * _PAGE].copy()
+        pages = self.pages
+        twin.slots[pages], twin.used[0] = self.slots[pages], len(pages)
+        twin.words = self.words[: (len(pages) + 1) * _PAGE].copy()
         return twin
 
     def same_as(self, other: "BlockMemory") -> bool:

@@ -1,10 +1,16 @@
-"""Runs a program's statements in their order: tags, faults, data lines, and ops through numpy."""
+"""Runs a program's statements in their order.
+
+Here are the tags, the faults and the data lines, and the ops go through the interpreter. With the
+native engine, it takes every stretch of statements that holds none of those surprises.
+"""
 
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from vsm.engine import cells, debug, interpreter, validity
+from vsm.engine import cells, debug, interpreter, native, validity
+from vsm.engine.choice import Choice, settled
 from vsm.engine.debug import Reading
+from vsm.engine.plan import Plan
 from vsm.engine.state import Cause, SourceLine, State
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Op
@@ -14,6 +20,8 @@ from vsm.isa.statements import DebugGet, HostLine
 from vsm.text.clock import Tick
 from vsm.text.diagnostics import Diagnostic, Problem, RunError
 from vsm.text.listing import Listing
+
+_KEPT_PLANS = 8
 
 
 class Output:
@@ -30,12 +38,18 @@ class Engine:
     """Runs statements on one state."""
 
     def __init__(
-        self, state: State, host_tags: Collection[int] = (), check_blocks: bool = True
+        self,
+        state: State,
+        host_tags: Collection[int] = (),
+        check_blocks: bool = True,
+        choice: Choice = Choice(),
     ) -> None:
         self.state = state
         self.host_tags = host_tags
         self.check_blocks = check_blocks
+        self.name, self.threads = settled(choice)
         self.stall: Diagnostic | None = None  # the wait that never ends, once one is met
+        self._plans: dict[tuple[object, ...], Plan] = {}
 
     def run(
         self,
@@ -46,21 +60,46 @@ class Engine:
         tick: Tick | None = None,
     ) -> None:
         """Runs the statements in `part`. `goes_on`: more steps may follow on this state."""
-        statements, lines, source = listing
+        state, (statements, lines, source) = self.state, listing
         first, stop = (0, len(statements)) if part is None else (part.start, part.stop)
-        lowered = stream(statements[first:stop], self.state.context, goes_on)
+        plan = None if self.name == "numpy" else self._plan(listing, first, stop, goes_on)
+        lowered = plan.lowered if plan else stream(statements[first:stop], state.context, goes_on)
         index = first
         try:
             while index < stop:
                 if tick:
                     tick(index, stop)
-                if lowered[index - first] is BULK:
+                if plan and (count := self._compiled(plan, index - first)):
+                    index += count
+                elif lowered[index - first] is BULK:
                     index = self._bulk(listing, index, stop, output)
                 else:
                     self._statement(lowered[index - first], (source, lines[index]), output)
                     index += 1
         except Problem as problem:
             raise RunError(source.diagnose(lines[index], problem)) from None
+
+    def _plan(self, listing: Listing, first: int, stop: int, goes_on: bool) -> Plan:
+        """A few are kept, for the programs that a machine runs again and again."""
+        state, statements = self.state, listing.statements
+        entry = state.context, state.invalid, *state.finished.items()
+        key = id(statements), first, stop, goes_on, entry  # a plan keeps its statements alive
+        if key not in self._plans:
+            if len(self._plans) >= _KEPT_PLANS:
+                del self._plans[next(iter(self._plans))]
+            lowered = stream(statements[first:stop], state.context, goes_on)
+            self._plans[key] = Plan(listing, first, lowered, state, self.host_tags)
+        return self._plans[key]
+
+    def _compiled(self, plan: Plan, start: int) -> int:
+        """How many statements from this position on the compiled engine has run."""
+        state, stop = self.state, plan.stop_from(start)
+        if stop == start or state.causes or state.stalled:
+            return 0
+        reached = native.run(state, plan, start, stop, self.threads, self.check_blocks)
+        if reached > start:
+            plan.account(state, start, reached)
+        return reached - start
 
     def _statement(self, lowered: Lowered, origin: SourceLine, output: Output) -> None:
         state, statement = self.state, lowered.statement

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vsm.arith import alu, kernels, lanes, mau, reductions
+from vsm.arith import alu, blocks, lanes, mau, reductions
 from vsm.arith.floats import narrow_bus, widen_bus
 from vsm.arith.lanes import Array
 from vsm.arith.masks import enables
@@ -107,7 +107,7 @@ def _lane_wise(state: State, op: Op, inputs: list[Array]) -> Outcome:
 
 def _blocks(state: State, op: Op, inputs: list[Array]) -> Outcome:
     result, (keep, extended) = _blank(state), op.values
-    kernels.chosen().to_blocks(op.precision, keep, bool(extended), inputs[0], result)
+    blocks.to_blocks(op.precision, keep, bool(extended), inputs[0], result)
     return Outcome(result)
 
 
@@ -123,12 +123,12 @@ def _multiply_add(state: State, op: Op, inputs: list[Array]) -> Outcome:
     ports = {"c": result[:, :0]} | dict(zip(op.ports, inputs, strict=True))
     if op.kind == Kind.MATRIX:
         marks = np.empty((CYCLES, 1, result.shape[-1] // PES), np.uint32)
-        kernels.chosen().matrix_fma(operation, ports["M"], ports["a"], ports["c"], result, marks)
+        mau.matrix_fma(operation, ports["M"], ports["a"], ports["c"], result, marks)
         malformed = marks if marks.any() else None
     else:
         form = FLOATS[op.precision]
         b = ports["b"] if "b" in ports else _in_lanes(state, form.one, form.width)
-        kernels.chosen().vector_fma(operation, ports["a"], b, ports["c"], result)
+        mau.vector_fma(operation, ports["a"], b, ports["c"], result)
     return Outcome(result, mau.flags(operation, result) if _takes_flags(op) else None, malformed)
 
 
@@ -175,3 +175,7 @@ _KINDS: dict[Kind, Callable[[State, Op, list[Array]], Outcome]] = {
     Kind.TRANSPOSE: _transpose,
     Kind.COPY: _copy,
 }
+
+# glibc hands large temporaries back to the system after each step, until it has seen a larger
+# block freed. Without this, numpy arithmetic spends most of its time in page faults.
+np.empty(16 << 20, np.uint8)

@@ -22,7 +22,7 @@ from vsm.isa import (
     PRODUCERS,
     SPOILABLE,
 )
-from vsm.isa.chip import BUS_WORDS, CHUNK, CYCLES, members, number
+from vsm.isa.chip import BUS_WORDS, CHUNK, CYCLES, L1BS, members, number
 from vsm.isa.formats import WIDTHS
 from vsm.isa.statements import (
     NOWRITE,
@@ -77,6 +77,8 @@ def lower(statement: Statement, context: Context = START) -> Lowered:
 
 def _step(step: Step, before: Context) -> Lowered:
     units, updates = step.units, step.updates
+    if L2BM in units and _casts_to_nobody(units[L2BM]):
+        units = {unit: each for unit, each in units.items() if unit != L2BM}
     context = _with_pointers(before, units.get(L2BM))
     ops = [UNITS[unit](Ports(units[unit], context, updates)) for unit in UNITS if unit in units]
     collect = units.get(COLLECT)
@@ -106,6 +108,11 @@ _SPOILED = {
     for alu in (False, True)
     for mau in (False, True)
 }
+
+
+def _casts_to_nobody(transfer: Expression) -> bool:
+    """Only a machine word can make all L1Bs the senders of `l2bmi`."""
+    return transfer.inputs[0].place == transfer.outputs[0].place and transfer.l1bs.free == L1BS - 1
 
 
 def _with_pointers(context: Context, transfer: Expression | None) -> Context:

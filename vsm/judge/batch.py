@@ -9,6 +9,7 @@ from concurrent.futures import Executor
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from vsm.engine import choice
 from vsm.judge.entry import Entry
 from vsm.judge.testcase import Options, Testcase, suffix_program
 from vsm.judge.worker import Task, pack, work
@@ -85,11 +86,15 @@ def entries(
     loaded, read = _loaded(testcases, options), _reader(solutions, size_limit)
     names = [arguments.text("a solution's name", os.fspath(each)) for each in solutions]
     here = executor is None and jobs == 1
+    # Processes already share the cores out, and idle threads would be charged to a solution.
+    engine, threads = choice.surrounding()
+    choice.settled()  # an engine that is missing is no fault of a solution
+    chosen = choice.Choice(engine, max(1, min(threads or 1, choice.cores() // jobs)))
 
     def tasks() -> Iterator[Task | Entry]:
         for testcase in loaded if here else map(pack, loaded):
             for name in names:
-                task = Task(testcase, name, options, seconds, size_limit)
+                task = Task(testcase, name, options, seconds, size_limit, chosen)
                 try:
                     yield task._replace(data=files.within(read(name), name, size_limit))
                 except InputError as error:

@@ -3,12 +3,12 @@
 import threading
 import time
 import zlib
-from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 from vsm.assembler.program import assemble
+from vsm.engine.choice import Choice, using
 from vsm.judge.entry import Entry
 from vsm.judge.testcase import Options, Testcase, judge
 from vsm.judge.verdict import warning_lines
@@ -40,6 +40,7 @@ class Task(NamedTuple):
     options: Options
     seconds: float
     size_limit: int
+    choice: Choice = Choice(threads=1)
     data: bytes = b""
 
     def failed(self, error: BaseException) -> Entry:
@@ -53,21 +54,14 @@ class Task(NamedTuple):
         return Entry(self.testcase.name, self.name, status, message)
 
 
-def _processor_clock() -> Callable[[], float]:
-    """Counts all threads of a task, and not what else the machine does.
-
-    A task on the main thread has its process to itself. On any other it may have neighbours, so
-    only that thread can be charged, and the task must start no more.
-    """
-    alone = threading.current_thread() is threading.main_thread()
-    return time.process_time if alone else time.thread_time
-
-
 def work(task: Task) -> Entry:
     with _unpacking:
         testcase = _unpack(task.testcase) if isinstance(task.testcase, Packed) else task.testcase
     assemble("lpassa $lm0 $ln0")  # loading the grammar is not charged to the first solution
-    clock = _processor_clock()
+    # Processor time, so that what else the machine does is not charged. A task on the main thread
+    # has its process to itself, with all threads. On another it has neighbours, and starts none.
+    alone = threading.current_thread() is threading.main_thread()
+    clock = time.process_time if alone else time.thread_time
     start = clock()
 
     def tick(done: int, total: int) -> None:
@@ -76,7 +70,8 @@ def work(task: Task) -> Entry:
 
     try:
         text = files.decode(task.data, task.name, task.size_limit)
-        verdict = judge(testcase, text, task.name, task.options, tick)
+        with using(task.choice if alone else task.choice._replace(threads=1)):
+            verdict = judge(testcase, text, task.name, task.options, tick)
         tick(1, 1)
         message = " ".join(str(verdict).splitlines())
         size = None if verdict.program is None else verdict.bytes

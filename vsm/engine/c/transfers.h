@@ -1,0 +1,140 @@
+/* The copies above the PEs: L2BM expressions, the DAR and MV statements (ir/routes.py). */
+
+enum { PIECE = 16 }; /* words that never straddle a page or the end of a memory */
+enum { MOST_BEAT_WORDS = 2048, MOST_MOVE_WORDS = 1 << 19 };
+
+/* Reduces the `words` words of lanes that stand as `slot_of` says. Returns one of the two arrays.
+ */
+INLINE u32 *reduced(const Op *op, u32 *lanes, u32 *spare, int words) {
+    if (op->function == NONE) return lanes;
+    int levels = op->tree[1] > 1 ? 2 : 1;
+    for (int level = 0; level < levels; level++) {
+        int inputs = op->tree[level];
+        bool to_half = op->rounds && op->function == REDUCE_fadd && level == levels - 1;
+        words /= inputs;
+        reduce(op->function, op->precision, to_half, inputs, lanes, words, words, spare);
+        u32 *result = spare;
+        spare = lanes, lanes = result;
+    }
+    return lanes;
+}
+
+INLINE int words_at_address(int space) { return space >= SPACE_dar ? 1 : 2; }
+
+/* The first word of a lane in a beat, before it wraps. */
+INLINE u64 start_of(const Chip *chip, const Access *a, int beat, int lane) {
+    u32 address = (u32)(a->addresses[0] + beat * a->stride + offsets_of(a)[lane]);
+    if (a->dar_entry != NONE) {
+        u32 run = CHUNK * (u32)a->dar_run, entry = (u32)a->dar_entry + (run ? address / run : 0);
+        u32 chunk = *word_at(&chip->spaces[SPACE_dar], members_of(a)[lane], entry);
+        address = CHUNK * chunk + (run ? address % run : address);
+    }
+    return (u64)address * words_at_address(a->space);
+}
+
+/* The index of a lane's memory in its array, or NONE. `l2b` is NONE for a transfer of the chip. */
+INLINE int member_of(const Chip *chip, const Access *a, int l2b, int lane) {
+    int member = members_of(a)[lane];
+    if (l2b == NONE) return member;
+    if (a->space == SPACE_c) return chip->l2bs[l2b];
+    return chip->position[member] == NONE ? NONE : l2b * chip->l1b_count + chip->position[member];
+}
+
+INLINE void fetch(const Chip *chip, const Access *a, int member, u64 start, int words, u32 *to) {
+    const Space *space = &chip->spaces[a->space];
+    if (words == 1) *to = *word_at(space, member, start);
+    for (int k = 0; k + PIECE <= words; k += PIECE)
+        memcpy(to + k, word_at(space, member, start + k), PIECE * sizeof(u32));
+}
+
+INLINE void deposit(const Chip *chip, const Access *a, int member, u64 start, int words,
+                    const u32 *from) {
+    const Space *space = &chip->spaces[a->space];
+    if (words == 1) *word_at(space, member, start) = *from;
+    for (int k = 0; k + PIECE <= words && (a->wraps || start + k < (u64)space->words); k += PIECE)
+        memcpy(word_at(space, member, start + k), from + k, PIECE * sizeof(u32));
+}
+
+/* One beat of the source, reduced: `op->words` words for each lane of the destination. */
+INLINE void gather(const Chip *chip, const Op *op, int l2b, int beat, u32 *to) {
+    const Access *source = FIRST(Access, op), *target = AFTER(Access, source);
+    _Alignas(64) u32 inputs[MOST_BEAT_WORDS], spare[MOST_BEAT_WORDS];
+    bool reduces = op->function != NONE;
+    for (int lane = 0; lane < source->lanes; lane++) {
+        u32 *own =
+            reduces ? inputs + slot_of(op, source->lanes, lane) * op->words : to + lane * op->words;
+        int member = member_of(chip, source, l2b, lane);
+        if (member == NONE) memset(own, 0, op->words * sizeof(u32));
+        else fetch(chip, source, member, start_of(chip, source, beat, lane), op->words, own);
+    }
+    if (reduces) {
+        const u32 *result = reduced(op, inputs, spare, source->lanes * op->words);
+        memcpy(to, result, target->lanes * op->words * sizeof(u32));
+    }
+}
+
+/* All is read before any is written, since an MV may overlap itself. */
+INLINE void copy(const Chip *chip, const Op *op, int l2b, u32 *buffer) {
+    const Access *target = AFTER(Access, FIRST(Access, op));
+    int beat_words = target->lanes * op->words;
+    for (int beat = 0; beat < target->beats; beat++)
+        gather(chip, op, l2b, beat, buffer + beat * beat_words);
+    for (int beat = 0; beat < target->beats; beat++)
+        for (int lane = 0; lane < target->lanes; lane++, buffer += op->words)
+            deposit(chip, target, member_of(chip, target, l2b, lane),
+                    start_of(chip, target, beat, lane), op->words, buffer);
+}
+
+/* What the L1Bs of an L2B must do together, before each runs its own part of the step. */
+KERNEL void run_across(Chip *chip, const Statement *s, int l2b) {
+    _Alignas(64) u32 buffer[MOST_BEAT_WORDS];
+    const Op *op = wide_op(s);
+    const Access *target = AFTER(Access, FIRST(Access, op));
+    if (s->reach == UP) copy(chip, op, l2b, buffer);
+    for (int cycle = 0; cycle < CYCLES && s->reach == CAST; cycle++) {
+        gather(chip, op, l2b, cycle, buffer);
+        for (int lane = 0; lane < target->lanes; lane++) {
+            int tile = member_of(chip, target, l2b, lane);
+            if (tile == NONE) continue;
+            memcpy(chip->tiles[tile].incoming[cycle], buffer + lane * op->words,
+                   op->words * sizeof(u32));
+        }
+    }
+}
+
+/* What one L1B receives from L2BM or from another L1B, in some of the cycles. */
+INLINE void receive(Chip *chip, const Statement *s, int tile, int first, int stop) {
+    const Op *op = wide_op(s);
+    const Access *source = FIRST(Access, op), *target = AFTER(Access, source);
+    int l2b = tile / chip->l1b_count, l1b = chip->l1bs[tile % chip->l1b_count], lane = 0;
+    while (lane < target->lanes && members_of(target)[lane] != l1b) lane++;
+    for (int cycle = first; cycle < stop && lane < target->lanes; cycle++) {
+        u32 *words = chip->tiles[tile].incoming[cycle];
+        if (s->reach == DOWN)
+            fetch(chip, source, chip->l2bs[l2b], start_of(chip, source, cycle, lane), op->words,
+                  words);
+        deposit(chip, target, tile, start_of(chip, target, cycle, lane), op->words, words);
+    }
+}
+
+INLINE bool provide_all(const Chip *chip, const Access *a, bool writing) {
+    if (a->space != SPACE_p && a->space != SPACE_d) return true;
+    for (int beat = 0; beat < a->beats; beat++)
+        for (int lane = 0; lane < a->lanes; lane++)
+            if (!provide(&chip->spaces[a->space], members_of(a)[lane],
+                         start_of(chip, a, beat, lane), writing))
+                return false;
+    return true;
+}
+
+/* The MV or the DAR's ops of a statement. False, with nothing written, if a page is missing. */
+KERNEL bool run_chip_ops(Chip *chip, const Statement *s, u32 *buffer) {
+    const Op *op = s->reach == LOCAL ? wide_op(s) : AFTER(Op, wide_op(s));
+    for (int k = 0; k < s->chip_ops; k++, op = AFTER(Op, op)) {
+        const Access *source = FIRST(Access, op);
+        if (!provide_all(chip, source, false) || !provide_all(chip, AFTER(Access, source), true))
+            return false;
+        copy(chip, op, NONE, buffer);
+    }
+    return true;
+}
