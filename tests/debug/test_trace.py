@@ -122,6 +122,8 @@ def test_forwarding_passes_nop_and_noforward():
 def test_a_register_that_no_unit_filled_says_so():
     found = records("zero $lr0\nipassa $lbf $ls0\n")
     assert origins(at(found, 2, 1)["reads"][0]) == [(0, 8, "hidden", 1, 1)]
+    read = at(records("zero $lr0\nlpassa $mreadf $ls0\n"), 2, 1)["reads"][0]
+    assert (read["dtype"], origins(read)) == (None, [(0, 8, "hidden", 1, 1)])
 
 
 def test_a_rotation_reads_in_the_neighbour():

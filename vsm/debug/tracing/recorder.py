@@ -67,9 +67,11 @@ class Recorder:
     def result_type(self, at: At) -> str:
         """Its own, or else that of what it copies."""
         op, own = self.op, records.result_type(self.op)
+        if op.hidden:
+            return ""
         if op.kind == Kind.LITERAL:  # one with zeros in every other word has no type
             return "" if op.unsigned else records.literal_type(self.origins.job.text(self.position))
-        if op.hidden or (own and op.unit not in (MWRITE, MREAD)):
+        if own and op.unit not in (MWRITE, MREAD):
             return own
         types = (dtype for _, dtype in self._typed(0, self._view(op.inputs[0]), at))
         return shown_type(own, next(filter(None, types), ""), op.unit)
