@@ -7,7 +7,7 @@ from vsm import isa
 from vsm.ir import routes
 from vsm.ir.ops import START, Access, Context, Index, Kind, Op, Pointers, Taps
 from vsm.ir.ports import Ports, live_cycles
-from vsm.ir.spaces import DAR, DAR_BUFFER, FLAGS, SPACES
+from vsm.ir.spaces import BASES, DAR, DAR_BUFFER, FLAGS, SPACES
 from vsm.ir.units import UNITS
 from vsm.isa import (
     ALU,
@@ -40,6 +40,7 @@ from vsm.text.diagnostics import Problem
 
 # A turnaround read with no transfer beside it overwrites the register like this expression.
 _OVERWRITE = Expression(isa.opcode("l1bmm@"), (Operand("lbf"),), (Operand("bi", 2),))
+_BASE_REGISTERS = frozenset(BASES.values())
 _NO_REGISTERS = frozenset[str]()
 
 
@@ -82,7 +83,7 @@ def _step(step: Step, before: Context) -> Lowered:
     context = _with_pointers(before, units.get(L2BM))
     ops = [UNITS[unit](Ports(units[unit], context, updates)) for unit in UNITS if unit in units]
     collect = units.get(COLLECT)
-    if updates and step.only_reads_turnaround:
+    if updates and EMIT in units and step.only_reads_turnaround:
         collect = _OVERWRITE
         ops.insert(0, _hidden(collect, context))
     lowered = Lowered(step, before, tuple(ops))
@@ -99,7 +100,7 @@ def _step(step: Step, before: Context) -> Lowered:
         lowered.spoils = _SPOILED[ALU in units, MAU in units]
         if collect:
             context = context._replace(turnaround=l1bm_shape(collect))
-    lowered.after = before if context == before else context
+    lowered.after = before if context is before or context == before else context
     return lowered
 
 
@@ -136,7 +137,7 @@ def _after(op: Op, context: Context) -> Context:
             entry = (context.dar.entry + CYCLES) % SPACES[DAR].size
             slot = (context.dar.slot + CYCLES) % SPACES[DAR_BUFFER].size
             context = context._replace(dar=context.dar._replace(entry=entry, slot=slot))
-        elif write.operand and write.operand.kind == "base":
+        elif write.space in _BASE_REGISTERS and write.operand:
             context = context._replace(based=context.based | {write.operand.memory})
     return context
 

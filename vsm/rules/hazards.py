@@ -11,6 +11,7 @@ from vsm.ir.effects import cells, lowest, members, spelt
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access, Op
 from vsm.ir.spaces import BASES
+from vsm.isa import REACH
 from vsm.isa.chip import CYCLES
 from vsm.isa.statements import has_cycle
 
@@ -19,6 +20,10 @@ class Rule(NamedTuple):
     code: str
     kind: str  # race: per address and cycle; port: whatever the address; region: per address
     distance: int  # in cycles for a race, else in steps
+
+    def steps(self, lead: int = 1 - CYCLES) -> int:
+        """For a read whose cycle is `lead` later than the write's; by default the worst case."""
+        return -(-(self.distance - lead) // CYCLES) if self.kind == "race" else self.distance
 
 
 # By the space, and the agents of the write and of the read.
@@ -37,6 +42,11 @@ for _bit, (_space, _writer, _reader) in enumerate(_RULES):
 for _space, _base in BASES.items():  # a base register is written through the port of its LM
     _WRITES[_base, "PE"] = _WRITES[_space, "PE"]
 _BY_BIT = {1 << bit: rule for bit, rule in enumerate(_RULES.values())}
+
+# For each distance up to the longest that matters, the rules that it can break.
+BREAKABLE = [
+    sum(bit for bit, rule in _BY_BIT.items() if rule.steps() > found) for found in range(REACH + 1)
+]
 
 
 class Footprint:
@@ -96,8 +106,7 @@ def _hazard(rule: Rule, write: Access, read: Access, strict: bool) -> Hazard | N
     if not pairs:
         return None
     lead, written, address = min(pairs)
-    steps = -(-(rule.distance - lead) // CYCLES)
-    return Hazard(rule, steps, write, read, written, written + lead, address)
+    return Hazard(rule, rule.steps(lead), write, read, written, written + lead, address)
 
 
 def hazards(writer: Footprint, reader: Footprint, strict: bool) -> Iterator[Hazard]:

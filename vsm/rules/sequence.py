@@ -10,7 +10,7 @@ from vsm.isa import ALU, COLLECT, EMIT, FORWARDS, PLACES, REACH
 from vsm.isa.chip import CYCLES
 from vsm.isa.statements import NO_SPAN, Expression, Move, Span, Step
 from vsm.isa.transfers import l1bm_shape, l1bm_side
-from vsm.rules.hazards import Footprint, Hazard, distance, footprint, hazards
+from vsm.rules.hazards import BREAKABLE, Footprint, Hazard, distance, footprint, hazards
 from vsm.syntax import caveats, printer
 from vsm.syntax.parse import NOP, UNREADABLE
 from vsm.text import limits
@@ -95,7 +95,8 @@ class _Checker:
             found = self.clock - clock
             if found > REACH:
                 break
-            if writer.writes & accesses.reads and distance(writer, accesses, False) > found:
+            rules = writer.writes & accesses.reads & BREAKABLE[found]
+            if rules and distance(writer, accesses, False) > found:
                 self.too_close(reader, index)
                 break
         return accesses
