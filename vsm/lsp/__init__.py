@@ -1,0 +1,1 @@
+"""Editor support: the language server, and the colours that it shares with Pygments."""

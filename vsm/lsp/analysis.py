@@ -1,0 +1,56 @@
+"""What is known of one version of a file, be it source, machine code or a testcase."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from vsm.assembler import machinecode
+from vsm.assembler.lint import diagnose
+from vsm.assembler.program import listing_of
+from vsm.lsp.document import Document
+from vsm.syntax.parse import parse
+from vsm.text.diagnostics import Diagnostic, Error, counted
+from vsm.text.listing import Listing
+from vsm.text.source import INSERTION_MARKER, Source
+
+
+class Settings(NamedTuple):
+    """The options of `vsm check`."""
+
+    mode: str
+    hardware: bool
+
+
+class Analysis(NamedTuple):
+    document: Document
+    diagnostics: Sequence[Diagnostic]
+    listing: Listing | None = None  # a testcase has none, nor has a file that cannot be read
+    is_source: bool = False
+
+    @property
+    def score(self) -> str:
+        """In words, or nothing for a file without instructions."""
+        steps, moves = self.listing.sizes() if self.listing else (0, 0)
+        parts = f": {counted(steps, 'step')}, {counted(moves, 'MV')}" * bool(moves)
+        rejected = any(each.severity == "error" for each in self.diagnostics)
+        return f"score {steps + moves:,}{parts}{' (rejected)' * rejected}" * bool(steps + moves)
+
+
+def analyse(document: Document, settings: Settings) -> Analysis:
+    try:
+        source = Source(document.text, document.uri)
+        if f"\n{INSERTION_MARKER}" in f"\n{source.text}":
+            return Analysis(document, _testcase_warnings(source))
+        if machinecode._WORD_LINE.search(source.text):
+            return Analysis(document, (), listing_of(machinecode.read_asm(source)))
+    except Error as error:
+        return Analysis(document, error.diagnostics)
+    found = diagnose(source.text, source.name, settings.mode, settings.hardware)
+    return Analysis(document, found, parse(source)[0], is_source=True)
+
+
+def _testcase_warnings(source: Source) -> list[Diagnostic]:
+    from vsm.judge import blocks  # only a testcase needs numpy
+    from vsm.judge.testcase import Options, Testcase, suffix_program
+
+    suffix_program(Testcase(source.text, source.name), Options())
+    return list(blocks.inconsistencies(source))

@@ -1,0 +1,141 @@
+"""What to say of the word under the cursor: its page of `vsm explain`, and what it touches here."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+
+from lsprotocol import types
+
+from vsm.assembler.disassemble import disassemble
+from vsm.assembler.machinecode import read_asm
+from vsm.ir.effects import cells, extent
+from vsm.ir.lower import Lowered
+from vsm.ir.ops import Access, Kind
+from vsm.ir.spaces import SPACES
+from vsm.ir.stream import stream
+from vsm.isa import PLACES
+from vsm.isa.chip import CYCLES
+from vsm.lsp.analysis import Analysis
+from vsm.lsp.words import STATEMENTS
+from vsm.syntax import manual
+from vsm.text import limits
+from vsm.text.diagnostics import Error
+from vsm.text.source import Source, code_of
+
+_WORD = re.compile(r"^[ \t]*d[ \t]+[a-z]+|[^ \t;]+")  # `d get` is one word
+_LOCATION = re.compile(r"(?<=[0-9txy])(?:[ncbmp][0-9]+)+$")
+_BY_CYCLE = ("grf", "lm", "l1bm", "l2bm")  # the kinds whose addresses an operand spells
+_MOST_RUNS = 4
+_MARKUP = re.compile(r"(?P<code>`[^`]*`)|\\|(?<! )\*|\*(?! )|<(?=[A-Za-z/])")
+
+
+def _escaped(text: str) -> str:
+    """Prose that Markdown shows as it is. Some editors show the backslashes, so it adds few."""
+    return _MARKUP.sub(lambda match: match["code"] or f"\\{match[0]}", text)
+
+
+def markdown(page: manual.Page) -> str:
+    facts = (
+        f"- **{_escaped(label)}**: {f'`{text}`' if label == 'Syntax' else _escaped(text)}"
+        for label, text in page.facts
+    )
+    examples = (f"{_escaped(caption)}:\n```vsm\n{text}\n```" for caption, text in page.examples)
+    parts = f"`{page.name}`: {_escaped(page.title)}", _escaped(page.text), "\n".join(facts)
+    return "\n\n".join(filter(None, (*parts, *examples)))
+
+
+def _run(first: int, count: int) -> str:
+    return f"{first}" if count == 1 else f"{first} to {first + count - 1}"
+
+
+def _runs(addresses: int) -> str:
+    runs = [_run(each.start(), len(each[0])) for each in re.finditer("1+", f"{addresses:b}"[::-1])]
+    shown = runs if len(runs) <= _MOST_RUNS else [*runs[: _MOST_RUNS - 1], "...", runs[-1]]
+    return ", ".join(shown) or "none: masked"
+
+
+def _addresses(verb: str, access: Access) -> str:
+    unit = "words" if SPACES[access.space].words == 1 else "long words"
+    head, index = f"{verb} {PLACES[access.space].title}, {unit}", access.indexing
+    if access.agent == "MV":
+        return f"{head} {'that the DAR names' if index else _run(*extent(access))}."
+    added = ["T" * index.by_t, "the base register" * bool(index.base)] if index else []
+    head += "".join(f", plus {each}" for each in added if each)
+    rows = (f"- cycle {cycle}: {_runs(each)}" for cycle, each in enumerate(cells(access)))
+    return "\n".join([f"{head}:", *rows])
+
+
+def _touched(lowered: Lowered, start: int) -> Iterator[str]:
+    """By the operand that starts at this column."""
+    for op in lowered.ops:
+        if op.hidden or op.kind == Kind.DATA:
+            continue
+        for verb, accesses in ("Reads", op.inputs), ("Writes", op.outputs):
+            for each in accesses:
+                if not (each.operand and each.span[0] == start):
+                    continue
+                in_cycles = each.operand.kind in _BY_CYCLE and len(each.addresses) == CYCLES
+                if in_cycles or each.agent == "MV":
+                    yield _addresses(verb, each)
+
+
+def _in_program(analysis: Analysis, line: int, word: re.Match[str]) -> Iterator[str]:
+    """What only the statement and those before it tell."""
+    listing = analysis.listing
+    index = bisect_left(listing.lines, line) if listing else 0
+    if not listing or listing.lines[index : index + 1] != [line]:
+        return
+    *earlier, lowered = stream(listing.statements[: index + 1])
+    yield from dict.fromkeys(_touched(lowered, word.start()))
+    for op in lowered.ops:
+        span = op.expression.span if op.expression else (0, 0)
+        if op.kind == Kind.LITERAL and '"' in word[0] and span[0] < word.start() < span[1]:
+            yield f"The words `{' '.join(f'{each:08x}' for each in op.values)}`."
+    if lowered.steps and not word.string[: word.start()].strip():
+        step = sum(each.steps for each in earlier)
+        cycles = _run(CYCLES * step, CYCLES * lowered.steps)
+        yield f"Step {_run(step, lowered.steps)}, cycles {cycles}."
+
+
+def _disassembled(code: str) -> str:
+    try:
+        return f"```vsm\n{disassemble(read_asm(Source(code)))}```"
+    except Error:  # the diagnostics say why
+        return ""
+
+
+def _pages(code: str, word: re.Match[str]) -> list[manual.Page]:
+    text = word[0]
+    if "$" in text:
+        return manual.lookup(_LOCATION.sub("", text) if code.split()[0] == "d" else text)
+    if code[: word.start()].rpartition(";")[2].strip() or text.upper() in manual.rules():
+        return []
+    pages = manual.lookup(text)  # `r` and `c` also name memories
+    return [each for each in pages if each.name in STATEMENTS] or [
+        each for each in pages if each.name[0] != "$"
+    ]
+
+
+def hover(analysis: Analysis, position: types.Position) -> types.Hover | None:
+    document = analysis.document
+    line, column = document.place(position)
+    code = code_of(document.line(line))[: limits.STATEMENT_CHARACTERS]
+    word = next(
+        (each for each in _WORD.finditer(code) if each.start() <= column < each.end()), None
+    )
+    if word is None:
+        return None
+    if not analysis.is_source and code.split()[0] in ("j", "i", "m"):
+        parts = [_disassembled(code)]
+    else:
+        parts = ["\n\n".join(_in_program(analysis, line, word))]
+        parts += map(markdown, _pages(code, word))
+    codes = {
+        each.code: None
+        for each in analysis.diagnostics
+        if each.line == line and each.labels[0].start <= column < each.labels[0].end
+    }
+    parts += (markdown(manual.rule_page(each)._replace(examples=())) for each in codes)
+    text = "\n\n---\n\n".join(filter(None, parts))
+    content = types.MarkupContent(types.MarkupKind.Markdown, text)
+    return types.Hover(content, document.range(line, *word.span())) if text else None

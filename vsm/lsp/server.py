@@ -1,0 +1,238 @@
+"""The language server: which files are open, and what answers which message.
+
+A file is checked in a thread, one version at a time; versions that are outdated before their turn
+are skipped. Nothing that was worked out for one version is sent once there is a newer one.
+"""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager
+from itertools import count
+from typing import Any
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+import vsm
+from vsm.lsp import colours, completion, problems
+from vsm.lsp.analysis import Analysis, Settings, analyse
+from vsm.lsp.document import Document
+from vsm.lsp.hover import hover
+from vsm.lsp.rewrites import REWRITES, Rewrite, rewritten
+
+SCORE = "$/vsm/score"  # for a status bar; a client may ignore a method that starts with `$/`
+_Kind = types.CodeActionKind
+
+
+class _OpenFile:
+    document: Document
+    checking: asyncio.Task[Analysis | None]  # of `document`
+
+    def __init__(self) -> None:
+        self.turn = asyncio.Lock()
+        self.rewriting: asyncio.Task[None] | None = None
+        self.colours: tuple[str, colours.Rows] = "", []  # the last that were sent, and their id
+
+    def stop_rewriting(self) -> bool:
+        """Whether there was anything to stop."""
+        return self.rewriting is not None and self.rewriting.cancel()
+
+
+class _Server(LanguageServer):
+    def __init__(self, settings: Settings) -> None:
+        # Whole texts cost under a millisecond, and cannot drift apart from the editor's.
+        super().__init__("vsm", vsm.__version__, types.TextDocumentSyncKind.Full)
+        self.settings = settings
+        self.files: dict[str, _OpenFile] = {}
+        self.ids = map(str, count())
+
+    def is_current(self, document: Document) -> bool:
+        return document.uri in self.files and self.files[document.uri].document is document
+
+    def tell(self, message: str, kind: types.MessageType) -> None:
+        self.window_show_message(types.ShowMessageParams(kind, f"vsm: {message}"))
+
+    def update(self, uri: str, version: int, text: str) -> None:
+        file = self.files.setdefault(uri, _OpenFile())
+        if file.stop_rewriting():
+            self.tell("not scheduled, since the file has changed", types.MessageType.Warning)
+        encoding = self.workspace.position_encoding or types.PositionEncodingKind.Utf16
+        file.document = Document(uri, version, text, encoding)
+        file.checking = asyncio.create_task(self._check(file.document, file.turn))
+
+    async def _check(self, document: Document, turn: asyncio.Lock) -> Analysis | None:
+        async with turn:
+            if not self.is_current(document):
+                return None
+            analysis = await asyncio.to_thread(analyse, document, self.settings)
+        if self.is_current(document):
+            found = [end for each in analysis.diagnostics for end in problems.ends(document, each)]
+            self.text_document_publish_diagnostics(
+                types.PublishDiagnosticsParams(document.uri, found, document.version)
+            )
+            self.protocol.notify(SCORE, {"uri": document.uri, "score": analysis.score})
+        return analysis
+
+    async def analysis(self, uri: str) -> Analysis | None:
+        """Of the version that a request is about, or None if an edit has overtaken it."""
+        found = await asyncio.shield(self.files[uri].checking) if uri in self.files else None
+        return found if found and self.is_current(found.document) else None
+
+    def workspace_edit(self, document: Document, edit: types.TextEdit) -> types.WorkspaceEdit:
+        """With the version, if the client takes one: it then refuses the edit for any other."""
+        workspace = self.client_capabilities.workspace
+        if not (
+            workspace and workspace.workspace_edit and workspace.workspace_edit.document_changes
+        ):
+            return types.WorkspaceEdit(changes={document.uri: [edit]})
+        target = types.OptionalVersionedTextDocumentIdentifier(document.uri, document.version)
+        return types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(target, [edit])])
+
+    @asynccontextmanager
+    async def _busy(self, title: str) -> AsyncIterator[None]:
+        token, progress = next(self.ids), self.work_done_progress
+        window = self.client_capabilities.window
+        if not (window and window.work_done_progress):
+            yield
+            return
+        await asyncio.shield(progress.create_async(token))
+        progress.begin(token, types.WorkDoneProgressBegin(title))
+        try:
+            yield
+        finally:
+            progress.end(token, types.WorkDoneProgressEnd())
+
+    async def rewrite(self, rewrite: Rewrite, document: Document) -> None:
+        """An edit of the file cancels this."""
+        async with self._busy(rewrite.title):
+            text, message = await rewritten(rewrite, document.text)
+        if text is not None and text.split("\n") != document.lines:
+            edit = self.workspace_edit(document, document.rewrite(text))
+            self.workspace_apply_edit(types.ApplyWorkspaceEditParams(edit, rewrite.title))
+        self.tell(message, types.MessageType.Error if text is None else types.MessageType.Info)
+
+
+def _opened(ls: _Server, params: types.DidOpenTextDocumentParams) -> None:
+    ls.update(params.text_document.uri, params.text_document.version, params.text_document.text)
+
+
+def _changed(ls: _Server, params: types.DidChangeTextDocumentParams) -> None:
+    uri = params.text_document.uri
+    ls.update(uri, params.text_document.version, ls.workspace.get_text_document(uri).source)
+
+
+def _closed(ls: _Server, params: types.DidCloseTextDocumentParams) -> None:
+    uri = params.text_document.uri
+    if file := ls.files.pop(uri, None):
+        file.stop_rewriting()
+    ls.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
+
+
+async def _hover(ls: _Server, params: types.HoverParams) -> types.Hover | None:
+    analysis = await ls.analysis(params.text_document.uri)
+    return hover(analysis, params.position) if analysis else None
+
+
+def _complete(ls: _Server, params: types.CompletionParams) -> list[types.CompletionItem]:
+    file = ls.files.get(params.text_document.uri)
+    return completion.complete(file.document, params.position) if file else []
+
+
+async def _score(ls: _Server, params: types.InlayHintParams) -> list[types.InlayHint]:
+    analysis = await ls.analysis(params.text_document.uri)
+    if not (analysis and analysis.score) or params.range.start.line:
+        return []
+    end = analysis.document.position(1, len(analysis.document.line(1)))
+    return [types.InlayHint(end, analysis.score, padding_left=True)]
+
+
+def _quick_fixes(ls: _Server, analysis: Analysis, where: types.Range) -> Iterator[types.CodeAction]:
+    """For the problems with either end on these lines."""
+    document = analysis.document
+    for found in analysis.diagnostics:
+        if any(where.start.line <= label.line - 1 <= where.end.line for label in found.labels):
+            for rank, (title, edit) in enumerate(problems.fixes(document, found)):
+                yield types.CodeAction(
+                    title,
+                    _Kind.QuickFix,
+                    list(problems.ends(document, found)),
+                    is_preferred=rank == 0,
+                    edit=ls.workspace_edit(document, edit),
+                )
+
+
+async def _actions(ls: _Server, params: types.CodeActionParams) -> list[types.CodeAction]:
+    uri = params.text_document.uri
+    analysis = await ls.analysis(uri)
+    if not (analysis and analysis.is_source):
+        return []
+    actions = list(_quick_fixes(ls, analysis, params.range))
+    actions += (
+        types.CodeAction(title, _Kind.Source, command=types.Command(title, name, arguments=[uri]))
+        for name, (title, _) in REWRITES.items()
+    )
+    return [each for each in actions if not params.context.only or each.kind in params.context.only]
+
+
+def _command(rewrite: Rewrite) -> Callable[[_Server, str], None]:
+    def start(ls: _Server, uri: str) -> None:
+        """It answers at once, since some clients wait only seconds."""
+        if file := ls.files.get(uri):
+            file.stop_rewriting()
+            file.rewriting = asyncio.create_task(ls.rewrite(rewrite, file.document))
+
+    return start
+
+
+def _colours(
+    ls: _Server, params: types.SemanticTokensParams | types.SemanticTokensDeltaParams
+) -> types.SemanticTokens | types.SemanticTokensDelta | None:
+    file = ls.files.get(params.text_document.uri)
+    if file is None:
+        return None
+    (old_id, old), new_id, new = file.colours, next(ls.ids), colours.rows(file.document)
+    file.colours = new_id, new
+    if isinstance(params, types.SemanticTokensDeltaParams) and params.previous_result_id == old_id:
+        return types.SemanticTokensDelta([colours.change(old, new)], new_id)
+    return types.SemanticTokens(colours.flat(new), new_id)
+
+
+def _some_colours(ls: _Server, params: types.SemanticTokensRangeParams) -> types.SemanticTokens:
+    file, where = ls.files.get(params.text_document.uri), params.range
+    rows = colours.rows(file.document, where.start.line, where.end.line + 1) if file else []
+    return types.SemanticTokens(colours.flat(rows))
+
+
+# Each method with its handler and its options.
+_FEATURES: dict[str, tuple[Callable[..., Any], object]] = {
+    types.TEXT_DOCUMENT_DID_OPEN: (_opened, None),
+    types.TEXT_DOCUMENT_DID_CHANGE: (_changed, None),
+    types.TEXT_DOCUMENT_DID_CLOSE: (_closed, None),
+    types.TEXT_DOCUMENT_HOVER: (_hover, None),
+    types.TEXT_DOCUMENT_COMPLETION: (
+        _complete,
+        types.CompletionOptions(completion.TRIGGERS, resolve_provider=True),
+    ),
+    types.COMPLETION_ITEM_RESOLVE: (completion.documented, None),
+    types.TEXT_DOCUMENT_INLAY_HINT: (_score, None),
+    types.TEXT_DOCUMENT_CODE_ACTION: (
+        _actions,
+        types.CodeActionOptions([_Kind.QuickFix, _Kind.Source]),
+    ),
+    types.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL: (_colours, colours.LEGEND),
+    types.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL_DELTA: (_colours, colours.LEGEND),
+    types.TEXT_DOCUMENT_SEMANTIC_TOKENS_RANGE: (_some_colours, colours.LEGEND),
+}
+
+
+def serve(settings: Settings) -> None:
+    """Speaks the protocol on stdin and stdout until the client leaves."""
+    server = _Server(settings)
+    for method, (handler, options) in _FEATURES.items():
+        server.feature(method, options)(handler)
+    for name, rewrite in REWRITES.items():
+        server.command(name)(_command(rewrite))
+    # pygls closes its stream at the end, and the command line still flushes `sys.stdout`.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as output:
+        server.start_io(stdout=output)
