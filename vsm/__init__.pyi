@@ -18,6 +18,7 @@ from .machine import Machine as Machine
 from .machine import MemoryView as MemoryView
 from .machine import Snapshot as Snapshot
 from .notebook.magic import load_ipython_extension as load_ipython_extension
+from .optimizer.optimize import optimize as optimize
 from .optimizer.profile import Profile as Profile
 from .optimizer.profile import profile as profile
 from .optimizer.schedule import schedule as schedule

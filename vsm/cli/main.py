@@ -22,6 +22,7 @@ _COMMANDS = {
     "trace": ("trace", "Record what each unit reads and writes in each cycle."),
     "profile": ("profile", "Show what is busy, and which nops are needed."),
     "schedule": ("schedule", "Shorten a program by reordering and packing it."),
+    "optimize": ("optimize", "Shorten a program, keeping only the results that matter."),
     "lsp": ("lsp", "Serve an editor: errors while typing, fixes, hover and colours."),
     "compat": ("compat", "Write stand-ins for the vendor's tools."),
 }

@@ -81,6 +81,10 @@ class BlockMemory:
             fresh = self.initial.long_words(self.place, units, addresses)
             self.words[first * _PAGE : end * _PAGE] = fresh.reshape(-1, 2)
 
+    def extents(self) -> set[tuple[int, int]]:
+        """The first address and the end of each page that exists in some unit."""
+        return {(start := page * _PAGE % self.size, start + _PAGE) for page in self.pages}
+
     def copy(self) -> "BlockMemory":
         twin = BlockMemory(self.place, self.initial)
         pages = self.pages

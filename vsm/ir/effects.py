@@ -1,5 +1,6 @@
 """Which addresses an access touches. A set of addresses is an integer with a bit for each."""
 
+from collections.abc import Iterator
 from functools import cache, lru_cache
 
 from vsm.ir.ops import Access, Taps
@@ -22,6 +23,15 @@ def _wrapped(cells: int, size: int) -> int:
 
 def lowest(cells: int) -> int:
     return (cells & -cells).bit_length() - 1
+
+
+def bits(cells: int) -> Iterator[int]:
+    """The members of a set, lowest first."""
+    while cells:
+        first = lowest(cells)
+        beyond = cells + (1 << first)  # carries past the run of ones that starts there
+        yield from range(first, lowest(beyond))
+        cells &= beyond
 
 
 @lru_cache(maxsize=1 << 12)

@@ -29,16 +29,15 @@ def is_steady(op: Op, registers: Container[str] = ()) -> bool:
     )
 
 
-def _consumed_words(op: Op, position: int, forwarded: bool) -> int:
-    """How many words of an input matter."""
+def consumed_words(op: Op, position: int, low_used: bool) -> int:
+    """How many words of an input matter. `low_used`: the result's second long word does."""
     if convert := op.inputs[position].convert:
         return BUS_WORDS if convert == NARROW else 2
     if op.kind == Kind.COPY:
         return BUS_WORDS if op.rounds else op.words
     if op.unit == MAU:
         return BUS_WORDS if op.ports[position] == "c" and op.precision == "h" else 2
-    low_stored = any(each.width == BUS_WORDS and each.space in _STORES for each in op.outputs)
-    return BUS_WORDS if position == 0 and (forwarded or low_stored) else 2
+    return BUS_WORDS if position == 0 and low_used else 2
 
 
 def can_forward(
@@ -50,7 +49,7 @@ def can_forward(
     the producer's result. `forwarded`: a later step may read the reader's forwarding register.
     """
     wanted = reader.inputs[position]
-    written = next((each for each in producer.outputs if each.space == wanted.space), None)
+    written = next((each for each in producer.outputs if each.memory == wanted.memory), None)
     if written is None or wanted.space not in _STORES:
         return False
     if producer.unit == MREAD and (reader.unit != ALU or position):
@@ -63,7 +62,8 @@ def can_forward(
     same_cycles = written.addresses == wanted.addresses and len(set(written.addresses)) == CYCLES
     if not (same_cycles or (steady and set(wanted.addresses) <= set(written.addresses))):
         return False
-    consumed = _consumed_words(reader, position, forwarded)
+    low_stored = any(each.width == BUS_WORDS and each.space in _STORES for each in reader.outputs)
+    consumed = consumed_words(reader, position, forwarded or low_stored)
     stored_enough = min(consumed, wanted.width) <= written.width
     return stored_enough and min(consumed, producer.words) <= wanted.width
 

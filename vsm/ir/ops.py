@@ -84,6 +84,15 @@ class Access(NamedTuple):
     def span(self) -> Span:
         return self.operand.span if self.operand else NO_SPAN
 
+    @property
+    def name(self) -> str:
+        """The named value that it touches in place of its space, if any."""
+        return self.operand.name if self.operand and self.operand.place == self.space else ""
+
+    @property
+    def memory(self) -> str:
+        return self.name or self.space
+
 
 class Op(NamedTuple):
     """One result, computed from `inputs` and written to each of `outputs`."""

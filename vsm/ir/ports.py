@@ -84,7 +84,7 @@ class Ports:
             return access._replace(convert=convert, negate=operand.negate)
         return access
 
-    def _write(self, operand: Operand) -> Access:
+    def write(self, operand: Operand) -> Access:
         place, length, mask = operand.place, operand.length, operand.mask
         kind, live = PLACES[place].kind, live_cycles(mask, self.context)
         if mask:
@@ -101,5 +101,5 @@ class Ports:
         expression = self.expression
         if expression.flush:
             self._steer_by(expression.flush, None)
-        found = [self._write(each) for each in expression.outputs if each.place != "nowrite"]
+        found = [self.write(each) for each in expression.outputs if each.place != "nowrite"]
         return (*found, _FORWARDED[expression.opcode.unit]) if self.updates else tuple(found)

@@ -54,6 +54,7 @@ class Operand(NamedTuple):
     mask: Mask | None = None
     group: int | None = None
     l2b: int | None = None
+    name: str = ""  # `%name`: the addresses count within that value, and GRF0 stands in as place
     caveats: tuple[str, ...] = ()  # of its spelling: names in isa/caveats.tsv
     span: Span = NO_SPAN
 
@@ -67,14 +68,15 @@ class Operand(NamedTuple):
 
     @property
     def memory(self) -> str:
-        """The memory whose port it uses: a base register counts as its LM."""
-        return _MEMORIES.get(self.place, self.place)
+        """The memory whose port it uses: a base register counts as its LM, a name as itself."""
+        return self.name or _MEMORIES.get(self.place, self.place)
 
     @property
     def port(self) -> tuple[object, ...]:
         """Equal for two operands exactly when one port can serve both."""
         if self.addresses:
-            return self.place, self.length, self.addresses, self.indirect, self.offset
+            place = self.name or self.place
+            return place, self.length, self.addresses, self.indirect, self.offset
         return (self.place,)
 
 
@@ -86,6 +88,11 @@ def strided(place: str, start: int, stride: int) -> tuple[int, ...]:
     """The addresses of the four cycles."""
     size = PLACES[place].size
     return start, (start + stride) % size, (start + 2 * stride) % size, (start + 3 * stride) % size
+
+
+def named(name: str, length: int) -> Operand:
+    """All four cycles of a named value."""
+    return Operand("r", length, strided("r", 0, length), None, name=name)
 
 
 class L1BSet(NamedTuple):

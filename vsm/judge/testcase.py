@@ -182,6 +182,10 @@ def stores_of(testcase: Testcase) -> list[cells.Store]:
     return testcase._stores
 
 
+def output_cells(testcase: Testcase) -> list[cells.Cells]:
+    return [output.cells for output in testcase._outputs]
+
+
 def input_dtype(testcase: Testcase) -> str:
     """The Dtype of its inputs, if they all have the same one."""
     blocks = reader.blocks(testcase._source, testcase._parts.inputs)

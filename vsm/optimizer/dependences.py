@@ -4,25 +4,27 @@ An edge gives the order only: 0 steps or 1, and 2 for a separation. Hazards depe
 input is forwarded, so `latencies` and the timeline add them.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 
 from vsm import isa
-from vsm.ir.effects import lowest, spelt
+from vsm.ir.effects import bits, lowest, spelt
 from vsm.ir.forwarding import can_forward, forwarded_operand
 from vsm.ir.lower import Lowered, lower
 from vsm.ir.ops import Access
+from vsm.ir.rates import duration
 from vsm.ir.spaces import BASES, DAR, DAR_BUFFER, FLAGS, SPACES, TURNAROUND
 from vsm.isa.chip import BUS_WORDS, CYCLES
-from vsm.isa.statements import Step
+from vsm.isa.statements import Move, Step
+from vsm.optimizer.atlas import OFF_CHIP, Atlas
 from vsm.optimizer.liveness import live_registers
 from vsm.optimizer.nodes import Form, Mode, Node, by_statement, cut, uses_turnaround
 from vsm.optimizer.spacing import DAR_RUN, separations
 from vsm.rules.hazards import distance
 
-# The memories that are tracked by address, each in pieces of this many. PDM and DRAM are not:
-# whatever reaches them keeps its order.
+# The memories that are tracked by address, each in pieces of this many.
 _GRANULES = {**dict.fromkeys("rsmnt", 1), "x": 2, "y": 2, FLAGS: CYCLES, "b": 4, "c": 16}
 # Nothing that uses the memory on the right crosses a write to the space on the left. A base
 # register moves all addresses, and so do the DAR's pointers.
@@ -100,21 +102,31 @@ def _known_cells(node: Node, access: Access) -> tuple[int, ...] | None:
     return _cells(access.space, spelt(access), based)
 
 
-def _order_memories(nodes: list[Node]) -> None:
-    memories = {name: _Memory() for name in (*_GRANULES, DAR)}
+def _order_memories(nodes: list[Node], atlas: Atlas | None) -> None:
+    """PDM and DRAM count only with an atlas of them."""
+    memories = defaultdict[str, _Memory](_Memory)
+
+    def visit(node: Node, access: Access, writes: bool) -> Node | None:
+        if atlas and access.space in OFF_CHIP:
+            cells = tuple(bits(atlas.touched(access)))
+            return memories[access.space].access(node, cells, writes)
+        if access.space in _GRANULES or access.space in _FENCES:
+            if access.space in _FENCES and not (writes or access.space == DAR):
+                return None
+            memory = memories[_FENCES.get(access.space, access.memory)]
+            return memory.access(node, _known_cells(node, access), writes)
+        return None
+
     for step in by_statement(nodes):
         for node in step:
             for op in node.form.ops:
                 for position, read in enumerate(op.inputs + op.steering):
-                    if read.space not in memories:
-                        continue
-                    writer = memories[read.space].access(node, _known_cells(node, read), False)
+                    writer = visit(node, read, False)
                     if writer and position < len(op.inputs) and _may_forward(writer, node):
                         node.sources[position] = writer
         for node in step:
             for write in (each for op in node.form.ops for each in op.outputs):
-                if memory := memories.get(_FENCES.get(write.space, write.space)):
-                    memory.access(node, _known_cells(node, write), True)
+                visit(node, write, True)
 
 
 def _may_forward(writer: Node, reader: Node) -> bool:
@@ -133,15 +145,15 @@ def _order_turnaround(nodes: list[Node]) -> None:
         _depend(nodes[later], nodes[earlier], int(writes or not next_writes))
 
 
-def _order_transfers(nodes: list[Node]) -> None:
-    """MVs, waits and data lines keep their order. What uses L2BM stays behind an earlier wait."""
+def _order_transfers(nodes: list[Node], moves: bool) -> None:
+    """Waits, data lines and perhaps `moves` keep their order. L2BM's users stay behind a wait."""
     last: Node | None = None
     wait: Node | None = None
     for node in nodes:
         waits = isa.WAIT in node.form.units
         if wait and (isa.L2BM in node.form.units or isa.DARW in node.form.units):
             _depend(node, wait, 0)
-        if waits or not node.takes_step:
+        if waits or (not node.takes_step and (moves or not node.is_move)):
             if last:
                 _depend(node, last, int(last.takes_step))
             last, wait = node, node if waits else wait
@@ -161,8 +173,20 @@ def _order_barriers(nodes: list[Node]) -> None:
             since.append(node)
 
 
-def graph(program: Sequence[Lowered]) -> list[Node]:
-    """The nodes of a program with all their dependences."""
+def _await_moves(nodes: list[Node]) -> None:
+    """On a board, what depends on an MV stalls until it ends. Other work should come first."""
+    for node in nodes:
+        for earlier in node.after:
+            if isinstance(move := earlier.form.lowered.statement, Move) and move.moves:
+                node.after[earlier] = -(-duration(move) // CYCLES)
+
+
+def graph(program: Sequence[Lowered], loose: bool = False, timed: bool = False) -> list[Node]:
+    """The nodes of a program with all their dependences.
+
+    `loose`: MVs may pass each other, unless there are tags; a wait may vouch for an earlier MV.
+    `timed`: they take as long as on a board.
+    """
     live = live_registers(program)
     nodes = cut(program, live)
     for node in nodes:
@@ -174,9 +198,12 @@ def graph(program: Sequence[Lowered]) -> list[Node]:
         _depend(by_unit[gap.reader, unit], by_unit[gap.writer, unit], gap.steps)
     if any(TURNAROUND in each for each in live):
         _order_turnaround(nodes)
-    _order_memories(nodes)
-    _order_transfers(nodes)
+    loose = loose and not any(each.wait or each.signal for each in program)
+    _order_memories(nodes, Atlas(program) if loose else None)
+    _order_transfers(nodes, not loose)
     _order_barriers(nodes)
+    if timed:
+        _await_moves(nodes)
     return nodes
 
 

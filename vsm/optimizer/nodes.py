@@ -17,8 +17,9 @@ from vsm.ir.ops import Op
 from vsm.ir.spaces import TURNAROUND
 from vsm.isa import COLLECT, FORWARDS, L2BM, PRODUCERS
 from vsm.isa.chip import BUS_WORDS
-from vsm.isa.statements import Expression, HostLine, Step
+from vsm.isa.statements import Expression, HostLine, Move, Step
 from vsm.optimizer.liveness import Registers, effective_ops, read_by, written_by
+from vsm.optimizer.names import named_uses
 from vsm.optimizer.spacing import continues_dar_run, unmatched_waits
 from vsm.rules.hazards import Footprint
 from vsm.syntax import coissue
@@ -38,7 +39,7 @@ class Mode(Enum):
 class Form:
     """Some expressions of a step, or all of another statement, and what they use."""
 
-    __slots__ = "claims", "expressions", "footprint", "lowered", "ops", "units"
+    __slots__ = "claims", "expressions", "footprint", "lowered", "named", "ops", "units"
 
     def __init__(self, lowered: Lowered, expressions: tuple[Expression, ...] = ()) -> None:
         self.lowered = lowered  # the whole statement
@@ -47,6 +48,7 @@ class Form:
         self.ops = [op for op in lowered.ops if op.expression in (None, *expressions)]
         self.footprint = Footprint(self.ops)
         self.claims = [claim for each in expressions for claim in coissue.claims(each)]
+        self.named = named_uses(expressions)
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
@@ -68,6 +70,10 @@ class Node:
     def takes_step(self) -> bool:
         """An MV or a data line does not. It stands before a step."""
         return bool(self.form.expressions)
+
+    @property
+    def is_move(self) -> bool:
+        return isinstance(self.form.lowered.statement, Move)
 
     @property
     def ties(self) -> list["Node"]:

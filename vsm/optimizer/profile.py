@@ -10,7 +10,8 @@ from vsm.isa.chip import CLOCK_HZ, CYCLES, MAB_COUNT, PES
 from vsm.isa.formats import MATRIX_SIZES
 from vsm.isa.statements import Move, Step
 from vsm.optimizer.dependences import graph
-from vsm.optimizer.schedule import sequential, step_bounds
+from vsm.optimizer.schedule import sequential
+from vsm.optimizer.search import step_bounds
 from vsm.optimizer.spacing import judge_padding
 from vsm.rules import sequence as rules
 from vsm.rules.timing import board_cycles

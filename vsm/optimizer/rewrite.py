@@ -1,13 +1,11 @@
 """Writes a rearranged program in the words of the original: its spellings and its comments."""
 
-from collections.abc import Iterator
-
 from vsm import isa
-from vsm.isa.statements import DataLine, Step, is_padding
-from vsm.optimizer.nodes import Form, Mode, Node
+from vsm.isa.statements import DataLine, Expression, Step, is_padding
+from vsm.optimizer.nodes import Mode, Node
 from vsm.optimizer.timeline import Timeline
 from vsm.syntax.parse import parse_line
-from vsm.syntax.printer import nop_text, operand_text
+from vsm.syntax.printer import expression_text, nop_text, operand_text, statement_text
 from vsm.text.listing import Listing
 from vsm.text.source import code_of, comment_of
 
@@ -62,17 +60,23 @@ class _Comments:
         return [text for text, old in zip(kept, lines, strict=True) if text or not old.strip()]
 
 
-def _expressions(listing: Listing, node: Node, form: Form) -> Iterator[str]:
-    line = listing.source.line(listing.lines[node.index])
-    step = listing.statements[node.index]
-    by_statement = isinstance(step, Step) and step.setting
-    for new, old in zip(form.expressions, node.form.expressions, strict=True):
-        pairs = zip(new.inputs + new.outputs, old.inputs + old.outputs, strict=True)
-        changed = [now for now, before in pairs if now != before or (by_statement and now.mask)]
-        text = line[: new.span[1]]
-        for operand in reversed(changed):
-            text = text[: operand.span[0]] + operand_text(operand) + text[operand.span[1] :]
-        yield text[new.span[0] :]
+def _spelling(expression: Expression, line: str) -> str:
+    """In the words of its source line, as far as it is still what stands there."""
+    step = parse_line(line).content
+    spelt = step.expressions if isinstance(step, Step) else ()
+    old = next((each for each in spelt if each.span == expression.span), None)
+    if old == expression:
+        return line[slice(*expression.span)]
+    if old is None or old._replace(inputs=(), outputs=()) != expression._replace(
+        inputs=(), outputs=()
+    ):
+        return expression_text(expression)
+    given = old.inputs + old.outputs
+    words = (
+        line[slice(*each.span)] if each in given else operand_text(each)
+        for each in expression.inputs + expression.outputs
+    )
+    return " ".join([line[old.span[0] : given[0].span[0]].rstrip(), *words])
 
 
 def from_timeline(listing: Listing, timeline: Timeline) -> str:
@@ -94,15 +98,17 @@ def from_timeline(listing: Listing, timeline: Timeline) -> str:
         for node in (each for each in nodes if not each.takes_step):
             text = listing.source.line(listing.lines[node.index])
             if isinstance(listing.statements[node.index], DataLine):  # its comment is part of it
-                comments.beside.pop(node)
+                comments.beside.pop(node, None)
                 emit([node], text)
-            else:
+            elif parse_line(text).content == listing.statements[node.index]:
                 emit([node], code_of(text).strip())
+            else:
+                emit([node], statement_text(listing.statements[node.index]))
         working = [node for node in nodes if node.takes_step]
         parts = [
-            text
+            _spelling(each, listing.source.line(listing.lines[node.index]))
             for node in working
-            for text in _expressions(listing, node, timeline.forms[node.number])
+            for each in timeline.housing.located(node, timeline.forms[node.number])
         ]
         if not parts:
             nops += 1

@@ -3,53 +3,37 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import count
-from typing import NamedTuple
 
 from vsm import isa
 from vsm.isa import REACH
 from vsm.optimizer.chains import Bundle, Chain
 from vsm.optimizer.dependences import forwarding_form
+from vsm.optimizer.homes import Plan
+from vsm.optimizer.housing import Habits, Housing
 from vsm.optimizer.nodes import Form, Mode, Node
-from vsm.rules.hazards import Footprint, distance
-from vsm.syntax import coissue
+from vsm.optimizer.slots import Slots
 
 _PROBES = 96  # holes that a chain tries before it goes to the end; this keeps the time linear
-
-
-class Slot(NamedTuple):
-    """One step of the timeline."""
-
-    claims: coissue.Claims
-    footprints: tuple[Footprint, ...] = ()
-    mode: Mode = Mode.EITHER
-    passing: int | None = None  # the step whose forwarded results it holds for a later one
-
-
-_EMPTY = Slot({})
 
 
 class Timeline:
     """After `fill`, each node has a step in `times`, and in `forms` its form there."""
 
-    def __init__(self, nodes: list[Node]) -> None:
+    def __init__(self, nodes: list[Node], plan: Plan, habits: Habits) -> None:
         self.nodes = nodes
         self.times = [0] * len(nodes)
         self.forms = [node.form for node in nodes]  # with forwarding put in
         self.length = 0
-        self.slots: defaultdict[int, Slot] = defaultdict(lambda: _EMPTY)
+        self.slots = Slots()
+        self.housing = Housing(nodes, plan, self.slots, habits)
         self._busy: defaultdict[str, bytearray] = defaultdict(bytearray)  # to find holes quickly
-        self._undo: dict[int, Slot] = {}  # the slots as they were before the current attempt
 
     def fill(self, chains: Iterable[Chain]) -> bool:
-        """False if a run of `l2bmdars` cannot be kept together."""
+        """False if a run of `l2bmdars` cannot be kept together, or a value finds no memory."""
         if not all(map(self._place, chains)):
             return False
         self._delay_waits()
         return True
-
-    def _set(self, time: int, slot: Slot) -> None:
-        self._undo.setdefault(time, self.slots[time])
-        self.slots[time] = slot
 
     def _ready(self, bundle: Bundle, first: int = 1 << 62) -> int:
         """The earliest step that dependences allow, not counting those on node `first` or later."""
@@ -75,11 +59,11 @@ class Timeline:
                 start = max(start, end - REACH - 1)
             start = max(start, busy.find(0, start))
             clear = start > end + REACH
-            self._undo.clear()
+            self.slots.journal.clear()
             delay = self._attempt(bundles, start, clear)
             if not delay:
                 break
-            self.slots.update(self._undo)
+            self.slots.undo(0)
             if clear:
                 return False
             start = min(start + delay, end + REACH + 1)
@@ -90,6 +74,8 @@ class Timeline:
     def _keep(self, bundle: Bundle) -> None:
         time = self.times[bundle[0].number]
         self.length = max(self.length, time + bundle[0].takes_step)
+        for node in bundle:
+            self.housing.keep(node)
         for unit in (unit for node in bundle for unit in node.form.units):
             busy = self._busy[unit]
             busy += bytes(max(0, time + 2 - len(busy)))  # so that it ends with a free step
@@ -140,13 +126,15 @@ class Timeline:
         linked = {self.times[link.number] for node in bundle for link in node.links}
         if len(linked) > 1:
             return False
-        if self._try(bundle, [node.form for node in bundle], time, min(linked, default=None)):
-            return True
         written = {self.times[each.number] for node in bundle for each in node.sources.values()}
-        for source in linked or sorted((t for t in written if time - t <= REACH), reverse=True):
-            if self._try(bundle, [self._forwarding(node, source) for node in bundle], time, source):
-                return True
-        return False
+        sources = [*linked] or sorted((t for t in written if time - t <= REACH), reverse=True)
+        plain = [node.form for node in bundle], min(linked, default=None)
+        options = [([self._forwarding(node, t) for node in bundle], t) for t in sources]
+        # A named value that is only forwarded needs no memory, so that comes first.
+        eager = time - 1 in sources and any(node.form.named for node in bundle)
+        tries = [each for each in options if each[0] != plain[0]]
+        tries.insert(eager and bool(tries) and tries[0] is options[0], plain)  # type: ignore[arg-type]
+        return any(self._try(bundle, forms, time, source) for forms, source in tries)
 
     def _forwarding(self, node: Node, source: int) -> Form:
         writers = ((k, writer.number) for k, writer in node.sources.items())
@@ -154,35 +142,23 @@ class Timeline:
         return forwarding_form(node, there)
 
     def _try(self, bundle: Bundle, forms: list[Form], time: int, source: int | None) -> bool:
-        claims, footprints, mode, passing = self.slots[time]
-        for node, form in zip(bundle, forms, strict=True):
-            merged = coissue.merged(claims, form.claims)
-            if merged is None or self._has_hazard(form, time):
-                return False
-            claims, mode = merged, mode if node.mode is Mode.EITHER else node.mode
-            footprints += (form.footprint,) * node.takes_step
-        if source is not None:
-            steps = self._to_hold(source, time)
-            if steps is None:
-                return False
-            self._set(source, self.slots[source]._replace(mode=Mode.UPDATE))
-            for step in steps:
-                self._set(step, self.slots[step]._replace(mode=Mode.HOLD, passing=source))
-        self._set(time, Slot(claims, footprints, mode, passing))
+        slots, mark = self.slots, len(self.slots.journal)
+        held = range(0) if source is None else self._to_hold(source, time)
+        if held is None:
+            return False
+        placed = zip(bundle, forms, strict=True)
+        if not (all(slots.add(time, each) for each in forms) and self.housing.find(placed, time)):
+            slots.undo(mark)
+            return False
         for node, form in zip(bundle, forms, strict=True):
             self.times[node.number], self.forms[node.number] = time, form
+            if node.mode is not Mode.EITHER:
+                slots.set(time, slots[time]._replace(mode=node.mode))
+        if source is not None:
+            slots.set(source, slots[source]._replace(mode=Mode.UPDATE))
+            for step in held:
+                slots.set(step, slots[step]._replace(mode=Mode.HOLD, passing=source))
         return True
-
-    def _has_hazard(self, form: Form, time: int) -> bool:
-        own = form.footprint
-        for steps in range(1, REACH + 1):
-            for earlier in self.slots[time - steps].footprints:
-                if earlier.writes & own.reads and distance(earlier, own) > steps:
-                    return True
-            for later in self.slots[time + steps].footprints:
-                if own.writes & later.reads and distance(own, later) > steps:
-                    return True
-        return False
 
     def _delay_waits(self) -> None:
         """An early wait costs no word, but on a board it would stall work that need not wait."""

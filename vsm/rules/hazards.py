@@ -118,7 +118,7 @@ def hazards(writer: Footprint, reader: Footprint, strict: bool) -> Iterator[Haza
     for of_write, write in writer.outputs:
         for of_read, read in reader.inputs:
             rule = _BY_BIT.get(of_write & of_read)
-            if rule and (hazard := _hazard(rule, write, read, strict)):
+            if rule and write.name == read.name and (hazard := _hazard(rule, write, read, strict)):
                 yield hazard
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from vsm import isa
 from vsm.isa import COLLECT, EMIT, MAU, MREAD, MWRITE, PLACES
-from vsm.isa.statements import Expression, Span
+from vsm.isa.statements import Expression, Operand, Span
 from vsm.text.diagnostics import Mark, Problem
 
 _MAU_SIDE = (MAU, MWRITE, MREAD)
@@ -32,29 +32,36 @@ def claims(expression: Expression) -> Iterator[Claim]:
         for port, operand in zip(opcode.row["ports"], expression.inputs, strict=True):
             if port == "b":
                 value = operand.port, operand.negate, operand.convert
-                yield Claim("port B of the MAU", value, "P5", operand.span)
+                # Two readers of a name may find it in different places.
+                shared = None if operand.name else value
+                yield Claim("port B of the MAU", shared, "P5", operand.span)
     if opcode.name in ("imm", "immu"):
         yield Claim("the port of LM0", None, "P14", span)
     if expression.flush:
         yield Claim("the zero flush", None, "P10", span)
         yield Claim("the mask selection", expression.flush, "P9", span)
     for operand in expression.inputs:
-        place = PLACES[operand.place]
-        if place.kind == "matrix":
-            yield Claim(place.title, None, "P6", operand.span)
-        elif place.kind in ("grf", "lm"):
-            side = "read " if place.kind == "grf" else ""
-            yield Claim(f"the {side}port of {place.title}", operand.port, "P7", operand.span)
+        yield from port_claims(operand, False)
     for operand in expression.outputs:
-        place = PLACES[operand.memory]
-        if place.kind == "matrix":
-            yield Claim(place.title, None, "P6", operand.span)
-        elif place.kind in ("grf", "lm", "t", "flags"):
-            yield Claim(f"the write port of {place.title}", None, "P11", operand.span)
-        if place.kind == "lm":
-            yield Claim(f"the port of {place.title}", operand.port, "P8", operand.span)
+        yield from port_claims(operand, True)
         if operand.mask:
             yield Claim("the mask selection", operand.mask, "P9", operand.span)
+
+
+def port_claims(operand: Operand, writes: bool, memory: str = "") -> Iterator[Claim]:
+    """What it takes to read or write an operand. A named value needs to be given its `memory`."""
+    if operand.name and not memory:
+        return
+    place = PLACES[memory or operand.memory]
+    if place.kind == "matrix":
+        yield Claim(place.title, None, "P6", operand.span)
+    elif writes and place.kind in ("grf", "lm", "t", "flags"):
+        yield Claim(f"the write port of {place.title}", None, "P11", operand.span)
+    if place.kind == "lm":
+        rule = "P8" if writes else "P7"
+        yield Claim(f"the port of {place.title}", operand.port, rule, operand.span)
+    elif place.kind == "grf" and not writes:
+        yield Claim(f"the read port of {place.title}", operand.port, "P7", operand.span)
 
 
 _UNIT_NAMES = {

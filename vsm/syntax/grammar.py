@@ -115,6 +115,9 @@ class _Builder(Transformer[lark.Token, Any]):
     def operand(self, *parts: Any) -> OperandParts:
         return OperandParts(*parts)
 
+    def named(self, negate: Any, name: str, convert: Any, mask: Any) -> OperandParts:
+        return OperandParts(negate, str(name), None, None, None, convert, None, mask)
+
     def fixed(self, address: int) -> Addresses:
         return Addresses((address,), "fixed")
 

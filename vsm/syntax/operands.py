@@ -3,8 +3,8 @@
 from functools import lru_cache
 
 from vsm.isa import LENGTHS, PLACES, PREFIXES, Place
-from vsm.isa.chip import CYCLES, GROUPS, L2BS_PER_GROUP, PES
-from vsm.isa.statements import FIXED_ENTRIES, Mask, Operand, strided
+from vsm.isa.chip import BUS_WORDS, CYCLES, GROUPS, L2BS_PER_GROUP, PES
+from vsm.isa.statements import FIXED_ENTRIES, Mask, Operand, named, strided
 from vsm.syntax.grammar import Addresses, OperandParts, Token, Unexpected, parse
 from vsm.syntax.hints import MASKS, unknown_operand
 from vsm.text.diagnostics import At, Problem, counted, quoted, suggestion
@@ -56,6 +56,12 @@ def _operand(text: str) -> Operand:
         found: OperandParts = parse(text, "operand")
     except Unexpected as error:
         raise _malformed(text, error.column) from None
+    if found.place[0] == "%":  # its length is not known yet, so its mask needs no suffix
+        return named(found.place, BUS_WORDS)._replace(
+            negate=bool(found.negate),
+            convert=str(found.convert or ""),
+            mask=found.write_mask and found.write_mask[0],
+        )
     place, length = split_place(found.place[1:])
     _check_modifiers(place, found)
     addresses, stride = _addresses(place, length, found)

@@ -38,8 +38,13 @@ class ParsedLine(NamedTuple):
     problems: Sequence[Problem] = ()
 
 
-def parse(source: Source, tick: Tick | None = None) -> tuple[Listing, list[Diagnostic]]:
-    """All statements, with mask statements folded into the steps that they govern."""
+def parse(
+    source: Source, tick: Tick | None = None, names: bool = False
+) -> tuple[Listing, list[Diagnostic]]:
+    """All statements, with mask statements folded into the steps that they govern.
+
+    Unless `names` are allowed, the first named value is an error that ends the reading.
+    """
     statements: list[Statement] = []
     numbers: list[int] = []
     diagnostics: list[Diagnostic] = []
@@ -50,6 +55,8 @@ def parse(source: Source, tick: Tick | None = None) -> tuple[Listing, list[Diagn
             line = known.get(text)
             if line is None:
                 line = known[text] = parse_line(text)
+                if "%" in text and not names:
+                    line = _without_names(line)
             content, problems = line
             if problems:
                 diagnostics += (source.diagnose(number, problem) for problem in problems)
@@ -65,6 +72,16 @@ def parse(source: Source, tick: Tick | None = None) -> tuple[Listing, list[Diagn
                 statements.append(content)
                 numbers.append(number)
     return Listing(statements, numbers, source), source.unless_binary(diagnostics)
+
+
+def _without_names(line: ParsedLine) -> ParsedLine:
+    step = line.content
+    for operand in (*step.inputs(), *step.outputs()) if isinstance(step, Step) else ():
+        if operand.name:
+            message = f"the named value {quoted(operand.name)} has no memory yet"
+            advice = "a file with named values needs `vsm optimize` first"
+            return ParsedLine(_QUIT, [Problem("X3", message, operand.span, advice)])
+    return line
 
 
 @lru_cache(maxsize=1 << 14)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from vsm.isa import ALU, COLLECT, EMIT, L2BM, MAU, MREAD, MWRITE, PLACES, Opcode
 from vsm.isa.chip import PES
-from vsm.isa.statements import Expression, Operand
+from vsm.isa.statements import NO_SPAN, Expression, Operand
 from vsm.isa.transfers import l1bm_rate
 from vsm.syntax.operands import check_alignment
 from vsm.text.diagnostics import Mark, Problem, counted
@@ -117,7 +117,9 @@ def _check_outputs(expression: Expression) -> None:
             raise Problem("S5", f"`{name}` cannot write to {_title(operand)}", operand.span, advice)
         if operand.memory in seen:
             other = Mark(seen[operand.memory].span, "first named here")
-            message = f"{_title(Operand(operand.memory))} is named twice as an output"
+            message = (
+                f"{operand.name or _title(Operand(operand.memory))} is named twice as an output"
+            )
             raise Problem("S6", message, operand.span, other=other)
         seen[operand.memory] = operand
     if "nowrite" in seen and len(seen) > 1:
@@ -194,6 +196,8 @@ def _check_emit(expression: Expression) -> None:
         raise Problem("S28", "L1BM takes no `-`, `e` or `r`", source.span)
     _check_outputs(expression)
     for operand in expression.outputs:
+        if operand.name and operand.span != NO_SPAN:  # as it was spelt, without a length
+            continue
         if source.length == 4 and operand.length != 4 and operand.kind != "nowrite":
             message = "a transfer of two long words needs outputs of two long words"
             raise Problem("S33", message, operand.span, other=Mark(source.span, "two long words"))

@@ -1,0 +1,75 @@
+import random
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+
+import vsm
+from tests.generator import Generator, seeds
+from tests.optimizer import named
+from vsm.text.source import code_of
+
+RACES = {"W2", "W3", "W8"}
+
+
+def code(text):
+    return [line for line in (code_of(each).strip() for each in text.splitlines()) if line]
+
+
+def lm1_after(source):
+    """From ordinary floats in LM0 and junk elsewhere."""
+    machine = vsm.Machine(dirty=True)
+    values = np.random.default_rng(0).normal(size=(4, 128)).astype(np.float32)
+    machine.set("LM0", 0, values, at="n0c0b0m0")
+    machine.run(vsm.assemble(source, check=False))
+    return machine.get("LM1", 0, 256, at="n0c0b0m0").tolist()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_named_values_mean_what_addresses_would(seed):
+    source = named.program(random.Random(seed), 30)
+    result = vsm.optimize(source, keep="$ln0:128", effort=0)
+    assert not vsm.check(result)
+    assert lm1_after(result) == lm1_after(named.by_hand(source))
+
+
+@given(seeds)
+def test_any_program_passes_the_safety_check_and_is_safe_on_a_board(chance):
+    source = "\n".join(Generator(chance).lines(chance.randrange(1, 20)))
+    keep = chance.sample(["GRF0", "LM1", "T", "L2BM", "DRAM", "$lm0:16", "$lb0:64"], 2)
+    try:
+        result = vsm.optimize(source, keep=keep, hardware=True, effort=0)
+    except vsm.AssemblyError as error:
+        assume(error.diagnostics[0].code != "X1")
+        raise
+    assert not RACES & {each.code for each in vsm.check(result, hardware=True)}
+
+
+def test_a_value_that_is_only_forwarded_is_not_stored():
+    result = vsm.optimize("iinc $lm0v %a\niadd %a %a $ln0v")
+    assert code(result) == ["iinc $lm0v $nowrite", "iadd $aluf $aluf $ln0v"]
+
+
+def test_values_that_are_alive_together_must_fit():
+    def source(count):
+        made = [f"iinc $lm{8 * (k % 512)}v %{k}" for k in range(count)]
+        return "\n".join(made + [f"iadd %{k} $ln0v $ln0v" for k in range(count)])
+
+    with pytest.raises(vsm.AssemblyError, match=r"X5.*room for `%"):
+        vsm.optimize(source(700), keep=["LM0", "LM1"], effort=0)
+    assert vsm.optimize(source(120), keep=["LM0", "LM1"], effort=0)
+
+
+@pytest.mark.parametrize("keep", ["$aluf", "%a", "$lm1", "$d0:x", "LM2", "$d0:" + "9" * 5000])
+def test_a_bad_place_to_keep(keep):
+    with pytest.raises(ValueError, match="cannot keep"):
+        vsm.optimize("zero $lr0", keep=[keep])
+
+
+def test_command(cli, tmp_path):
+    (tmp_path / "a.vsm").write_text("zero %a\nnop/5\nlinc %a $ln0v\n")
+    done = cli("optimize", "a.vsm", "--keep", "$ln0v", "-o", "b.vsm")
+    assert (done.returncode, done.stderr) == (0, "score 7 -> 2\n")
+    assert cli("check", "b.vsm").returncode == 0
+    assert "needs `vsm optimize`" in cli("run", "a.vsm").stderr
+    assert cli("optimize", "a.vsm", "--keep", "$q").returncode == 2

@@ -1,0 +1,63 @@
+"""`vsm optimize`."""
+
+from collections.abc import Sequence
+
+import click
+
+from vsm.cli import options, terminal
+from vsm.cli.schedule import for_hardware
+from vsm.judge.testcase import load_beside
+from vsm.optimizer import kept
+from vsm.optimizer.atlas import Range
+from vsm.optimizer.optimize import Request, shortened
+from vsm.text import source as files
+
+
+def _places(ctx: click.Context, parameter: click.Parameter, given: Sequence[str]) -> list[Range]:
+    try:
+        return [part for text in given for part in kept.spelt(text)]
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+@click.command()
+@click.argument("file")
+@options.output
+@click.option("--testcase", metavar="FILE", help="Keep its outputs, and what its suffix reads.")
+@click.option(
+    "--keep",
+    multiple=True,
+    metavar="OPERAND",
+    callback=_places,
+    help="Keep this place: '$ln0v', '$d64:256' or LM1. May be repeated.",
+)
+@for_hardware
+@click.option(
+    "--effort",
+    type=click.IntRange(0),
+    default=1,
+    show_default=True,
+    help="How long to search; 0 makes one try.",
+)
+@click.option("--seed", type=int, default=0, help="The seed of the search.")
+def optimize(
+    file: str,
+    output: str | None,
+    testcase: str | None,
+    keep: list[Range],
+    hardware: bool,
+    effort: int,
+    seed: int,
+) -> None:
+    """Shorten FILE by any means that keeps its results. It may use named values such as %sum.
+
+    Without --testcase and --keep, the results are all memories that FILE names. Every `d get` is
+    one too. Both versions are run on random state first; if they differ, nothing is written.
+    """
+    source = files.read_source(file)
+    problem = None if testcase is None else load_beside(testcase, file)
+    with terminal.progress("optimising") as tick:
+        text, words, after = shortened(source, Request(problem, keep, hardware, effort, seed), tick)
+    terminal.report_briefly(after.warnings)
+    terminal.deliver([text], output)
+    terminal.write(f"score {words:,} -> {after.score:,}\n", err=True)

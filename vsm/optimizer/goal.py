@@ -1,0 +1,30 @@
+"""What makes one result better than another, and what is done to each before they are compared."""
+
+from typing import NamedTuple
+
+from vsm.ir.stream import each_lowered
+from vsm.optimizer import rewrite
+from vsm.optimizer.spacing import least_padding
+from vsm.optimizer.waits import with_waits
+from vsm.rules.timing import board_cycles
+from vsm.syntax.parse import parse
+from vsm.text.source import Source
+
+
+class Goal(NamedTuple):
+    hardware: bool = False  # the time on a board comes before the words
+    foreign: frozenset[int] = frozenset()  # tags that a later program waits for
+
+    def finish(self, text: str) -> str:
+        return with_waits(text, self.foreign) if self.hardware else text
+
+    def cost(self, text: str) -> tuple[int, ...]:
+        listing = parse(Source(text))[0]
+        return board_cycles(listing) if self.hardware else 0, sum(listing.sizes())
+
+
+def without_stalls(text: str) -> str:
+    """A timed timeline idles while an MV runs. A wait does that at no cost in words."""
+    listing = parse(Source(text))[0]
+    padding = least_padding(each_lowered(listing.statements))
+    return text if padding is None else rewrite.with_padding(listing, padding)

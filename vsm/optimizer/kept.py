@@ -1,0 +1,99 @@
+"""What must be the same after a program and after its shortened version, beside the dump."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+
+from vsm.assembler.program import listing_of
+from vsm.engine.cells import Cells, word_rows
+from vsm.ir.lower import Lowered
+from vsm.ir.ops import START
+from vsm.ir.ports import Ports
+from vsm.ir.spaces import BASES, SPACES
+from vsm.ir.stream import each_lowered
+from vsm.isa import PLACES
+from vsm.isa.chip import depth, members, number
+from vsm.isa.statements import Operand
+from vsm.judge.testcase import Options, Testcase, output_cells, suffix_program
+from vsm.optimizer.atlas import MEMORIES, SEGMENTED, Range, accesses, ranges, runs, whole, wrapped
+from vsm.optimizer.liveness import live_registers
+from vsm.syntax.grammar import Token
+from vsm.syntax.numbers import natural
+from vsm.syntax.operands import parse_operand
+from vsm.syntax.parse import NOP
+from vsm.text.diagnostics import Problem, quoted
+
+_TITLES = {PLACES[name].title: name for name in "rsmntbcpd"}
+
+
+def spelt(text: str) -> list[Range]:
+    """One argument of `--keep`. Raises ValueError."""
+    if text in _TITLES:
+        return [whole(_TITLES[text])]
+    word, colon, count = text.partition(":")
+    try:
+        operand = parse_operand(Token(word, (0, len(word))))
+        if operand.name or operand.place not in MEMORIES:
+            raise Problem("S32", "it is not in a memory")
+        if colon and not (count.isascii() and count.isdigit()):
+            raise Problem("S3", "a decimal count follows the `:`")
+        return _spelt(operand, natural(count) if colon else None)
+    except Problem as problem:
+        forms = "an operand such as `$ln0v`, a range such as `$d64:256`, or a memory such as `LM1`"
+        raise ValueError(f"cannot keep {quoted(text)}: {problem.message}; give {forms}") from None
+
+
+def _spelt(operand: Operand, count: int | None) -> list[Range]:
+    place, start, banked = operand.place, operand.address, operand.kind in ("grf", "lm")
+    if place in SEGMENTED:
+        location = operand.group, operand.l2b, None, None, None
+        chosen = frozenset(map(number, product(*members(location, SPACES[place].level))))
+        return wrapped(place, start, 1 if count is None else count, chosen)
+    if place == "b" or (banked and count is not None):
+        unit = operand.length if banked else operand.length // 2
+        return wrapped(place, start, unit * (1 if count is None else count), None)
+    if banked or operand.kind == "flags":
+        return ranges(Ports(NOP.expressions[0], START, False).write(operand._replace(mask=None)))
+    return [whole(place)]
+
+
+def _checked(cells: Cells) -> Iterator[Range]:
+    place = cells.place
+    if place in SEGMENTED:
+        located = cells.locations[:, : depth(SPACES[place].level)]
+        for location in np.unique(located, axis=0):
+            addresses = cells.addresses[(located == location).all(axis=1)] % SPACES[place].size
+            member = frozenset([number(tuple(location.tolist()))])
+            yield from runs(place, np.unique(addresses).tolist(), member)
+    elif PLACES[place].kind == "matrix":
+        yield whole(place)
+    else:
+        yield from runs(place, np.unique(word_rows(cells) // SPACES[place].words).tolist())
+
+
+def suffix_of(testcase: Testcase | None) -> list[Lowered]:
+    suffix = testcase and suffix_program(testcase, Options())
+    return each_lowered(listing_of(suffix).statements) if suffix else []
+
+
+def of_testcase(testcase: Testcase, program: Sequence[Lowered]) -> list[Range]:
+    """The places of its outputs, and all that its suffix reads."""
+    found = [each for cells in output_cells(testcase) for each in _checked(cells)]
+    suffix = suffix_of(testcase)
+    if live_registers(suffix)[0]:
+        raise Problem("X6", "the testcase's suffix reads what the solution's last step forwards")
+    based = program[-1].after.based if program else ()
+    for read in (each for lowered in suffix for op in lowered.ops for each in op.reads):
+        if read.space in MEMORIES:
+            found += [whole(read.space)] if read.space in based else ranges(read)
+    return found + [whole(BASES[lm]) for lm in based if suffix]
+
+
+def by_default(program: Sequence[Lowered]) -> list[Range]:
+    """Each memory that the program names. Named values need room, so then only the addresses."""
+    used = list(accesses(program))
+    plain = [each for each in used if each.memory in MEMORIES]
+    if any(each.name for each in used):
+        return list({part: None for each in plain for part in ranges(each)})
+    return [whole(space) for space in MEMORIES if any(each.space == space for each in plain)]

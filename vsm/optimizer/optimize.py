@@ -1,0 +1,101 @@
+"""Shortens a program by any means that leaves the kept places and the dump as they were."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from vsm.assembler.program import Program
+from vsm.ir.stream import each_lowered
+from vsm.judge.testcase import Testcase
+from vsm.optimizer import kept as places
+from vsm.optimizer import rewrite
+from vsm.optimizer.atlas import Range
+from vsm.optimizer.equivalence import verified
+from vsm.optimizer.goal import Goal
+from vsm.optimizer.homes import NO_NAMES, as_planned, planned
+from vsm.optimizer.names import declared
+from vsm.optimizer.schedule import best_of, is_legal, sequential
+from vsm.optimizer.search import Draft, search
+from vsm.optimizer.spacing import least_padding
+from vsm.optimizer.waits import without_waits
+from vsm.tensors import arguments
+from vsm.text.clock import Tick
+from vsm.text.diagnostics import AssemblyError, Diagnostic, InputError, Problem
+from vsm.text.listing import Listing
+from vsm.text.source import Source
+
+
+class Request(NamedTuple):
+    testcase: Testcase | None = None
+    keep: Sequence[Range] = ()
+    hardware: bool = False
+    effort: int = 1
+    seed: int = 0
+
+
+def _kept(listing: Listing, request: Request) -> list[Range]:
+    program, testcase = each_lowered(listing.statements), request.testcase
+    if testcase is None:
+        return list(request.keep) or places.by_default(program)
+    try:
+        return [*request.keep, *places.of_testcase(testcase, program)]
+    except Problem as problem:
+        raise InputError(Diagnostic(problem.code, problem.message, testcase.name)) from None
+
+
+def _drafts(listing: Listing, kept: list[Range], goal: Goal, effort: int) -> Iterator[Draft]:
+    for version in [without_waits(listing)]:
+        with suppress(AssemblyError):  # its values do not fit
+            yield Draft(*planned(version, kept), goal, loose=True)
+
+
+def shortened(
+    source: Source, request: Request, tick: Tick | None = None
+) -> tuple[str, int, Program]:
+    """The result as text, the words of the input, and the result as a program."""
+    listing = declared(sequential(source, names=True))
+    kept = _kept(listing, request)
+    suffix = places.suffix_of(request.testcase)
+    goal = Goal(request.hardware, frozenset(each.wait for each in suffix))
+    named, plan = planned(listing, kept)
+    plain = as_planned(named, plan)
+    texts = search(_drafts(listing, kept, goal, request.effort), request.effort, request.seed, tick)
+    if not texts:
+        texts = search([Draft(without_waits(plain), NO_NAMES, goal, True)], 0, 0, None)
+    if plan is NO_NAMES:
+        padding = least_padding(each_lowered(listing.statements))
+        texts += [] if padding is None else [rewrite.with_padding(listing, padding)]
+        texts += [source.text] * is_legal(listing)
+    text = best_of(texts, goal, source.name)
+    return text, sum(listing.sizes()), verified(plain, text, kept)
+
+
+def optimize(
+    source: str,
+    *,
+    testcase: Testcase | None = None,
+    keep: Iterable[str] = (),
+    hardware: bool = False,
+    effort: int = 1,
+    seed: int = 0,
+    name: str = "<source>",
+) -> str:
+    """Returns legal source text that gives the results of `source`, in as few words as we can find.
+
+    The statements are taken in their sequential meaning, and may use named values such as `%sum`.
+    The results are every `d get`, the outputs of `testcase`, and the places in `keep`, such as
+    "$ln0v", "$d64:256" or "LM1". With neither, they are all memories that the program names.
+    `hardware` adds the tags and waits that a board needs, and aims at its time. The search grows
+    with `effort`; 0 makes one try. Raises `AssemblyError`, or `RunError` if `source` faults.
+    """
+    if not (testcase is None or isinstance(testcase, Testcase)):
+        raise arguments.wrong_type("testcase", "a Testcase", testcase)
+    texts = [keep] if isinstance(keep, str) else keep
+    request = Request(
+        testcase,
+        [part for each in texts for part in places.spelt(arguments.text("keep", each))],
+        arguments.flag("hardware", hardware),
+        arguments.whole("effort", effort, 0),
+        arguments.whole("seed", seed),
+    )
+    return shortened(Source(arguments.text("source", source), name), request)[0]

@@ -1,0 +1,120 @@
+"""A seeded search for the order in which a timeline is filled, and for its habits.
+
+Each draft gets the obvious orders. The rest of the effort goes to the drafts that did best, as
+small changes to their best order. Effort counts nodes placed, so the result never depends on time.
+"""
+
+import random
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from vsm.ir.stream import each_lowered
+from vsm.optimizer import rewrite
+from vsm.optimizer.chains import Chain, chains, in_order
+from vsm.optimizer.dependences import critical_path, graph
+from vsm.optimizer.goal import Goal, without_stalls
+from vsm.optimizer.homes import GRFS, LMS, Plan
+from vsm.optimizer.housing import Habits
+from vsm.optimizer.nodes import Node
+from vsm.optimizer.timeline import Timeline
+from vsm.text.clock import Tick
+from vsm.text.listing import Listing
+
+_NODES = 30_000  # placed for each unit of effort
+_MOST_TRIES = 300  # likewise; a small program needs no more
+
+
+def step_bounds(nodes: list[Node]) -> tuple[int, int]:
+    """The fewest steps that the busiest unit or port allows, and that the critical path does."""
+    uses = Counter(
+        claim.part for node in nodes for claim in node.form.claims if claim.value is None
+    )
+    return max(uses.values(), default=0), critical_path(nodes)
+
+
+class _Try(NamedTuple):
+    urgency: dict[Chain, float]
+    habits: Habits
+    timeline: Timeline
+    cost: tuple[int, int]  # the words, and how crowded the last steps are
+
+
+class Draft:
+    """One version of the program, and the best timeline for it so far."""
+
+    def __init__(self, listing: Listing, plan: Plan, goal: Goal, loose: bool) -> None:
+        self.listing, self.plan, self.goal = listing, plan, goal
+        self.nodes = graph(each_lowered(listing.statements), loose, goal.hardware)
+        self.chains = chains(self.nodes)
+        self.moves = sum(node.is_move for node in self.nodes)
+        self.bound = self.moves + max(step_bounds(self.nodes))
+        self.best: _Try | None = None
+
+    @property
+    def words(self) -> float:
+        return self.best.cost[0] if self.best else float("inf")
+
+    def attempt(self, urgency: dict[Chain, float], habits: Habits) -> None:
+        timeline = Timeline(self.nodes, self.plan, habits)
+        if timeline.fill(in_order(self.chains, urgency.__getitem__)):
+            cost = self.moves + timeline.length, sum(timeline.times)
+            if self.best is None or cost[0] <= self.best.cost[0]:
+                self.best = _Try(urgency, habits, timeline, cost)
+
+    def blend(self, weight: float) -> dict[Chain, float]:
+        """From the program's own order at 0 to the critical path first at 1."""
+        return {each: weight * each.height - (1 - weight) * each.number for each in self.chains}
+
+    def vary(self, chance: random.Random) -> None:
+        best, kind = self.best, chance.random()
+        if best is None or kind < 0.3:
+            urgency, habits = self.blend(chance.random() ** 0.5), _habits(chance)
+        else:
+            urgency, habits = best.urgency, best.habits if kind < 0.8 else _habits(chance)
+            if kind < 0.5:
+                times = best.timeline.times
+                urgency = {each: -times[each.number] for each in self.chains}
+        noise, share = chance.choice((0.5, 1, 3, 10, 30)), chance.choice((0.05, 0.2, 1))
+        changed = {
+            chain: value + noise * (chance.random() - 0.5) * (chance.random() < share)
+            for chain, value in urgency.items()
+        }
+        self.attempt(changed, habits)
+
+    def texts(self) -> Iterator[str]:
+        if self.best:
+            text = rewrite.from_timeline(self.listing, self.best.timeline)
+            yield without_stalls(text) if self.goal.hardware else text
+
+
+def _habits(chance: random.Random) -> Habits:
+    near, far = chance.sample((*GRFS, "t"), len(GRFS) + 1), chance.sample(LMS, len(LMS))
+    return Habits((*near, *far), chance.random() < 0.5)
+
+
+def search(drafts: Iterable[Draft], effort: float, seed: int, tick: Tick | None) -> list[str]:
+    """The text of the best timeline, or for a board that of several. None may have worked."""
+    chance, found = random.Random(seed), list[Draft]()
+    for draft in drafts:
+        found.append(draft)
+        for weight in (0, 1) if effort else (0,):
+            if draft.words > draft.bound:
+                draft.attempt(draft.blend(weight), Habits())
+    size = max((len(each.nodes) for each in found), default=0)
+    tries = int(effort * min(_NODES // max(size, 1), _MOST_TRIES))
+    for done in range(tries):
+        if tick:
+            tick(done, tries)
+        found.sort(key=lambda each: each.words)
+        hopeful = [each for each in found if each.bound < found[0].words]
+        if not hopeful:
+            break
+        # The field narrows as the effort runs out.
+        chance.choice(hopeful[: 1 + len(hopeful) * (tries - done) ** 2 // tries**2]).vary(chance)
+    found.sort(key=lambda each: each.words)
+    return [
+        text
+        for each in found[: 3 if found and found[0].goal.hardware else 1]
+        for text in each.texts()
+    ]
