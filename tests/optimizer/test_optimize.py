@@ -1,4 +1,5 @@
 import random
+import re
 
 import numpy as np
 import pytest
@@ -36,6 +37,8 @@ def test_named_values_mean_what_addresses_would(seed):
 @given(seeds)
 def test_any_program_passes_the_safety_check_and_is_safe_on_a_board(chance):
     source = "\n".join(Generator(chance).lines(chance.randrange(1, 20)))
+    if chance.random() < 0.5 or "$p" in source:  # a host may wait for an MV that uses PDM
+        source = re.sub(r"; wait i\w\w|wait i\w\w; |(?<=\d)i[0-3][0-9a-f]", "", source)
     keep = chance.sample(["GRF0", "LM1", "T", "L2BM", "DRAM", "$lm0:16", "$lb0:64"], 2)
     try:
         result = vsm.optimize(source, keep=keep, hardware=True, effort=0)

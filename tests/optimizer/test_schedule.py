@@ -18,7 +18,11 @@ from vsm.judge.selfcheck import Watcher
 from vsm.optimizer import schedule as scheduling
 from vsm.optimizer.dependences import graph
 from vsm.optimizer.equivalence import difference
+from vsm.optimizer.goal import Goal
+from vsm.optimizer.homes import NO_NAMES
+from vsm.optimizer.housing import Habits
 from vsm.optimizer.nodes import Mode, by_statement, uses_turnaround
+from vsm.optimizer.search import Draft
 from vsm.syntax.parse import parse
 from vsm.syntax.printer import expression_text, statement_text
 from vsm.text.source import Source, code_of
@@ -237,8 +241,9 @@ def test_many_readers_of_one_forwarded_value_take_linear_memory():
         source = Source("zero $nowrite\n" + "iinc $aluf $lr0; noforward\n" * readers)
         tracemalloc.start()
         try:
-            packed = scheduling.packed(graph(each_lowered(parse(source)[0].statements)))
-            assert packed.length == readers + 1
+            draft = Draft(parse(source)[0], NO_NAMES, Goal(), loose=False)
+            draft.attempt(draft.blend(0), Habits())
+            assert draft.words == readers + 1
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

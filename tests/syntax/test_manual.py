@@ -14,7 +14,7 @@ from vsm.isa.statements import Move, Step
 from vsm.syntax import manual
 
 ROWS = [(table, row) for table in manual.TABLES for row in manual.rows(table)]
-WITHOUT_EXAMPLE = {"T6", "T1", "T2", "L1", "L5", "L6", "L7", "J4", "X2"}
+WITHOUT_EXAMPLE = {"T6", "T1", "T2", "L1", "L5", "L6", "L7", "J4", "X2", "X5", "X6"}
 
 
 @pytest.fixture

@@ -44,7 +44,7 @@ def _kept(listing: Listing, request: Request) -> list[Range]:
 
 
 def _drafts(listing: Listing, kept: list[Range], goal: Goal, effort: int) -> Iterator[Draft]:
-    for version in [without_waits(listing)]:
+    for version in [without_waits(listing, goal.foreign)]:
         with suppress(AssemblyError):  # its values do not fit
             yield Draft(*planned(version, kept), goal, loose=True)
 
@@ -61,7 +61,9 @@ def shortened(
     plain = as_planned(named, plan)
     texts = search(_drafts(listing, kept, goal, request.effort), request.effort, request.seed, tick)
     if not texts:
-        texts = search([Draft(without_waits(plain), NO_NAMES, goal, True)], 0, 0, None)
+        texts = search(
+            [Draft(without_waits(plain, goal.foreign), NO_NAMES, goal, True)], 0, 0, None
+        )
     if plan is NO_NAMES:
         padding = least_padding(each_lowered(listing.statements))
         texts += [] if padding is None else [rewrite.with_padding(listing, padding)]

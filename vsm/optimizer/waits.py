@@ -16,8 +16,11 @@ _TAGS = range(1, 0x40)
 _LOOK_BACK = 4  # statements in which a wait may find a step to ride on
 
 
-def without_waits(listing: Listing) -> Listing:
-    """Without each wait that only the program's own MV ends, and without the tag of that MV."""
+def without_waits(listing: Listing, foreign: Collection[int] = ()) -> Listing:
+    """Without the waits for the program's own MVs, and without the tags that nobody else needs.
+
+    A later program waits for the `foreign` tags, and a host may wait for an MV that uses PDM.
+    """
     statements = list(listing.statements)
     pending: dict[int, list[int]] = {}
     for index, lowered in enumerate(each_lowered(statements)):
@@ -28,6 +31,10 @@ def without_waits(listing: Listing) -> Listing:
             statements[index] = Step(tuple(x for x in step.expressions if x.unit != isa.WAIT))
         if lowered.signal:
             pending.setdefault(lowered.signal, []).append(index)
+    for index in (each for tag in pending if tag not in foreign for each in pending[tag]):
+        move = statements[index]
+        if isinstance(move, Move) and all(side.place != "p" for side in move.sides):
+            statements[index] = move._replace(tag=0)
     return listing._replace(statements=statements)
 
 
@@ -45,7 +52,6 @@ class _Guard:
 
     def __init__(self, program: Sequence[Lowered], foreign: Collection[int]) -> None:
         self.program, self.traffic = program, Traffic()
-        self.foreign = foreign  # tags that someone else waits for
         used = {tag for each in program for tag in (each.wait, each.signal)}
         self.free = [tag for tag in _TAGS if tag not in used and tag not in foreign]
         self.tags: dict[int, int] = {}  # of each MV in flight, by position
@@ -63,10 +69,8 @@ class _Guard:
             if is_move and not self.free:
                 self._await([x for x in traffic.flying if x.position in self.tags][:1], position)
             traffic.issue(lowered, position)
-            if is_move and not lowered.signal and self.free:
+            if is_move and not lowered.signal and self.free:  # another tag is someone else's
                 self.tags[position] = self.free.pop(0)
-            elif is_move and lowered.signal not in self.foreign:
-                self.tags[position] = lowered.signal
         self._await(list(traffic.flying), len(self.program))
 
     def _await(self, flights: list[Flight], position: int) -> None:
@@ -103,26 +107,30 @@ def _single_steps(listing: Listing) -> list[tuple[Statement, int]]:
     ]
 
 
+def _code(statement: Statement, line: str) -> str:
+    """As the line spells it, but for its tag or its wait."""
+    if statement is NOP or isinstance(statement, Move):
+        return statement_text(statement)
+    if isinstance(statement, Step):
+        return "; ".join(line[slice(*each.span)] for each in statement.expressions)
+    return code_of(line).strip()
+
+
 def with_waits(text: str, foreign: Collection[int] = ()) -> str:
     """Legal source text with the waits that a board needs. `foreign` tags are left to others."""
     source = Source(text)
-    pairs = _single_steps(parse(source)[0])
+    pairs = _single_steps(without_waits(parse(source)[0], foreign))
     program = each_lowered([statement for statement, _ in pairs])
-    senders: dict[int, int] = {}
-    for lowered in program:  # a tag that is left over can be waited for only if it was sent once
-        senders.pop(lowered.wait, None)
-        senders[lowered.signal] = senders.get(lowered.signal, 0) + 1
-    others = {*foreign, *(x.wait for x in program), *(x for x in senders if senders[x] > 1)}
-    guard = _Guard(program, others)
+    guard = _Guard(program, foreign)
     guard.run()
     codes: dict[int, list[str]] = {}
     for position, (statement, line) in enumerate(pairs):
         group = codes.setdefault(line, [])
         group += (f"nop; {_wait_text(tag)}" for tag in guard.before.get(position, ()))
-        code = "nop" if statement is NOP else code_of(source.line(line)).strip()
         if isinstance(statement, Move) and position in guard.tagged:
-            code = statement_text(statement._replace(tag=guard.tagged[position]))
-        elif position in guard.riding:
+            statement = statement._replace(tag=guard.tagged[position])
+        code = _code(statement, source.line(line))
+        if position in guard.riding:
             code += f"; {_wait_text(guard.riding[position])}"
         group.append(code)
     if pairs:
