@@ -94,6 +94,31 @@ def test_a_terminal_shows_a_window_of_the_tensor(call, monkeypatch):
     assert "[100, 50] at $ln306n0c0b0m6p0 lane 0" in done.err
 
 
+@pytest.mark.parametrize(
+    ("off", "tolerance", "said"),
+    [
+        (0, {"atol": 1}, "every value is exact"),
+        (0.25, {"atol": 1}, "worst error 0.5 at Out(0)[7]: 50% of the tolerance 1"),
+        (0.25, {"rtol": 0.5}, "worst error 0.25 at Out(0)[0]: 40% of the tolerance 0.625"),
+    ],
+)
+def test_a_terminal_shows_the_worst_error(call, monkeypatch, off, tolerance, said):
+    values, layout = np.arange(1, 9, dtype=np.float32), "((4:1, 2_W:1))@LM"
+    expected = values + np.float32([off, 0, 0, 0, 0, 0, 0, 2 * off])
+    tensors = [vsm.Tensor(layout + "0", values)], [vsm.Tensor(layout + "1", expected, **tolerance)]
+    vsm.Testcase.from_arrays(*tensors).save("t.vsm")
+    piped = call("judge", "t.vsm", "right.vsm")
+    shown = on_a_terminal(call, monkeypatch, "judge", "t.vsm", "right.vsm")
+    assert (piped.err, shown.err, shown.out) == ("", said + "\n", piped.out)
+
+
+@pytest.mark.parametrize("command", [["check"], ["run"], ["asm"], ["judge", "t.vsm"]])
+@pytest.mark.parametrize("hazards", [1, 2])
+def test_several_hazards_point_to_the_scheduler(call, command, hazards):
+    done = call(*command, "-", stdin="linc $lm0v $lm0v\n" * (hazards + 1))
+    assert ("`vsm schedule`" in done.err.splitlines()[-1]) == (hazards > 1)
+
+
 def test_control_characters_do_not_reach_a_terminal(call, monkeypatch):
     solution = RIGHT + "# \x1b]0;title\x07"
     done = on_a_terminal(call, monkeypatch, "judge", "-v", "t.vsm", "-", stdin=solution)

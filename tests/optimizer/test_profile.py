@@ -1,10 +1,14 @@
 import json
+import re
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given, settings
 
 import vsm
 from tests.generator import Generator, seeds
+from vsm.optimizer.profile import grid
+from vsm.optimizer.schedule import shorten
+from vsm.text.source import Source
 
 SOURCE = """\
 linc $lm0v $ln0v; fvfma $lr0v $ls0v $lr0v $ls8v
@@ -76,9 +80,90 @@ def test_a_nop_that_hides_h1_from_the_vendor_is_needed():
 
 def test_views(cli):
     table = cli("profile", "-", stdin=SOURCE).stdout.splitlines()
-    assert table[0].split() == ["line", "ALU", "MAU", "MV", "nops"]
+    assert table[0].split() == ["line", "ALU", "MAU", "MV", "notes"]
     assert table[1].split() == ["1", "linc", "fvfma", "."]
     assert "nops: 6, of which 4 can go" in table
     assert json.loads(cli("profile", "-", "--json", stdin=SOURCE).stdout)["nops"][0]["reader"] == 3
     html = vsm.profile(SOURCE, name="<b>x")._repr_html_()
     assert "&lt;b&gt;x" in html and "fvfma" in html
+
+
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [
+        ("linc $lr0v $ls0v\nfvpassa $lm0v $ln0v", "2 fits"),
+        ("linc $lr0v $ls0v\nfvpassa $lr8v $ln0v", "2 needs the read port of GRF0"),
+        ("linc $lr0v $ls0v\nfvpassa $lr0v $ls8v", "2 needs the write port of GRF1"),
+        ('imm f"1" $ls0v\nfvpassa $lm0v $ln0v', "2 needs the port of LM0"),
+        ("linc $lr0v $ls0v\nfvpassa $ls0v $ln0v", "2 reads GRF1 of line 1"),
+        ("linc $lr0v $nowrite\nfvpassa $aluf $ln0v", "2 reads $aluf of line 1"),
+        ("zero $t\nlinc $lr0v $ls0v\nfvpassa $lm0v $lr0v", "3 overwrites GRF0 of line 2"),
+        ("zero $t\nlinc $lm0v $ls0v\nfvpassa $lr0v $lm8v", "3 would break H9 with line 2"),
+        ("zero $t\nfvpassa $lr0v $nowrite\nlinc $mauf $ls0v", "2 forwards its result"),
+        # A later expression that only lacks a port says more than the next one.
+        (
+            "linc $lr0v $ls0v\nfvpassa $aluf $t\nfvpassa $lr8v $ln0v",
+            "3 needs the read port of GRF0",
+        ),
+    ],
+)
+def test_what_blocks_the_first_slot_of_the_mau(source, said):
+    first = next(each for each in vsm.profile(source).idle if each.unit == "MAU")
+    assert (first.line, str(first)) == (1, f"line {said}")
+
+
+def test_a_slot_that_forwarding_would_fill():
+    (slot,) = vsm.profile("linc $lm0v $lr0v\nnop\nfvpassa $lr0v $ls0v").idle[1:]
+    assert (slot.line, str(slot)) == (2, "line 3 fits by forwarding")
+
+
+@given(seeds)
+def test_the_checker_agrees_with_what_is_said_of_a_slot(chance):
+    """Moves each candidate that has its line to itself."""
+    lines = shorten(Source("\n".join(Generator(chance).lines(10))), True).splitlines()
+    assume(not any(line.startswith("mask") for line in lines))
+    for slot in vsm.profile("\n".join(lines)).idle:
+        host, guest = lines[slot.line - 1], lines[slot.candidate - 1]
+        verdict = {"fits": "", "port": "P", "hazard": "H"}.get(slot.kind)
+        plain = not re.search("nop|aluf|mauf|lbf|readf|bi", host + guest) and ";" not in guest
+        if plain and verdict is not None and slot.what != " by forwarding":
+            moved = {slot.line: f"{host}; {guest}", slot.candidate: "nop"}
+            text = "\n".join(moved.get(n, line) for n, line in enumerate(lines, 1))
+            found = vsm.check(text)
+            families = {"H" if each.code == "W1" else each.code[0] for each in found} - {"W"}
+            assert verdict in families if verdict else not families & {"P", "H"}, (text, slot)
+
+
+@pytest.mark.parametrize(
+    ("second", "steps"),
+    [("fvpassa $lr8v $ln0v", 2), ("fvpassa $lr0v $ln0v", 1), ("fvpassa $lr0v $lm0v", 1)],
+)
+def test_two_readers_share_a_port_only_at_one_address(second, steps):
+    found = vsm.profile(f"linc $lr0v $ls0v\n{second}")
+    assert (
+        found.lower_bound
+        == steps
+        == vsm.assemble(vsm.schedule(f"linc $lr0v $ls0v\n{second}")).score
+    )
+    assert (found.bottleneck == "the read port of GRF0") == (steps == 2)
+
+
+def test_a_read_that_can_be_forwarded_needs_no_port():
+    source = "linc $ls0v $lr0v\nfvpassa $lr0v $ln0v\nlinc $lr8v $t\nl1bmd $lr16v $lb0"
+    assert vsm.profile(source).unit_pressure == 2
+
+
+@settings(max_examples=15)
+@given(seeds)
+def test_the_scheduler_never_beats_the_bound(chance):
+    source = "\n".join(Generator(chance).lines(12))
+    assert vsm.profile(source).lower_bound <= vsm.assemble(shorten(Source(source), False)).score
+
+
+def test_the_grid_explains_one_slot_of_each_line(cli):
+    source = "zero $t\nzero $t\nfvpassa $lr0v $t\nl1bmd $lr8v $lb0"
+    notes = [row[-1] for row in grid(vsm.profile(source))[1]]
+    assert notes[0] == "PE>L1BM: line 4 fits" and notes[1].strip() == '"'
+    assert notes[2:] == ["PE>L1BM: line 4 needs the read port of GRF0", ""]
+    shown = cli("profile", "-", "--unit", "mau", stdin=source).stdout
+    assert "MAU: line 3 overwrites T of line 2" in shown and "line 4" not in shown

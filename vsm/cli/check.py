@@ -75,4 +75,5 @@ def check(
             f"{counted(errors, 'error')}, {counted(len(found) - errors, 'warning')}{advice}",
             err=True,
         )
+        terminal.point_to_schedule(each for each in found if each.file != testcase)
     ctx.exit(BAD_INPUT if unreadable else REJECTED if errors else 0)

@@ -118,6 +118,9 @@ def _judge_one(testcase: Testcase, path: str, flags: Options) -> int:
         ):
             terminal.write(section, err=True)
     terminal.report_briefly(verdict.diagnostics)
+    terminal.point_to_schedule(verdict.diagnostics)
+    if verdict and sys.stderr.isatty() and not flags.verbose:
+        wrong.show_margin(verdict)
     if verdict.wrong and sys.stderr.isatty() and not flags.verbose:
         wrong.show_tensors(verdict)
     elif verdict.wrong:

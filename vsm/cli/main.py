@@ -95,10 +95,13 @@ def _run(command: click.Command, name: str, arguments: list[str]) -> int:
         report_usage(error)
         return error.exit_code
     except vsm.Error as error:
-        from vsm.cli.terminal import report
+        from vsm.cli.terminal import point_to_schedule, report
 
         report(error.diagnostics)
-        return BAD_INPUT if isinstance(error, vsm.InputError) else REJECTED
+        if isinstance(error, vsm.InputError):
+            return BAD_INPUT
+        point_to_schedule(error.diagnostics)
+        return REJECTED
     return 0
 
 

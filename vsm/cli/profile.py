@@ -5,6 +5,7 @@ import json
 import click
 
 from vsm.cli import options, terminal
+from vsm.isa import WORKING_UNITS
 from vsm.optimizer import profile as profiling
 from vsm.text import source as files
 
@@ -15,14 +16,19 @@ _MOST_DRAWN = 2000  # rich takes a millisecond for a row
 @click.argument("file")
 @options.as_json
 @click.option("--summary", is_flag=True, help="Leave out the grid of lines and units.")
-def profile(file: str, as_json: bool, summary: bool) -> None:
-    """Show what FILE keeps busy, which nops it needs, and a lower bound on its score."""
+@click.option(
+    "--unit",
+    type=click.Choice(WORKING_UNITS, case_sensitive=False),
+    help="Say what blocks each idle slot of this unit.",
+)
+def profile(file: str, as_json: bool, summary: bool, unit: str | None) -> None:
+    """Show what FILE keeps busy, what blocks the rest, which nops it needs, and a lower bound."""
     found = profiling.profile(files.read_text(file), name=files.display_name(file))
     if as_json:
         click.echo(json.dumps(found.to_dict()))
         return
     if not summary:
-        header, rows, spare = profiling.grid(found)
+        header, rows, spare = profiling.grid(found, unit)
         if len(rows) <= _MOST_DRAWN:
             terminal.table(header, rows, spare, left=range(1, len(header)))
         else:

@@ -67,6 +67,13 @@ def report(diagnostics: Iterable[Diagnostic], err: bool = True) -> None:
         click.echo(_encodable("".join(pieces)), err=err)
 
 
+def point_to_schedule(diagnostics: Iterable[Diagnostic]) -> None:
+    """The last line for a file with several hazards, which are tedious to mend one by one."""
+    hazards = Counter(each.file for each in diagnostics if each.code[0] == "H")
+    if any(count > 1 for count in hazards.values()):
+        write("`vsm schedule` mends all hazards at once, by reordering or with nops\n", err=True)
+
+
 def report_usage(error: click.ClickException) -> None:
     """click's own message, which may quote an argument as it is."""
     shown = io.StringIO()

@@ -4,6 +4,8 @@ import math
 import shutil
 from itertools import islice
 
+import numpy as np
+
 from vsm.cli import terminal
 from vsm.judge.compare import Checked, Comparison, comparisons_of
 
@@ -41,6 +43,31 @@ def show_all_tensors(checked: Checked) -> None:
         terminal.write(f"{comparison.caption(output) if marked else caption}{part}\n")
         terminal.table(header, rows, marked)
         terminal.write("\n")
+
+
+def _worst(output: int, comparison: Comparison) -> tuple[float, str]:
+    """Of values that are right but not all exact: the largest share of a tolerance, and where."""
+    notes = comparison.expected.notes
+    inexact = np.flatnonzero(comparison.actual != notes.values)
+    wanted = notes.values[inexact]
+    errors = np.abs(comparison.actual[inexact] - wanted).astype(float)
+    with np.errstate(all="ignore"):  # a tolerance may be infinite
+        allowed = np.fmax(notes.atol[inexact], notes.rtol[inexact] * np.abs(wanted).astype(float))
+        shares = np.nan_to_num(errors / allowed)
+    k = np.lexsort((errors, shares))[-1]
+    where = f"Out({output}){notes.indices[inexact[k]].tolist()}"
+    share = f"{100 * shares[k]:.3g}% of the tolerance {allowed[k]:.3g}"
+    return float(shares[k]), f"worst error {errors[k]:.3g} at {where}: {share}"
+
+
+def show_margin(checked: Checked) -> None:
+    """How near an accepted result is to being wrong."""
+    found = [
+        _worst(output, each)
+        for output, each in enumerate(comparisons_of(checked))
+        if (each.actual != each.expected.notes.values).any()
+    ]
+    terminal.write(f"{max(found)[1] if found else 'every value is exact'}\n", err=True)
 
 
 def list_values(checked: Checked, most: int) -> None:

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from dataclasses import asdict, dataclass
+from itertools import groupby
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from vsm import isa
@@ -9,9 +11,10 @@ from vsm.ir.stream import each_lowered
 from vsm.isa.chip import CLOCK_HZ, CYCLES, MAB_COUNT, PES
 from vsm.isa.formats import MATRIX_SIZES
 from vsm.isa.statements import Move, Step
-from vsm.optimizer.dependences import graph
+from vsm.optimizer.dependences import critical_path, graph
+from vsm.optimizer.idle import IdleSlot, idle_slots, nearest
+from vsm.optimizer.pressure import pressures
 from vsm.optimizer.schedule import sequential
-from vsm.optimizer.search import step_bounds
 from vsm.optimizer.spacing import judge_padding
 from vsm.rules import sequence as rules
 from vsm.rules.timing import board_cycles
@@ -20,6 +23,8 @@ from vsm.text.diagnostics import counted
 from vsm.text.source import Source, code_of
 
 UNITS = (*isa.WORKING_UNITS, isa.MV)
+_MOST_CAUSES = 6
+_DITTO = '  "'
 
 
 def _flops(precision: str, ports: str, pes: int) -> int:
@@ -87,6 +92,12 @@ class Profile:
     """Each nop's `line`, `steps`, how many are `needed`, and the `rule`, `writer` and `reader`."""
     board_cycles: int = 0
     """The estimated time on a board, with MVs and waits, as `vsm run` gives it."""
+    bottleneck: str = ""
+    """The unit or port that `unit_pressure` counts."""
+    idle: tuple[IdleSlot, ...] = ()
+    """Each idle slot's `line` and `unit`, and why line `candidate` is not there: the `kind` of
+    obstacle (`dependence`, `port`, `hazard`, `forwarding`, or `fits` for none), `what` it is, and
+    the `other` line that causes it."""
 
     def to_dict(self) -> dict[str, Any]:
         """The form that `vsm profile --json` prints."""
@@ -100,12 +111,15 @@ class Profile:
             for unit, count in self.busy.items()
             if count and unit != isa.MV
         ]
+        causes = Counter(each.cause for each in self.idle).most_common(_MOST_CAUSES)
+        bottleneck = f" ({self.bottleneck})" * bool(self.bottleneck)
         lines = [
             f"score {self.score:,}: {counted(self.steps, 'step')}, {counted(moves, 'MV')}"
             + "; nops are missing, see `vsm check`" * (not self.legal),
             f"busy: {', '.join(shares) or 'nothing'}",
+            *[f"idle slots: {', '.join(f'{cause} {n:,}' for cause, n in causes)}"] * bool(causes),
             f"nops: {nops:,}, of which {nops - needed:,} can go",
-            f"lower bound {self.lower_bound:,}: busiest unit {self.unit_pressure:,}, "
+            f"lower bound {self.lower_bound:,}: busiest unit {self.unit_pressure:,}{bottleneck}, "
             f"critical path {self.critical_path:,}, plus {counted(moves, 'MV')}",
         ]
         if self.flops:
@@ -123,19 +137,27 @@ class Profile:
         return f"<pre>{summary}</pre>" + markup.table(self.file, *grid(self))
 
 
-def grid(found: Profile) -> tuple[list[str], list[list[str]], set[tuple[int, int]]]:
-    """The header, a row for each line, and the cells of nops that can go. A dot is a free unit."""
-    units = [unit for unit in UNITS if found.busy[unit] or unit in (isa.ALU, isa.MAU)]
-    nops = {nop.line: nop for nop in found.nops}
+def grid(
+    found: Profile, unit: str | None = None
+) -> tuple[list[str], list[list[str]], set[tuple[int, int]]]:
+    """The header, a row for each line, and the cells of nops that can go. A dot is a free unit.
+
+    The last column explains the idle slots of `unit`, or else the nops and any unit's slots.
+    """
+    units = [each for each in UNITS if found.busy[each] or each in (isa.ALU, isa.MAU)]
+    nops = {} if unit else {nop.line: nop for nop in found.nops}
+    chosen = (each for each in found.idle if unit in (None, each.unit))
+    idle = {line: nearest(slots) for line, slots in groupby(chosen, attrgetter("line"))}
     rows: list[list[str]] = []
-    spare = set()
+    spare, previous = set(), ""
     for each in found.lines:
-        nop = nops.get(each.line)
+        nop, slot = nops.get(each.line), idle.get(each.line)
         if nop and nop.needed < nop.steps:
             spare.add((len(rows), len(units) + 1))
-        note = f"{each.text}: {nop}" if nop else ""
-        rows.append([str(each.line), *(each.units.get(unit, ".") for unit in units), note])
-    return ["line", *units, "nops"], rows, spare
+        note = f"{each.text}: {nop}" if nop else f"{slot.unit}: {slot}" if slot else ""
+        shown, previous = _DITTO if slot and note == previous else note, note
+        rows.append([str(each.line), *(each.units.get(name, ".") for name in units), shown])
+    return ["line", *units, "notes"], rows, spare
 
 
 def profile(source: str, *, name: str = "<source>") -> Profile:
@@ -165,7 +187,9 @@ def profile(source: str, *, name: str = "<source>") -> Profile:
     score = sum(line.words for line in lines)
     steps = score - busy[isa.MV]
     legal = all(each.severity != "error" for each in rules.check(listing))
-    pressure, path = step_bounds(graph(program))
+    nodes = graph(program)
+    bottleneck, pressure = max(pressures(nodes).items(), key=itemgetter(1), default=("", 0))
+    path = critical_path(nodes)
     path = min(path, steps) if legal else path  # it may use a race that the vendor overlooks
     peak = _peak(work.most_common(1)[0][0] if work else "f")
     return Profile(
@@ -182,4 +206,6 @@ def profile(source: str, *, name: str = "<source>") -> Profile:
         tuple(lines),
         tuple(nops),
         board_cycles(listing),
+        bottleneck,
+        tuple(idle_slots(program, nodes, numbers)),
     )

@@ -5,7 +5,6 @@ small changes to their best order. Effort counts nodes placed, so the result nev
 """
 
 import random
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -16,21 +15,13 @@ from vsm.optimizer.dependences import critical_path, graph
 from vsm.optimizer.goal import Goal, without_stalls
 from vsm.optimizer.homes import GRFS, LMS, Plan
 from vsm.optimizer.housing import Habits
-from vsm.optimizer.nodes import Node
+from vsm.optimizer.pressure import pressures
 from vsm.optimizer.timeline import Timeline
 from vsm.text.clock import Tick
 from vsm.text.listing import Listing
 
 _NODES = 30_000  # placed for each unit of effort
 _MOST_TRIES = 300  # likewise; a small program needs no more
-
-
-def step_bounds(nodes: list[Node]) -> tuple[int, int]:
-    """The fewest steps that the busiest unit or port allows, and that the critical path does."""
-    uses = Counter(
-        claim.part for node in nodes for claim in node.form.claims if claim.value is None
-    )
-    return max(uses.values(), default=0), critical_path(nodes)
 
 
 class _Try(NamedTuple):
@@ -48,7 +39,7 @@ class Draft:
         self.nodes = graph(each_lowered(listing.statements), loose, goal.hardware)
         self.chains = chains(self.nodes)
         self.moves = sum(node.is_move for node in self.nodes)
-        self.bound = self.moves + max(step_bounds(self.nodes))
+        self.bound = self.moves + max([critical_path(self.nodes), *pressures(self.nodes).values()])
         self.best: _Try | None = None
 
     @property
