@@ -218,6 +218,24 @@ def test_an_edit_stops_the_scheduler_and_is_checked_meanwhile(any_editor):
     assert any_editor.edits == [] and sorted(any_editor.progress) == ["begin"] * 2 + ["end"] * 2
 
 
+def test_named_values_get_the_errors_of_the_optimizer(editor):
+    text = "iinc $lm0v %a\niadd %a %a $ln0v\nlinc $ln0v %b\n"
+    buffer = editor.open(text)
+    assert buffer.diagnostics() == []
+    assert buffer.hints()[0].label == "score 3 before `vsm optimize`"
+    assert "GRF0" not in buffer.hover("%a") and "cycle 3: 6 to 7" in buffer.hover("$ln0v")
+    assert buffer.actions(types.Range(*[buffer.after("%a")] * 2)) == {}
+    assert [each.text for each in buffer.painted(buffer.tokens().data) if "named" in each] == [
+        *["%a"] * 3,
+        "%b",
+    ]
+    buffer.replace(text + "linc %c $t")
+    assert [(each.code, buffer.at(each.range)) for each in errors(buffer)] == [("X4", "%c")]
+    buffer.replace(text + "inc %b $t")
+    buffer.apply(buffer.actions(errors(buffer)[0].range)["Write `linc`"].edit)
+    assert buffer.diagnostics() == []
+
+
 def test_a_testcase_is_checked_as_one(editor):
     text = (PROGRAMS / "add" / "testcase.vsm").read_text(encoding="utf-8")
     buffer = editor.open(text)

@@ -7,10 +7,14 @@ from vsm.assembler import machinecode
 from vsm.assembler.lint import diagnose
 from vsm.assembler.program import listing_of
 from vsm.lsp.document import Document
+from vsm.optimizer.names import declared
+from vsm.optimizer.schedule import sequential
 from vsm.syntax.parse import parse
 from vsm.text.diagnostics import Diagnostic, Error, counted
 from vsm.text.listing import Listing
 from vsm.text.source import INSERTION_MARKER, Source
+
+_NEEDS_OPTIMIZER = "X3"
 
 
 class Settings(NamedTuple):
@@ -25,6 +29,7 @@ class Analysis(NamedTuple):
     diagnostics: Sequence[Diagnostic]
     listing: Listing | None = None  # a testcase has none, nor has a file that cannot be read
     is_source: bool = False
+    has_names: bool = False  # then it is input for `vsm optimize`, and may lack its nops
 
     @property
     def score(self) -> str:
@@ -32,7 +37,8 @@ class Analysis(NamedTuple):
         steps, moves = self.listing.sizes() if self.listing else (0, 0)
         parts = f": {counted(steps, 'step')}, {counted(moves, 'MV')}" * bool(moves)
         rejected = any(each.severity == "error" for each in self.diagnostics)
-        return f"score {steps + moves:,}{parts}{' (rejected)' * rejected}" * bool(steps + moves)
+        remark = " (rejected)" if rejected else " before `vsm optimize`" * self.has_names
+        return f"score {steps + moves:,}{parts}{remark}" * bool(steps + moves)
 
 
 def analyse(document: Document, settings: Settings) -> Analysis:
@@ -44,8 +50,20 @@ def analyse(document: Document, settings: Settings) -> Analysis:
             return Analysis(document, (), listing_of(machinecode.read_asm(source)))
     except Error as error:
         return Analysis(document, error.diagnostics)
-    found = diagnose(source.text, source.name, settings.mode, settings.hardware)
-    return Analysis(document, found, parse(source)[0], is_source=True)
+    found: Sequence[Diagnostic] = diagnose(
+        source.text, source.name, settings.mode, settings.hardware
+    )
+    has_names = any(each.code == _NEEDS_OPTIMIZER for each in found)
+    found = _optimizer_errors(source) if has_names else found
+    return Analysis(document, found, parse(source, names=True)[0], True, has_names)
+
+
+def _optimizer_errors(source: Source) -> Sequence[Diagnostic]:
+    try:
+        declared(sequential(source, names=True))
+    except Error as error:
+        return error.diagnostics
+    return ()
 
 
 def _testcase_warnings(source: Source) -> list[Diagnostic]:

@@ -86,12 +86,15 @@ def _in_program(analysis: Analysis, line: int, word: re.Match[str]) -> Iterator[
     if not listing or listing.lines[index : index + 1] != [line]:
         return
     *earlier, lowered = stream(listing.statements[: index + 1])
+    if word[0].lstrip("-")[:1] == "%":
+        yield "A named value. `vsm optimize` forwards it, or chooses a memory for it."
+        return
     yield from dict.fromkeys(_touched(lowered, word.start()))
     for op in lowered.ops:
         span = op.expression.span if op.expression else (0, 0)
         if op.kind == Kind.LITERAL and '"' in word[0] and span[0] < word.start() < span[1]:
             yield f"The words `{' '.join(f'{each:08x}' for each in op.values)}`."
-    if lowered.steps and not word.string[: word.start()].strip():
+    if lowered.steps and not analysis.has_names and not word.string[: word.start()].strip():
         step = sum(each.steps for each in earlier)
         cycles = _run(CYCLES * step, CYCLES * lowered.steps)
         yield f"Step {_run(step, lowered.steps)}, cycles {cycles}."
@@ -106,7 +109,7 @@ def _disassembled(code: str) -> str:
 
 def _pages(code: str, word: re.Match[str]) -> list[manual.Page]:
     text = word[0]
-    if "$" in text:
+    if text.lstrip("-")[:1] == "$":
         return manual.lookup(_LOCATION.sub("", text) if code.split()[0] == "d" else text)
     if code[: word.start()].rpartition(";")[2].strip() or text.upper() in manual.rules():
         return []

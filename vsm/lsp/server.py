@@ -171,6 +171,7 @@ async def _actions(ls: _Server, params: types.CodeActionParams) -> list[types.Co
     actions += (
         types.CodeAction(title, _Kind.Source, command=types.Command(title, name, arguments=[uri]))
         for name, (title, _) in REWRITES.items()
+        if not analysis.has_names
     )
     return [each for each in actions if not params.context.only or each.kind in params.context.only]
 
