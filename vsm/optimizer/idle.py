@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate
 
 from vsm import isa
@@ -93,25 +94,24 @@ class _Steps:
         self.lines = lines
         self.starts = list(accumulate((each.steps for each in program), initial=0))
         self.at: defaultdict[int, list[Node]] = defaultdict(list)  # an MV: at the step after it
-        self.waits: dict[Node, tuple[int, Node, str]] = {}
+        self.ready: dict[Node, int] = {}  # the first step that its dependences allow
         for node in nodes:
             self.at[self.time(node)].append(node)
+            self.ready[node] = max((self.time(x) + n for x, n in node.after.items()), default=0)
+        self._last_dependence = cache(self._find_last_dependence)
 
     def time(self, node: Node) -> int:
         return self.starts[node.index]
 
-    def _last_dependence(self, node: Node) -> tuple[int, Node, str]:
-        """The first step that its dependences allow, and the one that decides it."""
-        if node not in self.waits:
-            ready = {each: self.time(each) + steps for each, steps in node.after.items()}
-            last = max(ready, key=lambda each: (ready[each], each.number))
-            how = (
-                "stays with the rest of"
-                if last.index == node.index
-                else _dependence(last.form, node.form)
-            )
-            self.waits[node] = ready[last], last, how
-        return self.waits[node]
+    def _find_last_dependence(self, node: Node) -> tuple[str, int]:
+        """In words, and the line that it depends on."""
+        deciding = (
+            x for x, steps in node.after.items() if self.time(x) + steps == self.ready[node]
+        )
+        last = max(deciding, key=lambda each: each.number)
+        if last.index == node.index:
+            return "stays with the rest of", self.lines[last.index]
+        return _dependence(last.form, node.form), self.lines[last.index]
 
     def _hazard(self, node: Node, own: Footprint, time: int) -> tuple[str, Node] | None:
         for steps in range(1, REACH + 1):
@@ -138,10 +138,8 @@ class _Steps:
     def attempt(self, node: Node, index: int, unit: str) -> IdleSlot:
         """Tries the node in the last step of statement `index`."""
         time, slot = self.starts[index + 1] - 1, (self.lines[index], unit, self.lines[node.index])
-        if node.after:
-            ready, earlier, how = self._last_dependence(node)
-            if ready > time:
-                return IdleSlot(*slot, "dependence", how, self.lines[earlier.index])
+        if self.ready[node] > time:
+            return IdleSlot(*slot, "dependence", *self._last_dependence(node))
         held = {each.part: each for x in self.at.get(time, ()) for each in x.form.claims}
         for form in self._forms(node, time):
             if part := _taken(held, form):
@@ -166,7 +164,7 @@ def idle_slots(
             first = bisect_right(queue, index, key=lambda node: node.index)
             if first and queue[first - 1].index == index:
                 continue
-            horizon = steps.starts[index + 1] + _HORIZON
-            near = (x for x in queue[first : first + _CANDIDATES] if steps.time(x) < horizon)
-            if tried := [steps.attempt(each, index, unit) for each in near]:
-                yield nearest(tried)
+            end = steps.starts[index + 1]
+            near = [x for x in queue[first : first + _CANDIDATES] if steps.time(x) < end + _HORIZON]
+            if tried := [each for each in near if steps.ready[each] < end] or near[:1]:
+                yield nearest(steps.attempt(each, index, unit) for each in tried)
