@@ -1,9 +1,55 @@
 """Expressions that give the same bits as others. Only here does a rewrite choose an opcode."""
 
 from vsm import isa
+from vsm.ir.ops import Kind, Op
+from vsm.isa import EMIT, MAU, MWRITE
+from vsm.isa.chip import BUS_WORDS
+from vsm.isa.formats import SINGLE
 from vsm.isa.statements import Expression, Operand
 
+# The ALU's functions that give one input as it is, by the other inputs that may be zero for that.
+_NEUTRAL_ZERO = {
+    **dict.fromkeys(("add", "or", "xor"), (1, 0)),
+    **dict.fromkeys(("sub", "lsl", "lsr", "bsl", "bsr"), (1,)),
+}
 
-def copy(source: Operand, outputs: tuple[Operand, ...]) -> Expression:
-    """All four words of the bus, through the ALU."""
-    return Expression(isa.opcode("lpassa"), (source,), outputs)
+
+def copy(source: Operand, outputs: tuple[Operand, ...], precision: str = "") -> Expression:
+    """All of the bus through the ALU, or the first long word through the MAU in `precision`."""
+    return Expression(
+        isa.opcode(precision + "vpassa" if precision else "lpassa"), (source,), outputs
+    )
+
+
+def is_copy(op: Op) -> bool:
+    return op.kind == Kind.LANES and op.function == "passa" and not op.inputs[0].convert
+
+
+def neutral_inputs(op: Op) -> tuple[int, ...]:
+    """The inputs of a two-input op that leave the other one unchanged, if they are zero."""
+    plain = op.kind == Kind.LANES and not any(each.convert for each in op.inputs)
+    return _NEUTRAL_ZERO.get(op.function, ()) if plain else ()
+
+
+def normal_in(op: Op) -> str:
+    """The precision in which the MAU can copy the result unchanged, if there is one."""
+    if op.kind == Kind.LITERAL:
+        exponents = {SINGLE.split(word)[1] for word in op.values if word}
+        return "" if exponents & {0, SINGLE.top} else "f"
+    if op.unit != MAU or op.rounds or op.flush:
+        return ""
+    return "d" if op.precision == "d" else "f"
+
+
+def output_lengths(op: Op) -> tuple[int, ...]:
+    """The lengths that an output in a GRF or an LM may have, in a confirmed form."""
+    if op.unit == EMIT and op.expression:
+        return (BUS_WORDS,) if op.expression.inputs[0].length == BUS_WORDS else (1, 2)
+    return 1, 2, BUS_WORDS
+
+
+def input_lengths(op: Op, position: int) -> tuple[int, ...]:
+    """Likewise for an input, with the most useful first."""
+    if op.unit == MWRITE and op.precision == "h" and not op.inputs[position].convert:
+        return (op.words,)
+    return 2, BUS_WORDS, 1

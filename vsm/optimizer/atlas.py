@@ -101,6 +101,16 @@ class Atlas:
             every = every // ((1 << count) - 1) * sum(1 << member for member in part.members)
         return every << first
 
+    def addresses(self, space: str, cells: int) -> list[Range]:
+        """Where any member has one of these cells."""
+        if space not in SEGMENTED:
+            return list(runs(space, effects.bits(cells)))
+        segments = {cell // member_count(space) for cell in effects.bits(cells)}
+        return [
+            Range(space, self._bounds[space][k], self._bounds[space][k + 1])
+            for k in sorted(segments)
+        ]
+
     def touched(self, access: Access) -> int:
         if access.space not in SEGMENTED:
             return effects.touched(access)

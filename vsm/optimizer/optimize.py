@@ -14,6 +14,7 @@ from vsm.optimizer.equivalence import verified
 from vsm.optimizer.goal import Goal
 from vsm.optimizer.homes import NO_NAMES, as_planned, planned
 from vsm.optimizer.names import declared
+from vsm.optimizer.passes import FRUGAL, Rewriter, recipes
 from vsm.optimizer.schedule import best_of, is_legal, sequential
 from vsm.optimizer.search import Draft, search
 from vsm.optimizer.spacing import least_padding
@@ -44,9 +45,22 @@ def _kept(listing: Listing, request: Request) -> list[Range]:
 
 
 def _drafts(listing: Listing, kept: list[Range], goal: Goal, effort: int) -> Iterator[Draft]:
-    for version in [without_waits(listing, goal.foreign)]:
-        with suppress(AssemblyError):  # its values do not fit
-            yield Draft(*planned(version, kept), goal, loose=True)
+    """One for each version of the program whose values fit."""
+    rewriter = Rewriter(without_waits(listing, goal.foreign), kept)
+    wanted, fitted = recipes(effort, len(listing.statements)), False
+    seen: list[list[object]] = []
+    for number, recipe in enumerate((*wanted, *FRUGAL)):
+        if number >= len(wanted) and fitted and not effort:
+            break
+        if number >= len(wanted) and fitted and recipe.taste:
+            continue
+        version = rewriter.version(recipe)
+        shape: list[object] = [getattr(each, "expressions", each) for each in version.statements]
+        if shape not in seen:
+            seen.append(shape)
+            with suppress(AssemblyError):
+                yield Draft(*planned(version, kept), goal, loose=True)
+                fitted = True
 
 
 def shortened(

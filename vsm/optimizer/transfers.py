@@ -1,0 +1,145 @@
+"""What L1BM, L2BM, PDM and DRAM hold, and the transfers that can go or merge because of it."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from vsm.ir.effects import bits, is_exact
+from vsm.ir.lower import Lowered, lower
+from vsm.ir.ops import Access, Kind, Op
+from vsm.ir.spaces import SPACES
+from vsm.isa.statements import Move, Statement, Step
+from vsm.optimizer.atlas import SEGMENTED, Atlas
+from vsm.optimizer.demand import Analysis, rebuilt, step_of
+from vsm.rules.timing import extents
+from vsm.text.listing import Listing
+
+BLOCKS = ("b", *SEGMENTED)
+_LOOK_BACK = 16  # statements that an MV may pass to join another
+
+
+class _Entry(NamedTuple):
+    order: int
+    content: Hashable
+    address: int
+
+
+class Ledger:
+    """The last writer of each cell."""
+
+    def __init__(self, atlas: Atlas) -> None:
+        self.atlas = atlas
+        self.writers = defaultdict[str, dict[int, _Entry]](dict)
+        self.count = 0
+
+    def contents(self, access: Access, cells: int | None = None) -> tuple[Hashable, ...]:
+        """Equal for two accesses of one shape only if they find the same data."""
+        cells = self.atlas.touched(access) if cells is None else cells
+        found, start = set(map(self.writers[access.space].get, bits(cells))), access.addresses[0]
+        if not is_exact(access):
+            return (object(),)
+        written = [(each.content, each.address - start) for each in sorted(filter(None, found))]
+        return *written, *[(access.space, start)] * (None in found)
+
+    def write(self, access: Access, content: Hashable) -> None:
+        """`content` tells the data and the shape of the write apart from any other."""
+        cells = self.atlas.touched(access)
+        if cells != self.atlas.overwritten(access):  # some of the old data may stay
+            content = object()
+        self.count += 1
+        entry = _Entry(self.count, content, access.addresses[0])
+        self.writers[access.space].update(dict.fromkeys(bits(cells), entry))
+
+
+def _links(op: Op) -> frozenset[tuple[object, ...]]:
+    """Each lane of a transfer: where it comes from, and where it goes."""
+    sides = [
+        [(x.space, x.addresses, x.width, *tap) for tap in zip(*taps, strict=True)]
+        for x in (op.inputs[0], op.outputs[0])
+        for taps in [(x.taps.members, x.taps.offsets) if x.taps else ()]
+    ]
+    return frozenset(zip(*sides, strict=True))
+
+
+def _is_plain_copy(op: Op) -> bool:
+    sides = op.inputs + op.outputs
+    between = len(sides) == len({each.space for each in sides if each.space in BLOCKS}) == 2
+    return op.kind == Kind.COPY and not op.function and between and all(map(is_exact, sides))
+
+
+def without_round_trips(analysis: Analysis) -> Listing:
+    """Without each transfer that repeats or reverses an earlier one whose data has not changed."""
+    ledger, groups = Ledger(analysis.atlas), list[list[Statement]]()
+    equal: dict[frozenset[tuple[object, ...]], set[Hashable]] = {}  # the contents at both ends
+
+    def ends(op: Op) -> set[Hashable]:
+        return {(each.space, ledger.contents(each)) for each in (op.inputs[0], op.outputs[0])}
+
+    for lowered in analysis.program:
+        statement = lowered.statement
+        copies = [op for op in lowered.ops if _is_plain_copy(op)]
+        writes = [x for op in lowered.ops for x in op.outputs if x.space in BLOCKS]
+        alone = len(copies) == len(writes) == 1 and not lowered.signal
+        if alone and equal.get(_links(copies[0])) == ends(copies[0]):
+            rest = statement.expressions if isinstance(statement, Step) else ()
+            kept = step_of([each for each in rest if each is not copies[0].expression])
+            groups.append([kept] * bool(rest))
+            continue
+        for write in writes:
+            ledger.write(write, object())
+        if alone:
+            links = _links(copies[0])
+            equal[links] = equal[frozenset(link[::-1] for link in links)] = ends(copies[0])
+        groups.append([statement])
+    return rebuilt(analysis, groups)
+
+
+def _continues(first: Move, first_op: Op, second: Move, second_op: Op) -> bool:
+    """Whether `second` takes up both sides where `first` leaves them."""
+    pairs = zip(
+        first_op.inputs + first_op.outputs, second_op.inputs + second_op.outputs, strict=True
+    )
+    return (first.opcode, first.priority) == (second.opcode, second.priority) and all(
+        (a.space, a.taps) == (b.space, b.taps)
+        and isinstance(a.addresses, range)
+        and a.addresses.stop == b.addresses[0]
+        for a, b in pairs
+    )
+
+
+def with_longer_moves(analysis: Analysis) -> Listing:
+    """Each MV that continues an earlier one becomes part of that."""
+    program = list(analysis.program)
+    groups = [[each.statement] for each in program]
+    recent: list[int] = []  # the statements that use L2BM, PDM or DRAM, or wait
+    for index, lowered in enumerate(program):
+        move = lowered.statement
+        for earlier in reversed(recent[-_LOOK_BACK:]) if _is_plain_move(lowered) else ():
+            other = program[earlier]
+            if other.wait or other.signal:
+                break
+            if any(a.clashes(b) for a in extents(other) for b in extents(lowered)):
+                break
+            first = other.statement
+            if not (_is_plain_move(other) and isinstance(first, Move) and isinstance(move, Move)):
+                continue
+            if _continues(first, other.ops[0], move, lowered.ops[0]):
+                longer = first._replace(size=first.size + move.size)
+                program[earlier], groups[earlier], groups[index] = lower(longer), [longer], []
+                break
+        if groups[index] and (lowered.wait or lowered.signal or extents(lowered)):
+            recent.append(index)
+    return rebuilt(analysis, groups)
+
+
+def _is_plain_move(lowered: Lowered) -> bool:
+    """Whether it is an MV without a tag, between two kinds of memory, that does not wrap."""
+    if not (isinstance(lowered.statement, Move) and lowered.ops) or lowered.signal:
+        return False
+    sides = extents(lowered)
+    fits = all(x.start + x.size <= SPACES[x.access.space].size for x in sides)
+    return (
+        fits
+        and all(is_exact(x.access) for x in sides)
+        and sides[0].access.space != sides[-1].access.space
+    )

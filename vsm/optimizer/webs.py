@@ -1,0 +1,255 @@
+"""Moves data to other places, so that statements depend on each other only where data flows.
+
+A web is a set of writes with all the reads that see any of them. It can move as a whole, unless it
+holds what the program found, what it must keep, or what a data line or a computed address reaches.
+In a GRF or an LM it becomes a named value. Elsewhere the webs take turns over the free places.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
+
+from vsm.ir import effects
+from vsm.ir.ops import Access, Op
+from vsm.ir.spaces import FLAGS, SPACES
+from vsm.isa.chip import BUS_WORDS, CYCLES
+from vsm.isa.statements import FIXED_ENTRIES, NO_SPAN, Mask, Move, Operand, Statement, Step
+from vsm.isa.transfers import MV_UNIT
+from vsm.optimizer.demand import Analysis, rebuilt
+from vsm.optimizer.homes import BANKS
+from vsm.optimizer.names import namer, with_operands
+from vsm.text.listing import Listing
+
+MATRICES = ("x", "y")
+_MOST_QUADS = 64  # of a named value
+_FOREVER = 1 << 62
+
+
+class _Member(NamedTuple):
+    at: int  # the statement
+    op: Op
+    access: Access
+    writes: bool
+
+
+@dataclass(eq=False, slots=True)
+class _Web:
+    members: list[_Member] = field(default_factory=list)
+    found: bool = False  # it holds data from before the program
+    fixed: bool = False  # its place matters from its first statement to the end
+    parent: "_Web | None" = None
+
+    def root(self) -> "_Web":
+        web = self
+        while web.parent:
+            web = web.parent
+        return web
+
+    def join(self, other: "_Web") -> "_Web":
+        large, small = sorted((self.root(), other.root()), key=lambda web: -len(web.members))
+        if small is not large:
+            large.members += small.members
+            large.fixed |= small.fixed
+            small.parent = large
+        return large
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return min(x.at for x in self.members), max(x.at for x in self.members)
+
+
+def _is_fixed(access: Access) -> bool:
+    start, size = effects.extent(access)
+    wraps = access.space in ("b", "c") and start + size > SPACES[access.space].size
+    return wraps or access.agent == "DEBUG" or access.indexing is not None
+
+
+def _webs(analysis: Analysis, spaces: Iterable[str]) -> tuple[list[_Web], dict[str, int]]:
+    """The webs in the order of their first statements, and the kept cells that none overwrites."""
+    atlas, webs = analysis.atlas, []
+    kept = {space: analysis.kept.get(space, 0) for space in spaces}
+    awaited: dict[str, dict[int, _Web]] = {space: {} for space in kept}  # by later reads
+    for index, demands in reversed(list(enumerate(analysis.demands))):
+        for op, write in ((x.op, each) for x in demands for each in x.op.outputs):
+            if write.memory in kept:
+                touched, cells = atlas.touched(write), awaited[write.space]
+                web = _Web([_Member(index, op, write, True)])
+                web.fixed = _is_fixed(write) or bool(touched & kept[write.space])
+                webs.append(web)
+                for other in {cells[x] for x in effects.bits(touched) if x in cells}:
+                    web = web.join(other)
+                gone = atlas.overwritten(write)
+                kept[write.space] &= ~gone
+                for cell in effects.bits(gone):
+                    cells.pop(cell, None)
+        for op, (read, needed) in ((x.op, each) for x in demands for each in x.reads):
+            if read.memory in kept:
+                web, cells = _Web([_Member(index, op, read, False)]), awaited[read.space]
+                web.fixed = _is_fixed(read)
+                webs.append(web)
+                for other in {cells[x] for x in effects.bits(needed) if x in cells}:
+                    web = web.join(other)
+                cells.update(dict.fromkeys(effects.bits(needed), web))
+    for web in (web for cells in awaited.values() for web in cells.values()):
+        web.root().found = True
+    return sorted((web for web in webs if not web.parent), key=lambda web: web.span), kept
+
+
+Change = Callable[[Operand], Operand]
+
+
+class _Changes:
+    """What becomes of the operands and the mask of each statement."""
+
+    def __init__(self) -> None:
+        self.operands = defaultdict[int, dict[tuple[Operand | None, bool], Change]](dict)
+        self.masks: dict[int, int] = {}  # the new entry
+
+    def add(self, web: _Web, change: Change) -> None:
+        for index, _, access, writes in web.members:
+            self.operands[index][access.operand, writes] = change
+
+    def applied(self, index: int, statement: Statement) -> Statement:
+        def mask(old: Mask | None) -> Mask | None:
+            moves = old and old.variable and index in self.masks
+            return old._replace(entry=self.masks[index]) if old and moves else old
+
+        def change(operand: Operand, writes: bool) -> Operand:
+            moved = self.operands[index].get((operand, writes))
+            new = moved(operand) if moved else operand
+            return new._replace(mask=mask(new.mask)) if new.mask else new
+
+        if isinstance(statement, Move):
+            sides = change(statement.source, False), change(statement.destination, True)
+            return statement._replace(source=sides[0], destination=sides[1])
+        if isinstance(statement, Step) and any(each.flush for each in statement.expressions):
+            statement = Step(tuple(x._replace(flush=mask(x.flush)) for x in statement.expressions))
+        return with_operands(statement, change)
+
+
+def _as_name(web: _Web, name: str) -> Change | None:
+    used = sorted({x // BUS_WORDS for each in web.members for x in each.access.addresses})
+    quads = {quad: number for number, quad in enumerate(used)}
+
+    def change(operand: Operand) -> Operand:
+        addresses = (BUS_WORDS * quads[x // BUS_WORDS] + x % BUS_WORDS for x in operand.addresses)
+        rest = {"stride": None, "name": name, "caveats": (), "span": NO_SPAN}
+        return operand._replace(place="r", addresses=tuple(addresses), **rest)  # type: ignore[arg-type]
+
+    written = any(each.writes for each in web.members)
+    return change if written and len(quads) <= _MOST_QUADS else None
+
+
+class _Turns:
+    """Hands out runs of blocks in turn, around the webs that stay where they are."""
+
+    def __init__(self, blocks: int) -> None:
+        self.free_after, self.needed_from = [-1] * blocks, [_FOREVER] * blocks
+        self.held: list[Hashable] = [None] * blocks
+        self.next = 0
+
+    def reserve(self, blocks: Iterable[int], web: _Web | None) -> None:
+        first, last = web.span if web else (-1, _FOREVER)
+        for block in (each % len(self.held) for each in blocks):
+            if web is None or web.found:
+                self.free_after[block] = max(self.free_after[block], last)
+            if web is None or web.fixed:
+                self.needed_from[block] = min(self.needed_from[block], first)
+
+    def take(self, size: int, web: _Web, content: Hashable = None) -> int | None:
+        """Rather where the same `content` is already."""
+        first, last = web.span
+        blocks = len(self.held)
+        start = self.held.index(content) if content and content in self.held else self.next
+        run = 0
+        for block in chain(range(start, blocks), range(blocks)):
+            free = self.free_after[block] < first and last < self.needed_from[block]
+            run = (run + 1 if block else 1) if free else 0
+            if run == size:
+                self.free_after[block + 1 - size : block + 1] = [last] * size
+                self.held[block], self.next = content, block + 1
+                return block + 1 - size
+        return None
+
+
+def _blocks(web: _Web) -> range:
+    """Where it lies, in the units by which it can move."""
+    access = web.members[0].access
+    if access.space in MATRICES:
+        return range(MATRICES.index(access.space), MATRICES.index(access.space) + 1)
+    extents = [effects.extent(each.access) for each in web.members]
+    first, stop = min(start for start, _ in extents), max(map(sum, extents))
+    unit = CYCLES if access.space == FLAGS else MV_UNIT
+    return range(first // unit, -(-stop // unit))
+
+
+def _kept_blocks(analysis: Analysis, space: str, cells: int) -> set[int]:
+    if space in MATRICES:
+        return {MATRICES.index(space)} if cells else set()
+    unit = CYCLES if space == FLAGS else MV_UNIT
+    parts = analysis.atlas.addresses(space, cells)
+    return {block for x in parts for block in range(x.start // unit, -(-x.stop // unit))}
+
+
+def _content(web: _Web) -> Hashable:
+    """Equal for two loads of a matrix register from the same named values."""
+    writes = [each.op for each in web.members if each.writes]
+    return frozenset((op.inputs, op.outputs[0].addresses) for op in writes)
+
+
+def _rotate(analysis: Analysis, spaces: tuple[str, ...], changes: _Changes) -> None:
+    """Moves all free webs of one kind of place, or none if they do not fit."""
+    webs, kept = _webs(analysis, spaces)
+    space = spaces[0]
+    sizes = {FLAGS: SPACES[FLAGS].size // CYCLES, MATRICES[0]: len(MATRICES)}
+    turns = _Turns(sizes.get(space) or SPACES[space].size // MV_UNIT)
+    if space == FLAGS:
+        turns.reserve([0, *range(FIXED_ENTRIES, sizes[FLAGS])], None)
+    for name, cells in kept.items():
+        turns.reserve(_kept_blocks(analysis, name, cells), None)
+    for web in webs:
+        turns.reserve(_blocks(web), web)
+    free, shifts = [web for web in webs if not (web.found or web.fixed)], []
+    for web in free:
+        blocks = _blocks(web)
+        start = turns.take(len(blocks), web, _content(web) if space in MATRICES else None)
+        if start is None:
+            return
+        shifts.append((start, start - blocks.start))
+    for web, (start, shift) in zip(free, shifts, strict=True):
+        if space == FLAGS:
+            changes.masks.update((x.at, start) for x in web.members if not x.writes)
+            web.members = [each for each in web.members if each.writes]
+        changes.add(web, _moved(space, start, shift))
+
+
+def _moved(space: str, block: int, shift: int) -> Change:
+    if space in MATRICES:
+        return lambda operand: operand._replace(place=MATRICES[block])
+    unit = 1 if space == FLAGS else MV_UNIT
+    return lambda operand: operand._replace(addresses=(operand.address + unit * shift,))
+
+
+def _changed(analysis: Analysis, changes: _Changes) -> Listing:
+    moved = changes.operands.keys() | changes.masks.keys()
+    statements = enumerate(analysis.listing.statements)
+    return rebuilt(analysis, [[changes.applied(k, x) if k in moved else x] for k, x in statements])
+
+
+def with_matrices_in_turn(analysis: Analysis) -> Listing:
+    changes = _Changes()
+    _rotate(analysis, MATRICES, changes)
+    return _changed(analysis, changes)
+
+
+def renamed(analysis: Analysis, banks: bool) -> Listing:
+    """Of a program without dead code. `banks`: webs in the GRFs and LMs become named values."""
+    changes, fresh = _Changes(), namer(analysis.listing)
+    for web in _webs(analysis, BANKS)[0] if banks else ():
+        if not (web.found or web.fixed) and (change := _as_name(web, fresh())):
+            changes.add(web, change)
+    for spaces in ("b",), ("c",), (FLAGS,):
+        _rotate(analysis, spaces, changes)
+    return _changed(analysis, changes)
