@@ -57,8 +57,8 @@ def outcome(program, state, choice):
     except vsm.RunError as error:
         fault = str(error)
     state = engine.state
-    facts = state.steps, state.context, state.finished, state.stalled, state.invalid, state.updated
-    return state, (dump, fault, str(engine.stall), *facts)
+    facts = state.steps, state.context, state.stalled, state.invalid, state.updated
+    return state, (dump, fault, str(engine.stall), state.finished, state.unreceived, *facts)
 
 
 def assert_agree(program, choices, make_state, reference=Choice("numpy")):

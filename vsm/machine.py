@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from vsm import host
 from vsm.arith.lanes import Array
 from vsm.assembler.program import Program, assemble, listing_of
 from vsm.engine import cells
@@ -13,6 +14,7 @@ from vsm.engine.choice import ENGINES, Choice
 from vsm.engine.engine import Engine
 from vsm.engine.initial import starting
 from vsm.engine.state import State
+from vsm.isa.chip import CLOCK_HZ, CYCLES
 from vsm.isa.statements import Step
 from vsm.judge.selfcheck import Result, Watcher
 from vsm.judge.testcase import Testcase, load_inputs
@@ -22,7 +24,6 @@ from vsm.tensors.layout import parse_layout
 from vsm.tensors.placement import Placement
 from vsm.text import markup
 from vsm.text.diagnostics import Diagnostic, InputError, Problem, RunError, counted
-from vsm.text.listing import Listing
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,8 @@ class Event:
 class Snapshot:
     """The whole state of a machine at one moment, with its place in the loaded program."""
 
-    def __init__(self, state: State, listing: Listing | None, position: int) -> None:
-        self._state, self._listing, self._position = state, listing, position
+    def __init__(self, state: State, program: Program | None, position: int, idle: int) -> None:
+        self._state, self._program, self._position, self._idle = state, program, position, idle
 
     def __repr__(self) -> str:
         return f"<Snapshot after {counted(self._state.steps, 'step')}>"
@@ -94,11 +95,12 @@ class Machine:
         self._choice = Choice(engine, threads)
         self._host_tags = arguments.tags(host_tags)
         initial = starting(arguments.flag("dirty", dirty), arguments.whole("seed", seed))
-        self._start(State(initial=initial), None, 0)
+        self._start(State(initial=initial), None, 0, 0)
 
-    def _start(self, state: State, listing: Listing | None, position: int) -> None:
+    def _start(self, state: State, program: Program | None, position: int, idle: int) -> None:
         self._engine = Engine(state, self._host_tags, choice=self._choice)
-        self._listing, self._position = listing, position
+        self._program, self._position = program, position
+        self._idle = idle  # the cycles that the PEs of a board would have spent without a step
 
     @property
     def _state(self) -> State:
@@ -108,6 +110,37 @@ class Machine:
     def steps(self) -> int:
         """The PE steps run so far."""
         return self._state.steps
+
+    @property
+    def board_cycles(self) -> int:
+        """The estimated time of all runs so far on a board, one after the other: a lower bound.
+
+        The MVs and waits of a program count once it has reached its end.
+        """
+        return CYCLES * self.steps + self._idle
+
+    @property
+    def board_seconds(self) -> float:
+        """`board_cycles` as a time."""
+        return self.board_cycles / CLOCK_HZ
+
+    def send(
+        self, values: Any, *, offset: int = 0, tag: int | str = 0, dtype: str | None = None
+    ) -> None:
+        """Stores an array in the PDM of group 0, in row-major order, as a host does.
+
+        `offset` counts bytes. It and the size are multiples of 8. A `tag` other than 0 ends one
+        `wait` for it. `dtype` follows the array unless it is named.
+        """
+        host.send(self._state, values, dtype, offset, arguments.host_tag(tag))
+
+    def receive(self, count: int, dtype: str, *, offset: int = 0, tag: int | str = 0) -> Array:
+        """Reads `count` elements from the PDM of group 0, from the byte `offset`, as a host does.
+
+        A `tag` other than 0 takes one finished transfer with that tag, whether or not the kernel
+        has waited for it too. Raises `RunError` if there is none.
+        """
+        return host.receive(self._state, count, dtype, offset, arguments.host_tag(tag))
 
     def write(self, layout: str, values: Any, *, base: int = 0, dtype: str | None = None) -> None:
         """Stores an array by layout, such as `((4:2), (2:1, 4_PE:1, 2_W:1))@LM0`.
@@ -191,28 +224,33 @@ class Machine:
 
     def load(self, program: Program | str) -> None:
         """Makes a program or source text the one that `step` works through."""
-        self._listing = listing_of(program if isinstance(program, Program) else assemble(program))
+        self._program = program if isinstance(program, Program) else assemble(program)
         self._position = 0
 
     def step(self) -> Event | None:
         """Runs the next statement of the loaded program. Returns None at its end."""
-        if self._listing is None or self._position >= len(self._listing.statements):
+        program = self._program
+        if program is None or self._position >= len(listing_of(program).statements):
             return None
         dump: list[str] = []
-        return self._advance(self._listing, Watcher(self._listing, dump.extend, checks=False), dump)
+        return self._advance(program, Watcher(listing_of(program), dump.extend, checks=False), dump)
 
-    def _advance(self, listing: Listing, watcher: Watcher, dump: list[str]) -> Event:
+    def _advance(self, program: Program, watcher: Watcher, dump: list[str]) -> Event:
+        listing = listing_of(program)
         printed, line = len(dump), listing.lines[self._position]
-        self._execute(listing, watcher, range(self._position, self._position + 1))
+        self._execute(program, watcher, range(self._position, self._position + 1))
         return Event(line, listing.source.line(line), self.steps, tuple(dump[printed:]))
 
-    def _execute(self, listing: Listing, watcher: Watcher, part: range) -> None:
+    def _execute(self, program: Program, watcher: Watcher, part: range) -> None:
+        listing = listing_of(program)
         self._engine.run(listing, watcher, part)
         stall, self._engine.stall = self._engine.stall, None
         if stall:
             self._state.stalled = False  # so that the machine stays usable
             raise RunError(stall)
         self._position = part.stop
+        if part.stop == len(listing.statements):
+            self._idle += program.board_cycles - program.cycles
 
     def run(
         self, program: Program | str, *, hook: Callable[["Machine", Event], object] | None = None
@@ -225,29 +263,31 @@ class Machine:
         if hook is not None and not callable(hook):
             raise arguments.wrong_type("hook", "a function", hook)
         self.load(program)
-        listing, before = self._listing, self.steps
-        assert listing is not None
+        assert self._program is not None
+        program, listing = self._program, listing_of(self._program)
+        steps, cycles = self.steps, self.board_cycles
         dump: list[str] = []
         watcher = Watcher(listing, dump.extend)
         end = len(listing.statements)
         if hook is None:
-            self._execute(listing, watcher, range(end))
-        while hook is not None and self._listing is listing and self._position < end:
+            self._execute(program, watcher, range(end))
+        while hook is not None and self._program is program and self._position < end:
             statement = listing.statements[self._position]
-            event = self._advance(listing, watcher, dump)
+            event = self._advance(program, watcher, dump)
             if isinstance(statement, Step):
                 hook(self, event)
-        return Result(watcher.comparisons, dump, self.steps - before, watcher.warnings)
+        steps, cycles = self.steps - steps, self.board_cycles - cycles
+        return Result(watcher.comparisons, dump, steps, watcher.warnings, cycles)
 
     def snapshot(self) -> Snapshot:
         """A copy of the whole state, which `restore` can bring back any number of times."""
-        return Snapshot(self._state.copy(), self._listing, self._position)
+        return Snapshot(self._state.copy(), self._program, self._position, self._idle)
 
     def restore(self, snapshot: Snapshot) -> None:
         """Goes back to the state, the program and the position of a snapshot."""
         if not isinstance(snapshot, Snapshot):
             raise arguments.wrong_type("snapshot", "a Snapshot", snapshot)
-        self._start(snapshot._state.copy(), snapshot._listing, snapshot._position)
+        self._start(snapshot._state.copy(), snapshot._program, snapshot._position, snapshot._idle)
 
     def __repr__(self) -> str:
         return f"<Machine after {counted(self.steps, 'step')}>"

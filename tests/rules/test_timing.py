@@ -82,5 +82,5 @@ def test_overlap_waits_and_competition(lines, expected):
 
 
 def test_the_text_is_marked_as_an_estimate():
-    assert estimate_text(listing("nop/3")) == "on a board at least 12 cycles, 0.016 us (estimate)"
-    assert "1,500,000 cycles, 2,000 us" in estimate_text(listing("nop/375000"))
+    assert estimate_text(12) == "on a board at least 12 cycles, 0.016 us (estimate)"
+    assert "1,500,000 cycles, 2,000 us" in estimate_text(1_500_000)

@@ -1,6 +1,7 @@
 """Assembled programs, and the assembler that makes them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 
 from vsm.encoding.decode import decode
@@ -9,6 +10,7 @@ from vsm.encoding.words import MODES, Word
 from vsm.isa.chip import CYCLES
 from vsm.isa.statements import DataLine, DebugGet, Move, Statement, Step
 from vsm.rules import sequence as rules
+from vsm.rules import timing
 from vsm.syntax import caveats
 from vsm.syntax.parse import UNREADABLE, parse
 from vsm.text import limits
@@ -47,6 +49,11 @@ class Program:
     def cycles(self) -> int:
         """Cycles of PE work, without the time spent in `wait`."""
         return CYCLES * self.steps
+
+    @cached_property
+    def board_cycles(self) -> int:
+        """The estimated time on a board, with MVs and waits: a lower bound."""
+        return timing.board_cycles(self._listing)
 
     def to_asm(self) -> str:
         """The text that the vendor's assembler prints."""

@@ -82,7 +82,9 @@ class Engine:
     def _plan(self, listing: Listing, first: int, stop: int, goes_on: bool) -> Plan:
         """A few are kept, for the programs that a machine runs again and again."""
         state, statements = self.state, listing.statements
-        entry = state.context, state.invalid, *state.finished.items()
+        # A tag that nothing waits for counts up with every run, but a wait only asks if it is 1.
+        tags = frozenset((tag, count == 1) for tag, count in state.finished.items())
+        entry = state.context, state.invalid, tags
         key = id(statements), first, stop, goes_on, entry  # a plan keeps its statements alive
         if key not in self._plans:
             if len(self._plans) >= _KEPT_PLANS:
@@ -119,7 +121,7 @@ class Engine:
             state.invalid, state.causes = lowered.spoils.union(causes), causes
             state.updated = origin
         if lowered.signal:
-            state.finished[lowered.signal] = state.finished.get(lowered.signal, 0) + 1
+            state.signal(lowered.signal)
         state.steps += lowered.steps
         state.context = lowered.after
 
@@ -145,7 +147,10 @@ class Engine:
             advice = "wait for each transfer before its tag is used again"
             raise Problem("R3", message, help=advice)
         if not count and tag not in self.host_tags:
-            advice = f"if the host completes this tag, run with `--host-tag i{tag:02x}`"
+            advice = (
+                f"if the host completes this tag, run with `--host-tag i{tag:02x}`, "
+                f"or in Python `send` with `tag={tag:#04x}` first"
+            )
             message = (
                 f"this wait never ends: no earlier transfer with tag i{tag:02x} is left to wait for"
             )

@@ -74,7 +74,7 @@ class Plan:
         for position in tagged[bisect_left(tagged, start) : bisect_left(tagged, stop)]:
             state.finished.pop(lowered[position].wait, None)
             if tag := lowered[position].signal:
-                state.finished[tag] = state.finished.get(tag, 0) + 1
+                state.signal(tag)
         for position in reversed(range(start, stop)):
             if lowered[position].updates:
                 state.invalid = lowered[position].spoils

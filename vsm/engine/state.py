@@ -1,6 +1,7 @@
 """Everything that the chip remembers from one step to the next."""
 
 import mmap
+from collections import Counter
 from copy import copy
 from math import prod
 from typing import NamedTuple
@@ -50,10 +51,16 @@ class State:
         self.steps = 0
         self.context = START
         self.finished: dict[int, int] = {}  # for each tag, the MVs not yet waited for
+        self.unreceived: Counter[int] = Counter()  # and those that the host has not waited for
         self.stalled = False
         self.invalid = SPOILABLE
         self.causes: dict[str, tuple[Cause, ...]] = {}  # where the unit was not simply idle
         self.updated: SourceLine | None = None  # the last step to replace the forwarded results
+
+    def signal(self, tag: int) -> None:
+        """A transfer with this tag has finished."""
+        self.finished[tag] = self.finished.get(tag, 0) + 1
+        self.unreceived[tag] += 1
 
     def array(self, name: str) -> Array:
         found = self.arrays.get(name)
@@ -98,7 +105,7 @@ class State:
         twin = copy(self)
         twin.arrays = {name: Sparse.of(array).array() for name, array in self.arrays.items()}
         twin.blocks = {name: block.copy() for name, block in self.blocks.items()}
-        twin.finished = dict(self.finished)
+        twin.finished, twin.unreceived = self.finished.copy(), self.unreceived.copy()
         return twin
 
     def differences(self, other: "State", names: tuple[str, ...]) -> list[str]:

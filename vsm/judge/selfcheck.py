@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from vsm.engine.engine import Engine, Output
 from vsm.engine.initial import Initial
 from vsm.engine.pruning import Needs
 from vsm.engine.state import State
-from vsm.isa.chip import CYCLES
+from vsm.isa.chip import CLOCK_HZ, CYCLES
 from vsm.isa.statements import DebugGet, HostLine
 from vsm.judge.compare import Checked, Comparison, expectation
 from vsm.judge.notes import parse_notes
@@ -21,10 +22,12 @@ from vsm.text import markup
 from vsm.text.clock import Tick
 from vsm.text.diagnostics import Diagnostic, InputError, Problem, counted
 from vsm.text.listing import Listing
-from vsm.text.source import comment_of
+from vsm.text.source import Source, comment_of
 
 _DEFAULT_DTYPES = {"d": "Double", "f": "Float", "h": "Half"}
 Printer = Callable[[list[str]], object]
+# Reading every comment again would take as long as some runs do.
+_OVERLOOKED: WeakKeyDictionary[Source, list[Diagnostic]] = WeakKeyDictionary()
 
 
 class Result(Checked):
@@ -34,6 +37,8 @@ class Result(Checked):
     """The lines of `d get` statements, in the vendor's format."""
     steps: int
     """The PE steps that ran."""
+    board_cycles: int
+    """The estimated time of the run on a board, with MVs and waits: a lower bound."""
     diagnostics: tuple[Diagnostic, ...]
     """Warnings for comments that look like expectations and were not checked."""
 
@@ -43,16 +48,23 @@ class Result(Checked):
         dump: list[str],
         steps: int,
         diagnostics: Sequence[Diagnostic] = (),
+        board_cycles: int = 0,
     ) -> None:
         super().__init__(comparisons)
         self.diagnostics = tuple(diagnostics)
         self.dump = dump
         self.steps = steps
+        self.board_cycles = board_cycles
 
     @property
     def cycles(self) -> int:
         """Four for each step."""
         return CYCLES * self.steps
+
+    @property
+    def board_seconds(self) -> float:
+        """`board_cycles` as a time."""
+        return self.board_cycles / CLOCK_HZ
 
     def __str__(self) -> str:
         checked = counted(self.correct + self.wrong, "value") + " checked"
@@ -88,7 +100,9 @@ class Watcher(Output):
         self.printer = printer
         self.host_printer = host_printer or printer
         self.checks = checks and "expect" in self.source.text
-        self.warnings = overlooked(self.source) if checks else []
+        if checks and self.source not in _OVERLOOKED:
+            _OVERLOOKED[self.source] = overlooked(self.source)
+        self.warnings = _OVERLOOKED[self.source] if checks else []
         self.comparisons: list[Comparison] = []
         self._compared = 0  # the last line with an expectation
         for statement, line in (
@@ -142,4 +156,5 @@ def run_alone(
         needs.dirty()
     engine = Engine(State(needs.shape(), initial), host_tags)
     engine.run(listing, watcher, goes_on=False, tick=tick)
-    return Result(watcher.comparisons, [], engine.state.steps, watcher.warnings), engine.stall
+    steps, cycles = engine.state.steps, program.board_cycles
+    return Result(watcher.comparisons, [], steps, watcher.warnings, cycles), engine.stall

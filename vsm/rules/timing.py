@@ -124,8 +124,7 @@ def board_cycles(listing: Listing) -> int:
     return traffic.end
 
 
-def estimate_text(listing: Listing) -> str:
-    cycles = board_cycles(listing)
+def estimate_text(cycles: int) -> str:
     micro = 1e6 * cycles / CLOCK_HZ
     time = f"{micro:.3g}" if micro < 100 else f"{micro:,.0f}"
     return f"on a board at least {cycles:,} cycles, {time} us (estimate)"

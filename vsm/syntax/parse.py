@@ -30,6 +30,7 @@ _PAUSE = Step(NOP.expressions, REACH)
 _MASK_TARGETS = {"r": "r", "s": "s", "t": "t", "m": "m", "n": "n", "k": "omr"}
 _QUIT = "quit"
 _ODD_CHARACTER = re.compile(r"[^\t -~]")
+_DIRECTIVE = re.compile(r"[ \t]*(@[a-z_]+)")
 _LOOKALIKES = {"“": '"', "”": '"', "‘": '"', "’": '"', "−": "-", "–": "-", "—": "-"}
 
 
@@ -120,6 +121,10 @@ def parse_line(text: str) -> ParsedLine:
 
 
 def _line(code: str) -> ParsedLine:
+    if directive := _DIRECTIVE.match(code):
+        message = f"{quoted(directive[1])} is a linker's directive: this file must be linked first"
+        advice = "`vsmlink` of open-mncore2-sdk turns a `._vsm` file and its `.param` into VSM"
+        return ParsedLine(_QUIT, [Problem("S38", message, directive.span(1), advice)])
     first = code.lstrip(" \t")[:2].rstrip(" \t")
     if first not in LETTERS:
         if len(code) > limits.STATEMENT_CHARACTERS:

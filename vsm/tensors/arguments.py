@@ -49,7 +49,8 @@ def text(name: str, value: Any) -> str:
     return value
 
 
-def _tag(value: Any) -> int:
+def host_tag(value: Any) -> int:
+    """A number, or spelled as in a program."""
     try:
         tag = literals.tag(value) if isinstance(value, str) else whole("a host tag", value)
     except Problem as problem:
@@ -60,7 +61,6 @@ def _tag(value: Any) -> int:
 
 
 def tags(given: Any) -> frozenset[int]:
-    """Each tag is a number, or is spelled as in a program."""
     if isinstance(given, bytes | bytearray) or not isinstance(given, Iterable):
         raise wrong_type("host_tags", 'a list such as [1, "i10"]', given)
-    return frozenset(map(_tag, [given] if isinstance(given, str) else given))
+    return frozenset(map(host_tag, [given] if isinstance(given, str) else given))
