@@ -1,0 +1,1 @@
+"""From numpy functions to statements."""
