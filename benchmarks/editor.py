@@ -1,9 +1,10 @@
-"""Times `vsm lsp` from a keystroke to the diagnostics for it, through pygls's client.
+"""Times `vsm lsp` from a keystroke to the last answer for it, through pygls's client.
 
     python benchmarks/editor.py [FILE...]
 
 It types a statement into the middle of a file, key by key. After each key it also asks for the
 colours, the score and the actions, as an editor does. Without FILE it makes 3,000 distinct lines.
+The CPU time is that of both processes, so a busy machine hardly changes it. Needs the test extra.
 """
 
 import asyncio
@@ -12,6 +13,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
@@ -31,7 +33,7 @@ def distinct(hazards: bool) -> str:
 
 
 async def measure(text: str) -> tuple[float, list[float], list[float]]:
-    """Seconds to open the text, and for each key, until the diagnostics and until all answers."""
+    """Seconds to open the text, and for each key, on the clock and on the CPU until all answers."""
     client, published = LanguageClient("benchmark", "1"), asyncio.Queue()
     client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(lambda p: published.put_nowait(p))
     client.feature("$/vsm/score")(lambda _: None)
@@ -47,11 +49,16 @@ async def measure(text: str) -> tuple[float, list[float], list[float]]:
     colours = await client.text_document_semantic_tokens_full_async(
         types.SemanticTokensParams(file)
     )
-    checked, answered = [], []
+    (server,) = psutil.Process().children()
+    waited, worked = [], []
+
+    def cpu() -> float:
+        return sum(server.cpu_times()[:2]) + time.process_time()
+
     for version in range(1, len(TYPED) + 1):
         edited = "\n".join([*lines[:middle], TYPED[:version], *lines[middle:]])
         cursor = types.Position(middle, version)
-        start = time.perf_counter()
+        start, used = time.perf_counter(), cpu()
         client.text_document_did_change(
             types.DidChangeTextDocumentParams(
                 types.VersionedTextDocumentIdentifier(version, URI),
@@ -72,19 +79,19 @@ async def measure(text: str) -> tuple[float, list[float], list[float]]:
             ),
         )
         assert (await published.get()).version == version
-        checked.append(time.perf_counter() - start)
         colours, *_ = await answers
-        answered.append(time.perf_counter() - start)
+        waited.append(time.perf_counter() - start)
+        worked.append(cpu() - used)
     await client.shutdown_async(None)
     client.exit(None)
     await client.stop()
-    return opening, checked, answered
+    return opening, waited, worked
 
 
 def main() -> None:
     texts = {path: Path(path).read_text(encoding="utf-8") for path in sys.argv[1:]}
     texts = texts or {"distinct lines": distinct(False), "a hazard in each": distinct(True)}
-    print("| File | Lines | Opening | Diagnostics: median, worst | All answers: median, worst |")
+    print("| File | Lines | Opening | A key: median, worst | Its CPU time |")
     print("|---|---:|---:|---:|---:|")
     for name, text in texts.items():
         opening, *keys = asyncio.run(measure(text))

@@ -44,13 +44,17 @@ def load(path: Path, *, mode: str = "flat", check: bool = True) -> Program:
     return from_bytes(files.read_bytes(path), files.display_name(path), mode, check)
 
 
+def is_machine_code(source: Source) -> bool:
+    return _WORD_LINE.search(source.text) is not None
+
+
 def from_bytes(
     data: bytes, name: str, mode: str = "flat", check: bool = True, tick: Tick | None = None
 ) -> Program:
     if data.startswith(BINARY_MAGIC):
         return read_binary(data, name)
     source = Source(files.decode(data, name), name)
-    if _WORD_LINE.search(source.text):
+    if is_machine_code(source):
         return read_asm(source)
     return translate(source, mode, check, tick)
 

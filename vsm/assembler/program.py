@@ -1,7 +1,7 @@
 """Assembled programs, and the assembler that makes them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 
 from vsm.encoding.decode import decode
@@ -177,6 +177,7 @@ def _encode_all(
     return decoded, words
 
 
+@lru_cache(maxsize=1 << 14)  # an editor assembles nearly the same text at every key
 def _word(statement: Step | Move, kind: str) -> tuple[Step | Move, Word]:
     word = encode(statement, kind)
     return repeated(decode(word), statement.repeat if isinstance(statement, Step) else 1), word

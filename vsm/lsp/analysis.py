@@ -24,7 +24,7 @@ class Settings(NamedTuple):
     hardware: bool
 
 
-class Analysis(NamedTuple):
+class Findings(NamedTuple):
     document: Document
     diagnostics: Sequence[Diagnostic]
     listing: Listing | None = None  # a testcase has none, nor has a file that cannot be read
@@ -41,21 +41,21 @@ class Analysis(NamedTuple):
         return f"score {steps + moves:,}{parts}{remark}" * bool(steps + moves)
 
 
-def analyse(document: Document, settings: Settings) -> Analysis:
+def analyse(document: Document, settings: Settings) -> Findings:
     try:
         source = Source(document.text, document.uri)
         if f"\n{INSERTION_MARKER}" in f"\n{source.text}":
-            return Analysis(document, _testcase_warnings(source))
-        if machinecode._WORD_LINE.search(source.text):
-            return Analysis(document, (), listing_of(machinecode.read_asm(source)))
+            return Findings(document, _testcase_warnings(source))
+        if machinecode.is_machine_code(source):
+            return Findings(document, (), listing_of(machinecode.read_asm(source)))
     except Error as error:
-        return Analysis(document, error.diagnostics)
+        return Findings(document, error.diagnostics)
     found: Sequence[Diagnostic] = diagnose(
         source.text, source.name, settings.mode, settings.hardware
     )
     has_names = any(each.code == _NEEDS_OPTIMIZER for each in found)
     found = _optimizer_errors(source) if has_names else found
-    return Analysis(document, found, parse(source, names=True)[0], True, has_names)
+    return Findings(document, found, parse(source, names=True)[0], True, has_names)
 
 
 def _optimizer_errors(source: Source) -> Sequence[Diagnostic]:

@@ -15,7 +15,7 @@ from vsm.ir.spaces import SPACES
 from vsm.ir.stream import stream
 from vsm.isa import PLACES
 from vsm.isa.chip import CYCLES
-from vsm.lsp.analysis import Analysis
+from vsm.lsp.analysis import Findings
 from vsm.lsp.words import STATEMENTS
 from vsm.syntax import manual
 from vsm.text import limits
@@ -79,7 +79,7 @@ def _touched(lowered: Lowered, start: int) -> Iterator[str]:
                     yield _addresses(verb, each)
 
 
-def _in_program(analysis: Analysis, line: int, word: re.Match[str]) -> Iterator[str]:
+def _in_program(analysis: Findings, line: int, word: re.Match[str]) -> Iterator[str]:
     """What only the statement and those before it tell."""
     listing = analysis.listing
     index = bisect_left(listing.lines, line) if listing else 0
@@ -119,7 +119,7 @@ def _pages(code: str, word: re.Match[str]) -> list[manual.Page]:
     ]
 
 
-def hover(analysis: Analysis, position: types.Position) -> types.Hover | None:
+def hover(analysis: Findings, position: types.Position) -> types.Hover | None:
     document = analysis.document
     line, column = document.place(position)
     code = code_of(document.line(line))[: limits.STATEMENT_CHARACTERS]

@@ -16,7 +16,7 @@ from pygls.lsp.server import LanguageServer
 
 import vsm
 from vsm.lsp import colours, completion, problems
-from vsm.lsp.analysis import Analysis, Settings, analyse
+from vsm.lsp.analysis import Findings, Settings, analyse
 from vsm.lsp.document import Document
 from vsm.lsp.hover import hover
 from vsm.lsp.rewrites import REWRITES, Rewrite, rewritten
@@ -27,7 +27,7 @@ _Kind = types.CodeActionKind
 
 class _OpenFile:
     document: Document
-    checking: asyncio.Task[Analysis | None]  # of `document`
+    checking: asyncio.Task[Findings | None]  # of `document`
 
     def __init__(self) -> None:
         self.turn = asyncio.Lock()
@@ -61,7 +61,7 @@ class _Server(LanguageServer):
         file.document = Document(uri, version, text, encoding)
         file.checking = asyncio.create_task(self._check(file.document, file.turn))
 
-    async def _check(self, document: Document, turn: asyncio.Lock) -> Analysis | None:
+    async def _check(self, document: Document, turn: asyncio.Lock) -> Findings | None:
         async with turn:
             if not self.is_current(document):
                 return None
@@ -74,7 +74,7 @@ class _Server(LanguageServer):
             self.protocol.notify(SCORE, {"uri": document.uri, "score": analysis.score})
         return analysis
 
-    async def analysis(self, uri: str) -> Analysis | None:
+    async def analysis(self, uri: str) -> Findings | None:
         """Of the version that a request is about, or None if an edit has overtaken it."""
         found = await asyncio.shield(self.files[uri].checking) if uri in self.files else None
         return found if found and self.is_current(found.document) else None
@@ -147,7 +147,7 @@ async def _score(ls: _Server, params: types.InlayHintParams) -> list[types.Inlay
     return [types.InlayHint(end, analysis.score, padding_left=True)]
 
 
-def _quick_fixes(ls: _Server, analysis: Analysis, where: types.Range) -> Iterator[types.CodeAction]:
+def _quick_fixes(ls: _Server, analysis: Findings, where: types.Range) -> Iterator[types.CodeAction]:
     """For the problems with either end on these lines."""
     document = analysis.document
     for found in analysis.diagnostics:

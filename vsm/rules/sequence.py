@@ -55,7 +55,7 @@ class _Checker:
         self.collected: _Issued | None = None
 
     def run(self, tick: Tick | None) -> list[Diagnostic]:
-        for batch in batches(len(self.statements), tick, 1024):
+        for batch in batches(len(self.statements), tick, 128):
             for index, statement in enumerate(self.statements[batch], batch.start):
                 if type(statement) is Step:
                     if statement.idle:  # it could only end a run of `l2bmdars`, which no rule sees
@@ -105,6 +105,7 @@ class _Checker:
         broken = [
             _Broken(hazard, self.clock - clock, writer)
             for clock, writer, accesses in self.recent
+            if distance(accesses, footprint(reader), False) > self.clock - clock  # it is cached
             for hazard in hazards(accesses, footprint(reader), strict=False)
             if hazard.steps > self.clock - clock
         ]
