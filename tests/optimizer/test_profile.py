@@ -6,6 +6,7 @@ from hypothesis import assume, given, settings
 
 import vsm
 from tests.generator import Generator, seeds
+from tests.judge.samples import copying
 from vsm.optimizer.profile import grid
 from vsm.optimizer.schedule import shorten
 from vsm.text.source import Source
@@ -167,3 +168,30 @@ def test_the_grid_explains_one_slot_of_each_line(cli):
     assert notes[2:] == ["PE>L1BM: line 4 needs the read port of GRF0", ""]
     shown = cli("profile", "-", "--unit", "mau", stdin=source).stdout
     assert "MAU: line 3 overwrites T of line 2" in shown and "line 4" not in shown
+
+
+@pytest.mark.parametrize(
+    ("source", "dead"),
+    [
+        ("linc $lm0v $lr0v\nzero $lr0v", ["line 1: $lr0v, with its expression"]),
+        ("linc $lm0v $lr0v\nlinc $aluf $lr0v", ["line 1: $lr0v"]),
+        ("linc $lm0v $ls0v  $lr0x0v\nzero $lr0v", ["line 1: $lr0x0v"]),
+        ("linc $lm0v $lr0v\nzero $lr0v/1110", []),
+        ("linc $lm0v $lr0v\nzero $lr0v/$imr1", []),
+        ("linc $lm0v $lr0v\nd get $lr6n0c0b0m0p0 1\nzero $lr0v", []),
+        ("linc $lm0v $lm0v\nlinc $lmt0 $lr0\nzero $lm0v", []),
+        ("mvp/n64 $d0@0 $p0@0\nmvp/n64 $d64@0 $p0@0", ["line 1: $p0@0, with its expression"]),
+        ("mvp/n64i01 $d0@0 $p0@0\nmvp/n64 $d64@0 $p0@0", []),
+        ("l1bmd $lr0v $lbi\nl1bmd $lbi $ls0v", []),
+    ],
+)
+def test_dead_stores(source, dead):
+    assert list(map(str, vsm.profile(source).dead_stores)) == dead
+
+
+def test_a_testcase_says_which_last_stores_are_dead(cli, tmp_path):
+    source = "lpassa $lm0v $lr0v\nlpassa $aluf $ln0v"
+    assert vsm.profile(source).dead_stores == ()
+    copying().save(tmp_path / "t.vsm")
+    shown = cli("profile", "-", "--summary", "--testcase", "t.vsm", stdin=source).stdout
+    assert "dead stores: 1\n  line 1: $lr0v\n" in shown

@@ -21,9 +21,19 @@ _MOST_DRAWN = 2000  # rich takes a millisecond for a row
     type=click.Choice(WORKING_UNITS, case_sensitive=False),
     help="Say what blocks each idle slot of this unit.",
 )
-def profile(file: str, as_json: bool, summary: bool, unit: str | None) -> None:
+@click.option("--testcase", metavar="FILE", help="A store is dead unless its outputs depend on it.")
+def profile(
+    file: str, as_json: bool, summary: bool, unit: str | None, testcase: str | None
+) -> None:
     """Show what FILE keeps busy, what blocks the rest, which nops it needs, and a lower bound."""
-    found = profiling.profile(files.read_text(file), name=files.display_name(file))
+    problem = None
+    if testcase is not None:
+        from vsm.judge.testcase import load_beside
+
+        problem = load_beside(testcase, file)
+    found = profiling.profile(
+        files.read_text(file), name=files.display_name(file), testcase=problem
+    )
     if as_json:
         click.echo(json.dumps(found.to_dict()))
         return

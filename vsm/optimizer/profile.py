@@ -1,29 +1,36 @@
 """What a program keeps busy, which of its nops are needed, and how short it could be."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from itertools import groupby
 from operator import attrgetter, itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vsm import isa
+from vsm.ir.lower import Lowered
 from vsm.ir.stream import each_lowered
 from vsm.isa.chip import CLOCK_HZ, CYCLES, MAB_COUNT, PES
 from vsm.isa.formats import MATRIX_SIZES
 from vsm.isa.statements import Move, Step
+from vsm.optimizer.atlas import EVERYTHING, Range
 from vsm.optimizer.dependences import critical_path, graph
 from vsm.optimizer.idle import IdleSlot, idle_slots, nearest
 from vsm.optimizer.pressure import pressures
 from vsm.optimizer.schedule import sequential
 from vsm.optimizer.spacing import judge_padding
+from vsm.optimizer.waste import DeadStore, dead_stores
 from vsm.rules import sequence as rules
 from vsm.rules.timing import board_cycles
 from vsm.text import markup
-from vsm.text.diagnostics import counted
+from vsm.text.diagnostics import Problem, counted
 from vsm.text.source import Source, code_of
 
+if TYPE_CHECKING:
+    from vsm.judge.testcase import Testcase
+
 UNITS = (*isa.WORKING_UNITS, isa.MV)
-_MOST_CAUSES = 6
+_MOST_CAUSES, _MOST_STORES = 6, 10
 _DITTO = '  "'
 
 
@@ -98,6 +105,9 @@ class Profile:
     """Each idle slot's `line` and `unit`, and why line `candidate` is not there: the `kind` of
     obstacle (`dependence`, `port`, `hazard`, `forwarding`, or `fits` for none), `what` it is, and
     the `other` line that causes it."""
+    dead_stores: tuple[DeadStore, ...] = ()
+    """The `line` and `operand` of each output that nothing uses, and whether its expression is
+    still `needed`."""
 
     def to_dict(self) -> dict[str, Any]:
         """The form that `vsm profile --json` prints."""
@@ -122,6 +132,10 @@ class Profile:
             f"lower bound {self.lower_bound:,}: busiest unit {self.unit_pressure:,}{bottleneck}, "
             f"critical path {self.critical_path:,}, plus {counted(moves, 'MV')}",
         ]
+        if count := len(self.dead_stores):
+            more = [f"and {count - _MOST_STORES:,} more"] * (count > _MOST_STORES)
+            listed = (f"  {each}" for each in (*self.dead_stores[:_MOST_STORES], *more))
+            lines[-1:-1] = f"dead stores: {count:,}", *listed
         if self.flops:
             cycles = max(self.board_cycles, CYCLES * steps)
             rate = f"{self.flops * CLOCK_HZ / cycles / 1e12:.3g} TFLOPS"
@@ -160,9 +174,25 @@ def grid(
     return ["line", *units, "notes"], rows, spare
 
 
-def profile(source: str, *, name: str = "<source>") -> Profile:
+def _kept(program: Sequence[Lowered], testcase: "Testcase | None") -> Sequence[Range] | None:
+    if testcase is None:
+        return EVERYTHING
+    from vsm.judge.testcase import Testcase  # only a testcase needs numpy
+    from vsm.optimizer.kept import of_testcase
+    from vsm.tensors.arguments import wrong_type
+
+    if not isinstance(testcase, Testcase):
+        raise wrong_type("testcase", "a Testcase", testcase)
+    try:
+        return of_testcase(testcase, program)
+    except Problem:  # its suffix reads a forwarding register, so no store is sure to be dead
+        return None
+
+
+def profile(source: str, *, name: str = "<source>", testcase: "Testcase | None" = None) -> Profile:
     """Profiles VSM source text without running it. It may lack nops.
 
+    A store is dead if it is overwritten unused, or with a `testcase`, if no output depends on it.
     Raises `AssemblyError` for any other error.
     """
     listing = sequential(Source(source, name))
@@ -187,7 +217,7 @@ def profile(source: str, *, name: str = "<source>") -> Profile:
     score = sum(line.words for line in lines)
     steps = score - busy[isa.MV]
     legal = all(each.severity != "error" for each in rules.check(listing))
-    nodes = graph(program)
+    nodes, kept = graph(program), _kept(program, testcase)
     bottleneck, pressure = max(pressures(nodes).items(), key=itemgetter(1), default=("", 0))
     path = critical_path(nodes)
     path = min(path, steps) if legal else path  # it may use a race that the vendor overlooks
@@ -208,4 +238,5 @@ def profile(source: str, *, name: str = "<source>") -> Profile:
         board_cycles(listing),
         bottleneck,
         tuple(idle_slots(program, nodes, numbers)),
+        () if kept is None else tuple(dead_stores(listing, kept)),
     )
