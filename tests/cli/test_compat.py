@@ -148,3 +148,12 @@ def test_other_flags_are_refused_by_name(call, command, flag):
     done = call(*flag.split(), command=command)
     assert (done.status, done.out) == (2, "")
     assert flag.split()[0] in done.err
+
+
+def test_the_emulator_loads_leading_data_in_order_and_keeps_line_numbers(folder):
+    emulator = sys.executable, "-m", "vsm.cli.vendor", "gpfn3_package_main"
+    data = [f"r {k % 4} {k % 1000:09X} 001 {k:016X}" for k in range(5000)]
+    late = ["d getd $d7n3 1", f"r 3 {7:09X} 001 {1:016X}", "d getd $d7n3 1"]
+    dump = process(*emulator, stdin="\n".join(data + late))[2]
+    assert [line.split()[1] for line in dump.splitlines()] == [f"(0x{k:016x})" for k in (4007, 1)]
+    assert "<stdin>:5001:1" in process(*emulator, stdin="\n".join([*data, "x"]))[2]

@@ -26,7 +26,7 @@ def sound_lines(chance, count):
 
 def damaged(line, chance):
     start = chance.randrange(len(line))
-    junk = chance.choice(["", "", *" \t0129fFgnpx#!_+-٣\n", "99999", "# "])
+    junk = chance.choice(["", "", *" \t0129fFgnpx#!_+-٣\n", "99999", "9" * 10, "# "])
     return line[:start] + junk + line[start + chance.randrange(2) :]
 
 

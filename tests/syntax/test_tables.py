@@ -6,15 +6,20 @@ import random
 import pytest
 
 from vsm import isa
-from vsm.syntax import grammar as syntax
+from vsm.syntax import lalr
+from vsm.syntax.grammar import STARTS
 
 GRAMMAR = isa.read("grammar.lark")
+
+
+def tables(grammar):
+    return lalr.tables(grammar, STARTS)
 
 
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    syntax._tables(GRAMMAR)
+    tables(GRAMMAR)
     (path,) = (tmp_path / "mncore-vsm").iterdir()
     return path
 
@@ -22,14 +27,14 @@ def stored(tmp_path, monkeypatch):
 @pytest.fixture
 def builds(monkeypatch):
     """Notes each time that the tables are built, and makes that quick."""
-    parser, calls = syntax.Lark(GRAMMAR, parser="lalr", start=syntax._STARTS), []
-    monkeypatch.setattr(syntax, "Lark", lambda *_, **__: calls.append(1) or parser)
+    built, calls = lalr._build(GRAMMAR, STARTS), []
+    monkeypatch.setattr(lalr, "_build", lambda *_: calls.append(1) or built)
     return calls
 
 
 def test_sound_tables_are_used_and_damaged_ones_replaced(stored, builds):
     sound, chance = stored.read_bytes(), random.Random(0)
-    assert sound.endswith(syntax._tables(GRAMMAR))
+    assert sound.endswith(tables(GRAMMAR))
     assert not builds
     damaged = [b"", sound[:4], sound[:-1], sound + b" "]
     for position in [0, *chance.sample(range(len(sound)), 20)]:
@@ -38,15 +43,15 @@ def test_sound_tables_are_used_and_damaged_ones_replaced(stored, builds):
         damaged.append(flipped)
     for count, data in enumerate(damaged, 1):
         stored.write_bytes(data)
-        assert syntax._tables(GRAMMAR) == syntax._tables(GRAMMAR)
+        assert tables(GRAMMAR) == tables(GRAMMAR)
         assert len(builds) == count
 
 
 def test_the_tables_of_another_grammar_are_not_used(stored):
-    syntax._tables(GRAMMAR.replace('"nop/"', '"other"'))
+    tables(GRAMMAR.replace('"nop/"', '"other"'))
     (other,) = set(stored.parent.iterdir()) - {stored}
     other.replace(stored)
-    assert b"other" not in syntax._tables(GRAMMAR)
+    assert b"other" not in tables(GRAMMAR)
 
 
 @pytest.mark.parametrize("make", [os.mkdir, getattr(os, "mkfifo", os.mkdir)])

@@ -68,7 +68,7 @@ def _program(found: list[_Record], lines: list[int], source: Source) -> Program:
 
 def _echoing(text: str, line: DataLine) -> _Record:
     """The vendor's emulator echoes a `d get` as it stands, comment included."""
-    return line._replace(text=text) if isinstance(line, DebugGet) else line, None
+    return DebugGet(line.target, line.dtype, text) if isinstance(line, DebugGet) else line, None
 
 
 def _asm_record(text: str) -> _Record | None:

@@ -160,21 +160,23 @@ def translate(
 def _encode_all(
     listing: Listing, kind: str, diagnostics: list[Diagnostic], tick: Tick | None
 ) -> tuple[list[Statement], list[Word | None]]:
-    decoded = list(listing.statements)
-    words: list[Word | None] = [None] * len(decoded)
-    done: dict[Step | Move, tuple[Step | Move, Word]] = {}
-    failures = 0
-    for batch in batches(len(decoded), tick, 1024):
-        for index, statement in enumerate(decoded[batch], batch.start):
-            if not isinstance(statement, Step | Move) or statement is UNREADABLE:
-                continue
+    """Each distinct statement is encoded once."""
+    distinct = [each for each in dict.fromkeys(listing.statements) if isinstance(each, Step | Move)]
+    decoded: dict[Statement, Statement] = {}
+    words: dict[Statement, Word] = {}
+    failed: dict[Statement, Problem] = {}
+    for batch in batches(len(distinct), tick, 1024):
+        for statement in distinct[batch]:
             try:
-                pair = done.get(statement) or done.setdefault(statement, _word(statement, kind))
-                decoded[index], words[index] = pair
+                if statement is not UNREADABLE:
+                    decoded[statement], words[statement] = _word(statement, kind)
             except Problem as problem:
-                if (failures := failures + 1) <= limits.ERRORS + 1:
-                    diagnostics.append(listing.source.diagnose(listing.lines[index], problem))
-    return decoded, words
+                failed[statement] = problem
+    statements, lines, source = listing
+    pairs = zip(statements, lines, strict=True) if failed else ()
+    errors = (source.diagnose(line, failed[each]) for each, line in pairs if each in failed)
+    diagnostics += islice(errors, limits.ERRORS + 1)
+    return list(map(decoded.get, statements, statements)), list(map(words.get, statements))
 
 
 @lru_cache(maxsize=1 << 14)  # an editor assembles nearly the same text at every key

@@ -1,8 +1,10 @@
 """The `vsm` command. It imports a subcommand only when that is called."""
 
+import atexit
 import gc
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 
 import click
@@ -76,7 +78,7 @@ def cli() -> None:
 def prepare_process() -> None:
     # We do no linear algebra on the host, and starting BLAS threads is a third of numpy's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(200_000)  # big files make millions of small objects, and hardly any cycles
+    gc.set_threshold(1_000_000)  # big files make many small objects, and hardly any cycles
     streams.install()
 
 
@@ -122,8 +124,21 @@ def invoke(command: click.Command, name: str, arguments: list[str] | None = None
     return BAD_INPUT
 
 
-def main() -> None:
+def _leave(statuses: list[int]) -> None:
+    for status in statuses:
+        with suppress(OSError):  # `invoke` has reported it
+            streams.flush()
+        os._exit(status)
+
+
+def run_process(work: Callable[[], int]) -> None:
+    """Exits with the status of the work, and spares the interpreter freeing every object."""
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)  # now, so that it runs after the handlers of libraries
     prepare_process()
-    status = invoke(cli, "vsm")
-    gc.freeze()  # spares the last collection, which would only delay the exit
-    sys.exit(status)
+    statuses.append(work())
+    sys.exit(statuses[0])
+
+
+def main() -> None:
+    run_process(lambda: invoke(cli, "vsm"))

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from vsm.cli import terminal
-from vsm.cli.main import invoke, prepare_process
+from vsm.cli.main import invoke, run_process
 from vsm.text import source as files
 from vsm.text.diagnostics import AssemblyError
 
@@ -128,21 +128,21 @@ def gpfn3_package_main(
     path: str, dump: str | None, log: str | None, offchip_memory_init: str, dirty: bool
 ) -> None:
     """vsm's emulator, with the flags of the vendor's gpfn3_package_main."""
-    from vsm.assembler.machinecode import read_asm
     from vsm.assembler.program import listing_of
     from vsm.engine.initial import Initial
-    from vsm.judge.selfcheck import Watcher, run_alone
+    from vsm.judge.selfcheck import Watcher, read_with_dram, run_alone
 
-    program = read_asm(files.read_source(path))
+    program, fill_dram = read_with_dram(files.read_source(path))
     if log:  # its format is unpublished, but a caller may open it
         terminal.deliver([], log)
-    lines: list[str] = []
-    printer = lines.extend if dump else lambda some: terminal.write_lines(some, err=True)
+    batches: list[list[str]] = []
+    printer = batches.append if dump else lambda some: terminal.write_lines(some, err=True)
     # As with the vendor, a wait that never ends is no error: stderr holds the dump alone.
     watcher = Watcher(listing_of(program), printer, terminal.write_lines, checks=False)
-    run_alone(program, watcher, Initial(0 if dirty else None, offchip_memory_init))
+    initial = Initial(0 if dirty else None, offchip_memory_init)
+    run_alone(program, watcher, initial, prepare=fill_dram)
     if dump:
-        terminal.deliver((line + "\n" for line in lines), dump)
+        terminal.deliver(("\n".join([*lines, ""]) for lines in batches), dump)
 
 
 class _Abbreviating(click.Command):
@@ -171,8 +171,7 @@ def command_of(tool: str) -> click.Command:
 
 
 def main(tool: str, arguments: list[str]) -> None:
-    prepare_process()
-    sys.exit(invoke(command_of(tool), tool, arguments))
+    run_process(lambda: invoke(command_of(tool), tool, arguments))
 
 
 if __name__ == "__main__":

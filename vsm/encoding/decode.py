@@ -8,7 +8,7 @@ from vsm import isa
 from vsm.encoding import words
 from vsm.encoding.words import PRECISION_CODES, REDUCTION_CODES, Fields, Word
 from vsm.isa import ALU, COLLECT, EMIT, L2BM, MAU, MREAD, MWRITE, PLACES, Opcode
-from vsm.isa.chip import CHUNK, CYCLES, L2BS_PER_GROUP, MABS, PES
+from vsm.isa.chip import CHUNK, L2BS_PER_GROUP, MABS, PES
 from vsm.isa.formats import BLOCK_BITS
 from vsm.isa.statements import NOWRITE, Expression, L1BSet, Mask, Move, Operand, Step, strided
 from vsm.syntax.roles import conversion
@@ -128,8 +128,7 @@ class _Decoder:
             stride = fields[f"{address}i"] * length
             addresses = strided(memory, fields[address] & aligned, stride)
         else:
-            later = (fields[f"{address}{cycle}"] & aligned for cycle in range(1, CYCLES))
-            addresses = fields[address] & aligned, *later
+            addresses = tuple([fields[name] & aligned for name in words.cycle_fields(address)])
         indirect = bool(fields.get(f"{group}.tregadr"))
         return Operand(
             memory, length, addresses, stride, indirect, pe if adjusts else None, mask=mask
@@ -165,7 +164,7 @@ class _Decoder:
 
     def alu(self) -> Iterator[Expression]:
         fields = self.fields
-        code, precision, selector = (fields[f"aluc.{n}"] for n in ("aluop", "dmode", "iselb"))
+        code, precision, selector = fields["aluc.aluop"], fields["aluc.dmode"], fields["aluc.iselb"]
         if self.immediate:
             opcode = isa.opcode("immu" if fields["aluc.is_unsigned"] else "imm")
             yield self.produce(opcode, value=self.layout.gather(fields, words.PAYLOAD_FIELDS))
@@ -192,7 +191,7 @@ class _Decoder:
         precision, writes = _FLOATS[fields["mauc.dmode"]], fields["mauc.mw"]
         named, other = ("x", "y") if fields["mauc.readh"] else ("y", "x")
         if fields["mauc.enfma"]:
-            mode, passa, zeroc = (fields[f"mauc.{name}"] for name in ("mmode", "passa", "zeroc"))
+            mode, passa, zeroc = fields["mauc.mmode"], fields["mauc.passa"], fields["mauc.zeroc"]
             lower_half = bool(fields["mauc.mdw"]) and precision == "d" and not passa
             signature = (
                 fields["mauc.dmode"],

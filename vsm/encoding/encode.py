@@ -6,7 +6,7 @@ from vsm import isa
 from vsm.encoding import words
 from vsm.encoding.words import PRECISION_CODES, PRODUCER_CODES, REDUCTION_CODES, Fields, Word
 from vsm.isa import ALU, COLLECT, EMIT, L2BM, MAU, MREAD, MWRITE, PLACES
-from vsm.isa.chip import CHUNK, CYCLES, L2BS_PER_GROUP, MABS, PES
+from vsm.isa.chip import CHUNK, L2BS_PER_GROUP, MABS, PES
 from vsm.isa.formats import BLOCK_BITS
 from vsm.isa.statements import Expression, Mask, Move, Operand, Step
 from vsm.isa.transfers import l1bm_side
@@ -38,8 +38,7 @@ class _Encoder:
         address, length = words.address_fields(operand.place, writes)
         fields[address], fields[length] = operand.address, words.LENGTH_CODES[operand.length]
         if self.layout.kind == "j":
-            for cycle in range(1, CYCLES):
-                fields[f"{address}{cycle}"] = operand.addresses[cycle]
+            fields.update(zip(words.cycle_fields(address), operand.addresses, strict=True))
         elif operand.stride is None:
             advice = "assemble in flat mode, which the contest's judge uses"
             raise Problem(
@@ -102,7 +101,7 @@ class _Encoder:
         elif opcode.name in ("imm", "immu"):
             fields |= self.layout.spread(expression.value, words.PAYLOAD_FIELDS)
             if self.layout.kind == "j":
-                fields |= {f"lm0.adr{cycle}": fields["lm0.adr"] for cycle in range(1, CYCLES)}
+                fields |= dict.fromkeys(words.cycle_fields("lm0.adr"), fields["lm0.adr"])
         self.results(expression)
 
     def mau_inputs(self, expression: Expression) -> None:

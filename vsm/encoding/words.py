@@ -1,9 +1,11 @@
 """The three machine words as named bit fields, and the codes that the fields hold."""
 
-from functools import cache
+from collections import Counter
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from vsm import isa
+from vsm.isa.chip import CYCLES
 
 Fields = dict[str, int]
 MODES = {"flat": "j", "auto-stride": "i"}
@@ -45,10 +47,17 @@ COLUMN_FIELDS = ("mauc.signa", "mauc.signc", "mauc.passa", "mauc.zeroc")
 DAR_FIELDS = ("l2bm.l1adr", "l2bm.immode", "l2bm.dmode", "l2bm.opcode")
 
 
+@cache
 def address_fields(memory: str, writes: bool) -> tuple[str, str]:
     """The names of the first address field and of the length field of a GRF or LM port."""
     side = "" if isa.PLACES[memory].kind == "lm" else "w" if writes else "r"
     return f"{GROUPS[memory]}.{side}adr", f"{GROUPS[memory]}.{side}wl"
+
+
+@cache
+def cycle_fields(address: str) -> tuple[str, ...]:
+    """The fields of a `j` word that hold a port's address in each cycle."""
+    return address, *(f"{address}{cycle}" for cycle in range(1, CYCLES))
 
 
 class Word(NamedTuple):
@@ -75,17 +84,33 @@ class Layout:
         }
         self.idle = {row["name"]: int(row["idle"], 2) for row in rows}
         self._idle_bits = sum(value << self._places[name][0] for name, value in self.idle.items())
+        self._groups: dict[str, list[tuple[str, int, int]]] = {}
+        self._group_bits: Counter[str] = Counter()
+        for name, (shift, mask) in self._places.items():
+            group = name.rpartition(".")[0]
+            self._groups.setdefault(group, []).append((name, shift, mask))
+            self._group_bits[group] |= mask << shift
+        self._unpack_group = lru_cache(maxsize=1 << 12)(self._group_fields)
 
     def pack(self, fields: Fields) -> Word:
         """The idle word with these fields replaced."""
         bits = self._idle_bits
         for name, value in fields.items():
             shift, mask = self._places[name]
-            bits ^= ((bits >> shift & mask) ^ value) << shift
+            if change := (bits >> shift & mask) ^ value:
+                bits ^= change << shift
         return Word(self.kind, bits)
 
     def unpack(self, bits: int) -> Fields:
-        return {name: bits >> shift & mask for name, (shift, mask) in self._places.items()}
+        """Words differ far more than their groups of fields do, so a group is unpacked once."""
+        fields = self.idle.copy()
+        for group, held in self._group_bits.items():
+            if bits & held != self._idle_bits & held:
+                fields |= self._unpack_group(group, bits & held)
+        return fields
+
+    def _group_fields(self, group: str, bits: int) -> Fields:
+        return {name: bits >> shift & mask for name, shift, mask in self._groups[group]}
 
     def spread(self, value: int, names: tuple[str, ...]) -> Fields:
         fields = {}

@@ -14,6 +14,7 @@ from vsm.isa import PLACES
 from vsm.isa.chip import CYCLES, PES, depth
 from vsm.isa.formats import MATRIX_SIZES
 from vsm.isa.statements import DebugGet, DebugSet, HostLine, Target
+from vsm.syntax.bulk import Run
 
 BATCH = 1 << 16  # dump lines that are held at a time
 
@@ -47,6 +48,16 @@ def _store(statements: list[DebugSet | HostLine]) -> Store:
             np.repeat(locations, first.count, axis=0),
         )
     return Store(Cells(first.place, first.length, addresses, locations), words)
+
+
+def run_cells(run: Run) -> Cells:
+    locations = cells.location_array(run.locations).take(run.choices, axis=0)
+    return Cells(run.place, 2, np.asarray(run.addresses, np.int64), locations)
+
+
+def run_store(run: Run) -> Store:
+    words = np.frombuffer(run.payload, ">u4").astype(np.uint32)
+    return Store(run_cells(run), words.reshape(-1, 2))
 
 
 def stores(statements: Sequence[DebugSet | HostLine]) -> Iterator[Store]:

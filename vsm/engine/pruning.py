@@ -40,7 +40,7 @@ class Needs:
     def observe(self, cells: Cells) -> None:
         if cells.place not in ("p", "d"):
             for level in _LEVELS[: depth(PLACES[cells.place].level)]:
-                seen = set(np.unique(cells.locations[:, level]).tolist())
+                seen = set(cells.locations[:, level].tolist())
                 self.indices[level].update(WHOLE_CHIP[level] if ALL in seen else seen)
 
     def load(self, cells: Cells) -> None:

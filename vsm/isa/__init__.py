@@ -138,6 +138,7 @@ for _opcode in _opcodes():
     OPCODES.setdefault(_opcode.mnemonic, []).append(_opcode)
 
 
+@cache
 def opcode(mnemonic: str, unit: str = "") -> Opcode:
     """The opcode with this spelling, of `unit` if there are several."""
     return next(each for each in OPCODES[mnemonic] if not unit or each.unit == unit)

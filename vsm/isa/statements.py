@@ -1,6 +1,7 @@
 """Typed statements: what the parser and the decoder produce, and all other code consumes."""
 
 from collections.abc import Iterator
+from functools import cache
 from math import prod
 from typing import NamedTuple
 
@@ -227,9 +228,13 @@ class DebugGet(NamedTuple):
 
     @property
     def dump_lines(self) -> int:
-        target = self.target
-        locations = prod(map(len, members(target.location, PLACES[target.place].level)))
-        return locations * target.count * (CYCLES if target.place == "omr" else 1)
+        return self.target.count * _lines_per_unit(self.target.place, self.target.location)
+
+
+@cache
+def _lines_per_unit(place: str, location: Location) -> int:
+    locations = prod(map(len, members(location, PLACES[place].level)))
+    return locations * (CYCLES if place == "omr" else 1)
 
 
 class DebugSet(NamedTuple):

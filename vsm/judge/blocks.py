@@ -60,7 +60,7 @@ def _tensor(source: Source, block: Block) -> Tensor | None:
     return Tensor(str(layout), values, base=base, dtype=notes.dtype.name, atol=atol, rtol=rtol)
 
 
-def tensors(source: Source, part: range) -> list[Tensor]:
+def tensors(source: Source, part: reader.Part) -> list[Tensor]:
     found = (_tensor(source, block) for block in reader.blocks(source, part))
     return [tensor for tensor in found if tensor]
 
@@ -152,7 +152,7 @@ def _findings(source: Source) -> Iterator[tuple[int, str, str]]:
         if line := _payload_mismatch(source, block):
             yield line, "the payload is not what `values=` lists", "W7"
     for block in inputs + outputs:
-        if line := _layout_mismatch(source, block, block.lines[0] in parts.inputs):
+        if line := _layout_mismatch(source, block, block.lines[0] < parts.suffix.first):
             yield line, "the data lines are not where the header's layout puts them", "W7"
     for block in outputs:
         if message := _uncovered(source, block):
@@ -160,7 +160,7 @@ def _findings(source: Source) -> Iterator[tuple[int, str, str]]:
         if lost := _lost_tolerance(block):
             yield *lost, "J7"
     followed = {block.header for block in outputs}
-    for line in parts.outputs:
+    for line in range(parts.outputs.first, len(source.lines) + 1):
         if line not in followed and _HEADER.match(source.line(line)):
             yield line, "no output line follows this header directly", "J6"
 

@@ -6,7 +6,8 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, groupby, islice
+from itertools import chain, groupby, repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,14 +19,15 @@ from vsm.text import limits
 from vsm.text.diagnostics import InputError, Problem
 from vsm.text.source import Source
 
+# A match that strays over a line's end leaves fewer matches than lines.
 _NOTE = re.compile(
-    r'[^=\n]*=[ \t]*(\[[^\]\n]*\]|"(?:[^"\\\n]|\\.)*")[ \t]*(?:/[ \t]*(\w+))?[ \t]*(?:@(\S+))?'
-    r"((?:[ \t]*[ar]tol=\S+){0,2})[ \t]*\n"
+    r'(?m)^[^=]*+=[ \t]*+(\[[^\]]*+\]|"(?:[^"\\\n]|\\.)*")[ \t]*+(?:/[ \t]*+(\w+)|)[ \t]*+'
+    r"(?:@(\S+)|)((?:[ \t]*+[ar]tol=\S+){0,2})[ \t]*+\n"
 )
 _ESCAPE = re.compile(r"""\\(?:([\\'"abfnrtvxuUN0-7])|.)""")
 TOLERANCE = re.compile(r"([ar])tol=(\S+)")
 _MOST_AXES = 16
-_LINES_AT_ONCE = 1 << 13
+_LINES_AT_ONCE = 1 << 11
 
 
 class Notes(NamedTuple):
@@ -112,12 +114,10 @@ def _indices(texts: Sequence[str], counts: Array) -> tuple[Array, Array]:
     axes = texts[0].partition("]")[0].count(",") + 1
     one = r"\[[0-9]{1,9}" + r",[0-9]{1,9}" * min(axes - 1, _MOST_AXES) + r"\]"
     joined = ",".join(texts)
-    if not re.fullmatch(f"{one}(?:,{one})*+", joined) or not all(text[-1] == "]" for text in texts):
+    if not re.fullmatch(f"{one}(?:,{one})*+", joined) or set(map(itemgetter(-1), texts)) != {"]"}:
         raise ValueError("indices are written like `@[0,0],[0,1]`, without blanks")
-    numbers = np.array(
-        json.loads("[" + re.sub(r"\b0+\B", "", joined).replace("[", "").replace("]", "") + "]")
-    )
-    return numbers.reshape(-1, axes), np.array([text.count("[") for text in texts])
+    numbers = np.fromstring(joined.encode().translate(None, b"[]"), np.int64, sep=",")
+    return numbers.reshape(-1, axes), np.fromiter(map(str.count, texts, repeat("[")), np.int64)
 
 
 def _positions(counts: Array) -> tuple[Array, Array]:
@@ -133,15 +133,16 @@ def _notes(parts: Sequence[tuple[str, ...]], dtype: Dtype, first: int) -> Notes:
     # Tolerances are floats, so an integer beyond their range raises OverflowError here.
     if np.isnan(values.astype(np.float64)).any():
         raise ValueError("the chip has no NaN")
-    counts = np.array(list(map(len, lists)))
+    counts = np.fromiter(map(len, lists), np.int64)
     indices, index_counts = _indices(index_texts, counts)
     # Only lanes that have both a value and an index count.
     lines, lanes = _positions(counts)
     kept = lanes < index_counts[lines]
     index_lines, index_lanes = _positions(index_counts)
     indices = indices[index_lanes < counts[index_lines]]
-    distinct = {text: _tolerances(text) for text in set(tolerance_texts)}
-    atol, rtol = np.array([distinct[text] for text in tolerance_texts])[lines[kept]].T
+    distinct = {text: row for row, text in enumerate(set(tolerance_texts))}
+    rows = np.fromiter(map(distinct.__getitem__, tolerance_texts), np.int64)
+    atol, rtol = np.array(list(map(_tolerances, distinct))).T[:, rows[lines[kept]]]
     return Notes(dtype, values[kept], indices, first + lines[kept], lanes[kept], atol, rtol)
 
 
@@ -160,30 +161,32 @@ def tolerance_text(comment: str) -> str:
     return match[4] if match else ""
 
 
-def _fields(comments: Sequence[str]) -> Iterator[tuple[str, ...]]:
-    for comment in comments:
-        if not (match := _NOTE.fullmatch(comment + "\n")):
+def _pieces(comments: Sequence[str], default: str) -> Iterator[tuple[tuple[str, int], Notes]]:
+    """Runs of comments, each with its Dtype and the number of axes of its indices."""
+    # As Python objects, a line takes ten times the memory of its text.
+    for first in range(0, len(comments), _LINES_AT_ONCE):
+        some = comments[first : first + _LINES_AT_ONCE]
+        rows = _NOTE.findall("\n".join(some) + "\n")
+        if len(rows) != len(some):
             raise ValueError("this comment does not list values")
-        yield match.groups("")
-
-
-def _tensor_of(fields: tuple[str, ...]) -> tuple[str, int]:
-    """Its Dtype, and the number of axes of its indices."""
-    return fields[1], fields[2].partition("]")[0].count(",") + 1 if fields[2] else 0
+        tensors = [(name, at.count(",", 0, at.find("]")) + bool(at)) for _, name, at, _ in rows]
+        start = 0
+        for (name, axes), run in groupby(tensors):
+            if not name and not default:
+                raise ValueError("the values need a Dtype, as in `/ Int`")
+            dtype, stop = dtype_named(name or default), start + len(list(run))
+            yield (
+                (name, axes),
+                _notes(rows[start:stop], dtype, first + start),
+            )
+            start = stop
 
 
 def _parse(comments: Sequence[str], default: str) -> list[Notes]:
-    found, first = [], 0
-    for (name, axes), run in groupby(_fields(comments), _tensor_of):
-        if not name and not default:
-            raise ValueError("the values need a Dtype, as in `/ Int`")
-        pieces = []
-        # As Python objects, a line takes ten times the memory of its text.
-        while rows := list(islice(run, _LINES_AT_ONCE)):
-            pieces.append(_notes(rows, dtype_named(name or default), first))
-            first += len(rows)
-        found.append(_joined(pieces, counts_up=not axes))
-    return found
+    return [
+        _joined([notes for _, notes in pieces], counts_up=not axes)
+        for (_, axes), pieces in groupby(_pieces(comments, default), itemgetter(0))
+    ]
 
 
 def parse_notes(

@@ -1,7 +1,7 @@
 """Reads the text of a testcase. Blocks in the official form are read in bulk."""
 
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,8 @@ from vsm.syntax import bulk
 from vsm.syntax.parse import parse_line
 from vsm.text.diagnostics import Diagnostic, InputError, Problem
 from vsm.text.source import INSERTION_MARKER, OUTPUT_MARKER, Source
+
+_MARKERS = INSERTION_MARKER, OUTPUT_MARKER
 
 
 class Block(NamedTuple):
@@ -39,20 +41,47 @@ class OutputLines(NamedTuple):
     expectations: list[Expectation]
 
 
-class Parts(NamedTuple):
-    """The lines of each part, as ranges of line numbers."""
+class Part(NamedTuple):
+    """Whole lines of a testcase. They are split only on demand, since there can be millions."""
 
-    inputs: range
-    suffix: range
-    outputs: range
+    first: int  # the number of the first
+    start: int  # where they stand in the text
+    stop: int
+
+    def text(self, source: Source) -> str:
+        return source.text[self.start : self.stop].removesuffix("\n")
+
+
+class Parts(NamedTuple):
+    inputs: Part
+    suffix: Part
+    outputs: Part
+
+
+def _lines_of(text: str, marker: str) -> Iterator[int]:
+    """Where the lines start that hold the marker, and after it only blanks."""
+    start = 0
+    while (start := text.find(marker, start)) >= 0:
+        stop = text.find("\n", start) + 1 or len(text)
+        if text[start - 1 : start] in ("", "\n") and text[start:stop].rstrip() == marker:
+            yield start
+        start = stop
+
+
+def _markers(source: Source) -> dict[str, Part]:
+    """The line of each marker."""
+    text = source.text
+    found: dict[str, Part] = {}
+    starts = sorted(start for marker in _MARKERS for start in islice(_lines_of(text, marker), 2))
+    for start in starts:
+        line = Part(source.line_at(start), start, text.find("\n", start) + 1 or len(text))
+        if found.setdefault(line.text(source).rstrip(), line) is not line:
+            raise InputError(source.diagnose(line.first, Problem("J1", "this marker occurs twice")))
+    return found
 
 
 def find_parts(source: Source) -> Parts:
-    found: dict[str, int] = {}
-    for number in [n for n, text in enumerate(source.lines, 1) if text[:1] == "#"]:
-        text = source.line(number).rstrip()
-        if text in (INSERTION_MARKER, OUTPUT_MARKER) and found.setdefault(text, number) != number:
-            raise InputError(source.diagnose(number, Problem("J1", "this marker occurs twice")))
+    found = _markers(source)
     if INSERTION_MARKER not in found:
         for number, text in enumerate(source.lines, 1):
             if "INSERTED" in text and "=======" in text:
@@ -65,16 +94,18 @@ def find_parts(source: Source) -> Parts:
         raise InputError(Diagnostic("J1", message, source.name, help=advice))
     insertion = found[INSERTION_MARKER]
     output = found.get(OUTPUT_MARKER, insertion)  # the testcases of 2024 have no such marker
-    if output < insertion:
+    if output.first < insertion.first:
         problem = Problem("J1", "the Output marker stands before the place of the solution")
-        raise InputError(source.diagnose(output, problem))
+        raise InputError(source.diagnose(output.first, problem))
     return Parts(
-        range(1, insertion), range(insertion + 1, output), range(output + 1, len(source.lines) + 1)
+        Part(1, 0, insertion.start),
+        Part(insertion.first + 1, insertion.stop, output.start),
+        Part(output.first + 1, output.stop, len(source.text)),
     )
 
 
-def blocks(source: Source, part: range) -> Iterator[Block]:
-    texts = source.lines[part.start - 1 : part.stop - 1]
+def blocks(source: Source, part: Part) -> Iterator[Block]:
+    texts = part.text(source).split("\n")
     header, start = 0, 0
     gaps: set[int] = set()
     for index in [*(k for k, text in enumerate(texts) if text[:1] not in ("d", "r")), len(texts)]:
@@ -86,20 +117,21 @@ def blocks(source: Source, part: range) -> Iterator[Block]:
                 [k for k in range(start, index) if k not in gaps] if gaps else range(start, index)
             )
             if kept:
-                yield Block(header, [texts[k] for k in kept], [part.start + k for k in kept])
-            header, start = part.start + index, index + 1
+                yield Block(header, [texts[k] for k in kept], [part.first + k for k in kept])
+            header, start = part.first + index, index + 1
             gaps.clear()
 
 
 def _bulk(block: Block) -> Store | None:
     """The cells of a block that takes the fast path as a whole, with any words that it writes."""
     runs = list(bulk.runs("\n".join(block.texts)))
-    if len({run.head for run in runs}) != 1 or sum(len(r.texts) for r in runs) != len(block.texts):
+    heads, lines = {run.head for run in runs}, sum(len(run.addresses) for run in runs)
+    if len(heads) != 1 or lines != len(block.texts):
         return None
-    addresses = np.concatenate([run.addresses for run in runs])
-    locations = location_array([location for run in runs for location in run.locations])
-    words = np.frombuffer(b"".join(run.payload for run in runs), ">u4").astype(np.uint32)
-    return Store(Cells(runs[0].place, 2, addresses, locations), words.reshape(-1, 2))
+    cells, words = zip(*map(debug.run_store, runs), strict=True)
+    addresses = np.concatenate([each.addresses for each in cells])
+    locations = np.concatenate([each.locations for each in cells])
+    return Store(Cells(runs[0].place, 2, addresses, locations), np.concatenate(words))
 
 
 def statements(source: Source, block: Block) -> Iterator[tuple[Statement | None, int]]:
@@ -123,6 +155,20 @@ def input_stores(source: Source, block: Block) -> list[Store]:
             raise InputError(source.diagnose(number, problem))
         writes.append(statement)
     return list(debug.stores(writes))
+
+
+def inputs(source: Source, part: Part) -> Iterator[Store]:
+    """What all blocks of the part write. Only the lines between the runs are split."""
+    number, position = part.first, part.start
+    writing = (run for run in bulk.runs(source.text, part.start, part.stop) if run.payload)
+    for run in chain(writing, [None]):
+        between = Part(number, position, run.start if run else part.stop)
+        for block in blocks(source, between):
+            yield from input_stores(source, block)
+        if run:
+            yield debug.run_store(run)
+            number += source.text.count("\n", position, run.start) + len(run.addresses)
+            position = run.stop
 
 
 def _output_cells(source: Source, block: Block) -> Iterator[Cells]:

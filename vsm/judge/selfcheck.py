@@ -1,13 +1,14 @@
 """Programs that carry their own expectations in `# expect=` comments."""
 
 from collections.abc import Callable, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from vsm.assembler.program import Program, listing_of
-from vsm.engine.debug import Reading
+from vsm.engine import cells
+from vsm.engine.debug import Reading, run_store
 from vsm.engine.dump import dump_lines
 from vsm.engine.engine import Engine, Output
 from vsm.engine.initial import Initial
@@ -17,10 +18,11 @@ from vsm.isa.chip import CLOCK_HZ, CYCLES
 from vsm.isa.statements import DebugGet, HostLine
 from vsm.judge.compare import Checked, Comparison, expectation
 from vsm.judge.notes import parse_notes
+from vsm.syntax import bulk
 from vsm.syntax.expectations import expects, misplaced, overlooked
 from vsm.text import markup
 from vsm.text.clock import Tick
-from vsm.text.diagnostics import Diagnostic, InputError, Problem, counted
+from vsm.text.diagnostics import Diagnostic, InputError, Problem, RunError, counted
 from vsm.text.listing import Listing
 from vsm.text.source import Source, comment_of
 
@@ -127,12 +129,12 @@ class Watcher(Output):
             row += count
         if found:
             comments, lines, firsts, units = zip(*found, strict=True)
-            cells = reading.cells._replace(length=reading.words.shape[1])
+            read = reading.cells._replace(length=reading.words.shape[1])
             for notes in parse_notes(
                 comments, lines, self.source, _DEFAULT_DTYPES.get(reading.dtype, "")
             ):
                 expected = expectation(
-                    notes, cells, np.array(firsts), np.array(units), lines, self.source
+                    notes, read, np.array(firsts), np.array(units), lines, self.source
                 )
                 self.comparisons.append(
                     Comparison(expected._replace(cells=reading.cells), reading.words)
@@ -142,19 +144,46 @@ class Watcher(Output):
         self.host_printer([f"{line.text}: {data.hex().upper()}"])
 
 
+def read_with_dram(source: Source) -> tuple[Program, Callable[[State], None]]:
+    """The program of `.asm` text, and apart from it the work of the `r` lines at its start.
+
+    A host sends its inputs as such lines, too many to make a statement of each.
+    """
+    from vsm.assembler.machinecode import read_asm
+
+    runs = bulk.leading_dram(source.text)
+    firsts = list(accumulate((len(run.addresses) for run in runs), initial=source.first))
+
+    def fill_dram(state: State) -> None:
+        for run, line in zip(runs, firsts, strict=False):
+            try:
+                cells.write(state, run_store(run))
+            except Problem as problem:
+                raise RunError(source.diagnose(line, problem)) from None
+
+    rest = source.text[runs[-1].stop if runs else 0 :]
+    return read_asm(Source(rest, source.name, firsts[-1])), fill_dram
+
+
 def run_alone(
     program: Program,
     watcher: Watcher,
     initial: Initial,
     host_tags: Sequence[int] = (),
     tick: Tick | None = None,
+    prepare: Callable[[State], None] | None = None,
 ) -> tuple[Result, Diagnostic | None]:
-    """Runs a whole program on the PEs that it needs. Also returns a wait that never ended."""
+    """Runs a whole program on the PEs that it needs. Also returns a wait that never ended.
+
+    `prepare` may fill DRAM first.
+    """
     listing, needs = listing_of(program), Needs()
     needs.program(listing.statements)
     if initial.seed is not None:
         needs.dirty()
     engine = Engine(State(needs.shape(), initial), host_tags)
+    if prepare:
+        prepare(engine.state)
     engine.run(listing, watcher, goes_on=False, tick=tick)
     steps, cycles = engine.state.steps, program.board_cycles
     return Result(watcher.comparisons, [], steps, watcher.warnings, cycles), engine.stall

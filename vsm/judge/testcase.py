@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from vsm.assembler.program import Program, listing_of, translate
+from vsm.assembler.program import Program, in_order, listing_of, translate
 from vsm.engine import cells
 from vsm.engine.debug import Reading
 from vsm.engine.engine import Engine, Output
@@ -17,6 +17,8 @@ from vsm.isa.statements import DebugGet, DebugSet, HostLine
 from vsm.judge import reader
 from vsm.judge.compare import Comparison
 from vsm.judge.verdict import ACCEPTED, FAULTED, INVALID, REJECTED, Verdict, byte_count
+from vsm.rules import sequence as rules
+from vsm.syntax.parse import parse
 from vsm.tensors import arguments
 from vsm.tensors.dtypes import DTYPES
 from vsm.text import source as files
@@ -24,7 +26,6 @@ from vsm.text.clock import Tick
 from vsm.text.diagnostics import (
     AssemblyError,
     Diagnostic,
-    Error,
     InputError,
     Problem,
     RunError,
@@ -78,11 +79,7 @@ class Testcase:
         """Reads the text of a testcase. Raises `InputError` if it is broken."""
         self._source = source = Source(text, os.fspath(name))
         self._parts = parts = reader.find_parts(source)
-        self._stores = [
-            s
-            for block in reader.blocks(source, parts.inputs)
-            for s in reader.input_stores(source, block)
-        ]
+        self._stores = list(reader.inputs(source, parts.inputs))
         self._outputs = [
             o
             for block in reader.blocks(source, parts.outputs)
@@ -93,9 +90,8 @@ class Testcase:
         if not any(e.notes.can_fail for output in self._outputs for e in output.expectations):
             problem = Problem("J1", "the testcase checks no value, so it would accept anything")
             raise InputError(source.diagnose(self._outputs[0].block.lines[0], problem))
-        self._suffix = Source(
-            "\n".join(map(source.line, parts.suffix)), self.name, parts.suffix.start
-        )
+        self._suffix = Source(parts.suffix.text(source), self.name, parts.suffix.first)
+        self._suffix_programs: dict[Options, Program] = {}
         self._needs = Needs()
         for store in self._stores:
             self._needs.load(store.cells)
@@ -256,26 +252,24 @@ def suffix_program(testcase: Testcase, options: Options) -> Program | None:
     if not testcase._suffix.text.strip():
         return None
     try:
-        return assemble_solution(testcase._suffix, options, None)
+        if options not in testcase._suffix_programs:
+            testcase._suffix_programs[options] = assemble_solution(testcase._suffix, options, None)
     except AssemblyError as error:
         raise InputError(*error.diagnostics) from None
+    return testcase._suffix_programs[options]
 
 
-def _boundary_warnings(
-    solution: Source, suffix: Source, options: Options, tick: Tick | None
-) -> list[Diagnostic]:
+def _boundary_warnings(solution: Source, suffix: Source, tick: Tick | None) -> list[Diagnostic]:
     """The vendor assembles the two apart, and so accepts a hazard between them."""
     try:
-        translate(
-            Source(f"{solution.text}\n{suffix.text}", f"{solution.name} + suffix"),
-            options.mode,
-            tick=tick,
-        )
-    except Error as error:
-        advice = "the hazard spans the end of the solution, where the contest's judge does not look"
-        hazards = [each for each in error.diagnostics if each.code[0] == "H"]
-        return [replace(each, code="W6", severity="warning", help=advice) for each in hazards]
-    return []
+        both = Source(f"{solution.text}\n{suffix.text}", f"{solution.name} + suffix")
+    except InputError:  # too long together
+        return []
+    # Both are parsed and lowered already, and nothing is encoded again.
+    found = in_order(rules.check(parse(both, tick)[0], tick), both.name)
+    advice = "the hazard spans the end of the solution, where the contest's judge does not look"
+    hazards = [each for each in found if each.code[0] == "H"]
+    return [replace(each, code="W6", severity="warning", help=advice) for each in hazards]
 
 
 def judge(
@@ -290,7 +284,7 @@ def judge(
     warnings, size = list(program.warnings), byte_count(source.lines)
     listings = [listing_of(program)]
     if suffix:
-        warnings += _boundary_warnings(source, testcase._suffix, options, tick)
+        warnings += _boundary_warnings(source, testcase._suffix, tick)
         listings.append(listing_of(suffix))
     needs = needs_of(testcase)
     needs.program([statement for listing in listings for statement in listing.statements])

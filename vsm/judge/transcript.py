@@ -45,8 +45,7 @@ def sections(
 ) -> Iterator[str]:
     """Everything up to the banner of the check result, as far as the solution got."""
     source, parts = testcase._source, testcase._parts
-    inputs, suffix = (_lines([source.line(n) for n in part]) for part in parts[:2])
-    outputs = "\n".join(map(source.line, parts.outputs))
+    inputs, suffix, outputs = (source.text[part.start : part.stop] for part in parts)
     yield banner("vsm") + _lines([inputs, solution, suffix, outputs])
     yield banner("asm")
     if verdict.program is None:

@@ -5,21 +5,27 @@ spelling, or with any mistake, is left to the grammar.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+import sys
+from array import array
+from binascii import unhexlify
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
+from io import BytesIO
 from typing import NamedTuple
 
 from vsm.isa import PLACES
-from vsm.isa.chip import LEVELS, Location, location_name
+from vsm.isa.chip import EVERYWHERE, GROUPS, LEVELS, Location, location_name
 from vsm.isa.statements import DataLine, DebugGet, DebugSet, HostLine, Target
 from vsm.syntax.datalines import checked_location
 from vsm.text.diagnostics import Problem
 
-_LONG_WORD = "[0-9a-fA-F]{16}"
-_TARGET = "(?:0|[1-9][0-9]{0,8})(?:[ncbmp][0-9]{1,2}){0,5}"
+DRAM = "r "
+_LONG_WORD = "[0-9a-fA-F]{16}+"
+_TARGET = "(?!0[0-9])[0-9]{1,9}(?![0-9])[ncbmp0-9]{0,15}"
 # How the lines of a run start, with the memory that they name and the rest of their code.
 _FORMS = {
-    "r ": ("d", f"[0-3] [0-9a-fA-F]{{9}} 001 {_LONG_WORD}"),
+    DRAM: ("d", f"[0-3] 0[01][0-9a-fA-F]{{7}}+ 001 {_LONG_WORD}"),
     "d set $lm": ("m", f"{_TARGET} 1 {_LONG_WORD}"),
     "d set $ln": ("n", f"{_TARGET} 1 {_LONG_WORD}"),
     "d getd $lm": ("m", f"{_TARGET} 1"),
@@ -27,29 +33,63 @@ _FORMS = {
     "d getd $d": ("d", f"{_TARGET} 1"),
 }
 _HEAD = re.compile("|".join(map(re.escape, _FORMS)))
+_LATER_HEAD = re.compile(f"\n(?={_HEAD.pattern})")
+_MOST_LINES = 4096
+# The columns of an `r` line.
+_WIDTH, _GROUP, _ADDRESS, _DATA = 34, 2, range(5, 13), range(18, 34)
+_CODE_ONLY = f"%.{_WIDTH}s".encode()  # a format that cuts off the rest
+_GROUPS: list[Location] = [(group, *EVERYWHERE[1:]) for group in range(GROUPS)]
+_DIGIT_VALUES = bytes.maketrans(b"0123456789", bytes(range(10)))
 
 
 class Run(NamedTuple):
     head: str  # a key of _FORMS
-    texts: list[str]
-    addresses: Sequence[int]
-    locations: list[Location]
+    start: int  # in the whole text
+    text: str
+    addresses: "array[int]"
+    locations: list[Location]  # the distinct ones
+    choices: "array[int]"  # which of them each line names
     payload: bytes  # a long word for each line, unless they read
 
     @property
     def place(self) -> str:
         return _FORMS[self.head][0]
 
-    def statements(self) -> Iterator[DataLine]:
-        for k, text in enumerate(self.texts):
-            target = Target(self.place, 2, self.addresses[k], self.locations[k], 1)
-            code, word = text.partition(" #")[0], self.payload[8 * k : 8 * k + 8]
-            if self.head == "r ":
-                yield HostLine("r", target, word, 0, 0, code)
-            elif word:
-                yield DebugSet(target, word, code[:-16] + code[-16:].upper())
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.text)
+
+    def statements(self) -> Iterator[tuple[str, DataLine]]:
+        """Each line with its statement."""
+        place, lines = self.place, self.text.removesuffix("\n").split("\n")
+        columns = zip(lines, self.addresses, self.choices, strict=True)
+        for k, (line, address, choice) in enumerate(columns):
+            target = Target(place, 2, address, self.locations[choice], 1)
+            code, word = line.partition(" #")[0], self.payload[8 * k : 8 * k + 8]
+            if not word:
+                yield line, DebugGet(target, "d", code)
+            elif self.head == DRAM:
+                yield line, HostLine("r", target, word, 0, 0, code)
             else:
-                yield DebugGet(target, "d", code)
+                yield line, DebugSet(target, word, code[:-16] + code[-16:].upper())
+
+
+def _hex_columns(table: bytes, columns: range) -> bytes:
+    """The bytes that these columns of all `r` lines spell."""
+    digits = bytearray(len(table) // _WIDTH * len(columns))
+    for position, column in enumerate(columns):
+        digits[position :: len(columns)] = table[column::_WIDTH]
+    return unhexlify(digits)
+
+
+def _dram_run(start: int, text: str) -> Run:
+    lines = BytesIO(text.encode("ascii", "replace")).readlines()
+    table = (_CODE_ONLY * len(lines)) % tuple(lines)
+    addresses = array("I", _hex_columns(table, _ADDRESS))
+    if sys.byteorder == "little":
+        addresses.byteswap()
+    groups = array("B", table[_GROUP::_WIDTH].translate(_DIGIT_VALUES))
+    return Run(DRAM, start, text, addresses, _GROUPS, groups, _hex_columns(table, _DATA))
 
 
 @lru_cache(maxsize=1 << 15)
@@ -61,34 +101,46 @@ def _location(name: str) -> Location:
     return checked_location(location)
 
 
-def _run(head: str, text: str) -> Run:
-    texts = text.removesuffix("\n").split("\n")
-    if head == "r ":
-        addresses = [int(line[4:13], 16) for line in texts]
-        names, words = [f"n{line[2]}" for line in texts], [line[18:34] for line in texts]
-    else:
-        fields = re.findall(rf"{re.escape(head)}([0-9]+)(\S*) 1 ?({_LONG_WORD})?.*", text)
-        numbers, names, words = map(list, zip(*fields, strict=True))
-        addresses = list(map(int, numbers))
+def _debug_run(head: str, start: int, text: str) -> Run:
+    fields = re.findall(rf"\$l?[mnd]([0-9]++)([^ ]*+) 1 ?+({_LONG_WORD}|).*+", text)
+    numbers, names, words = zip(*fields, strict=True)
+    addresses = array("I", map(int, numbers))
     if max(addresses) >= PLACES[_FORMS[head][0]].size:
         raise Problem("S36", "an address is outside its memory")
-    return Run(head, texts, addresses, list(map(_location, names)), bytes.fromhex("".join(words)))
+    distinct = {name: choice for choice, name in enumerate(dict.fromkeys(names))}
+    locations = list(map(_location, distinct))
+    choices = array("I", map(distinct.__getitem__, names))
+    return Run(head, start, text, addresses, locations, choices, unhexlify("".join(words)))
 
 
-def runs(text: str) -> Iterator[Run]:
-    """The runs among the lines of the text, in their order."""
-    position = 0
-    while head := _HEAD.search(text, position):
-        line = rf"{re.escape(head[0])}{_FORMS[head[0]][1]}(?: #.{{0,9999}})?(?:\n|\Z)"
-        match = re.compile(f"(?m)^(?:{line}){{1,1024}}").match(text, head.start())
-        position = (match or head).end()
-        try:
-            yield from [_run(head[0], match[0])] if match else []
-        except Problem:
-            continue
+def runs(text: str, start: int = 0, stop: int = sys.maxsize) -> Iterator[Run]:
+    """The runs among the whole lines of `text[start:stop]`, in their order."""
+    while True:
+        if found := _HEAD.match(text, start, stop):
+            head = found[0]
+            line = rf"{re.escape(head)}{_FORMS[head][1]}(?: #.{{0,9999}}+|)(?:\n|\Z)"
+            if run := re.compile(f"(?:{line}){{1,{_MOST_LINES}}}").match(text, start, stop):
+                with suppress(Problem):
+                    is_dram = head == DRAM
+                    yield _dram_run(start, run[0]) if is_dram else _debug_run(head, start, run[0])
+                start = run.end()
+                continue
+        if not (later := _LATER_HEAD.search(text, start, stop)):
+            return
+        start = later.end()
+
+
+def leading_dram(text: str) -> list[Run]:
+    """The runs of `r` lines that come before any other line."""
+    found: list[Run] = []
+    for run in runs(text) if text.startswith(DRAM) else ():
+        if run.head != DRAM or run.start != (found[-1].stop if found else 0):
+            break
+        found.append(run)
+    return found
 
 
 def known_lines(text: str) -> Iterator[tuple[str, DataLine]]:
     """Each line of a run, with its statement."""
     for run in runs(text):
-        yield from zip(run.texts, run.statements(), strict=True)
+        yield from run.statements()

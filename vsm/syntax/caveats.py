@@ -153,8 +153,9 @@ def _problems(statement: Step | Move) -> list[Problem]:
 
 def warnings(listing: Listing, codes: Collection[str]) -> Iterator[Diagnostic]:
     """Those with one of `codes`, of the statements as they were parsed."""
-    for statement, line in zip(listing.statements, listing.lines, strict=True):
-        if type(statement) is Step or type(statement) is Move:
-            for each in _problems(statement):
-                if each.code in codes:
-                    yield listing.source.diagnose(line, each, "warning")
+    distinct = (each for each in set(listing.statements) if isinstance(each, Step | Move))
+    doubtful = {each for each in distinct if _problems(each)}
+    for statement, line in zip(listing.statements, listing.lines, strict=True) if doubtful else ():
+        if statement in doubtful:
+            found = (each for each in _problems(statement) if each.code in codes)
+            yield from (listing.source.diagnose(line, each, "warning") for each in found)

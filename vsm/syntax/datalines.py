@@ -59,7 +59,7 @@ def parse_target(text: str, count: int) -> Target:
         raise Problem("S36", f"address {start} is outside {place.title}, 0 to {place.size - 1}")
     if place.kind in ("t", "pdm", "dram"):
         length = max(length, 2)
-    return Target(name, length, start, parse_location(str(location or "")), count)
+    return Target(name, length, start, parse_location(location or ""), count)
 
 
 def target_text(target: Target) -> str:

@@ -63,7 +63,10 @@ def _unchecked(comment: str, reads: bool) -> str:
 
 def _overlooked(source: Source) -> Iterator[Diagnostic]:
     ended = False
+    plain: set[str] = set()  # lines that give no cause anywhere
     for number, line in enumerate(source.lines, source.first):
+        if line in plain:
+            continue
         code = code_of(line)
         comment, reads = line[len(code) :], _GET.match(code) is not None
         ended = ended or code.strip() == "quit"
@@ -71,6 +74,8 @@ def _overlooked(source: Source) -> Iterator[Diagnostic]:
             cause = "this expectation is not checked: the program ends at `quit`"
         else:
             cause = comment and _unchecked(comment, reads)
+        if not cause and not expects(comment):
+            plain.add(line)
         if cause:
             problem = Problem("J5", cause, (len(code), len(line)), f"the form is `{FORM}`")
             yield source.diagnose(number, problem, "warning")

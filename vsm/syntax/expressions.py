@@ -9,8 +9,9 @@ from vsm.isa.chip import L1BS, MABS
 from vsm.isa.formats import BLOCK_BITS
 from vsm.isa.statements import Expression, L1BSet, Operand, Span
 from vsm.syntax import literals
-from vsm.syntax.grammar import Head, Token, Unexpected, parse
+from vsm.syntax.grammar import Head, Token, parse
 from vsm.syntax.hints import ends_operands, unknown_opcode
+from vsm.syntax.lalr import Unexpected
 from vsm.syntax.operands import entry_caveats, parse_operand
 from vsm.syntax.roles import L1BM_SIDE, input_count, validated
 from vsm.text.diagnostics import At, Problem, quoted

@@ -31,7 +31,7 @@ def immediate(text: str) -> tuple[int, tuple[str, ...]]:
     """The 32-bit payload of a literal such as `f"1.5"`, and the caveats of its spelling."""
     if not (found := parts(text, "literal")):
         raise _malformed(text)
-    kind, sign, value, suffixed = str(found[0]), str(found[1] or ""), found[2], any(found[3:])
+    kind, sign, value, suffixed = found[0], found[1] or "", found[2], any(found[3:])
     if kind not in _INTEGERS:
         single = _strtof(sign + value.lower())
         payload = single if kind == "f" else int(narrow(single)) * _BOTH_HALVES

@@ -55,7 +55,7 @@ def _head(text: str) -> tuple[list[Opcode], dict[str, int], tuple[str, ...]]:
         advice = "they are n<size>, i<tag>, nd<chunks> and p<priority>, without separators"
         raise Problem("S34", f"malformed MV parameters in {quoted(text)}", help=advice)
     given = [
-        (str(name), number[0]) if number else ("i", literals.tag(str(name)))
+        (name, number[0]) if number else ("i", literals.tag(name))
         for name, *number in filter(None, found[1:])
     ]
     parameters = dict(given)
@@ -67,7 +67,7 @@ def _head(text: str) -> tuple[list[Opcode], dict[str, int], tuple[str, ...]]:
     if parameters.get("n", 0) % MV_UNIT:
         raise Problem("S34", f"the size of an MV is a multiple of {MV_UNIT} long words")
     caveats = ("repeated parameter",) * (len(given) > len(parameters))
-    return isa.OPCODES[str(found[0])], parameters, caveats
+    return isa.OPCODES[found[0]], parameters, caveats
 
 
 def _pattern(operand: Operand) -> str:

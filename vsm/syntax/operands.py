@@ -5,8 +5,9 @@ from functools import lru_cache
 from vsm.isa import LENGTHS, PLACES, PREFIXES, Place
 from vsm.isa.chip import BUS_WORDS, CYCLES, GROUPS, L2BS_PER_GROUP, PES
 from vsm.isa.statements import FIXED_ENTRIES, Mask, Operand, named, strided
-from vsm.syntax.grammar import Addresses, OperandParts, Token, Unexpected, parse
+from vsm.syntax.grammar import Addresses, OperandParts, Token, parse
 from vsm.syntax.hints import MASKS, unknown_operand
+from vsm.syntax.lalr import Unexpected
 from vsm.text.diagnostics import At, Problem, counted, quoted, suggestion
 
 _BANKS = ("grf", "lm")  # the kinds with an address for each cycle
@@ -15,8 +16,11 @@ _RANGE_RULES = {"grf": "S8", "lm": "S8", "flags": "S15", "matrix": "S18", "l1bm"
 
 
 def parse_operand(word: Token) -> Operand:
-    with At(word.span):
-        return Operand(*_operand(word.text)[:-1], word.span)
+    try:
+        return Operand._make((*_operand(word.text)[:-1], word.span))
+    except Problem:
+        with At(word.span):  # entered only now, since this runs for every operand
+            raise
 
 
 def split_place(name: str) -> tuple[Place, int]:
@@ -70,7 +74,7 @@ def _operand(text: str) -> Operand:
         raise Problem("S31", "groups are 0 to 3, and the L2Bs of a group are 0 and 1")
     mask, suffix = found.write_mask or (None, None)
     indexing = addresses, stride, bool(found.indirect), found.offset
-    modifiers = bool(found.negate), str(found.convert or ""), mask
+    modifiers = bool(found.negate), found.convert or "", mask
     width = 4 if place.kind == "t" else length
     operand = Operand(place.name, width, *indexing, *modifiers, group, l2b)
     if not mask:

@@ -12,8 +12,9 @@ from vsm.isa.statements import Expression, Mask, MaskSetting, Statement, Step
 from vsm.syntax import bulk, coissue, grammar
 from vsm.syntax.datalines import LETTERS, debug_statement, host_line, malformed_data_line
 from vsm.syntax.expressions import Problems, parse_expression
-from vsm.syntax.grammar import Token, Unexpected, cut, mask_entry
+from vsm.syntax.grammar import Token, cut, mask_entry
 from vsm.syntax.hints import COMMENTS
+from vsm.syntax.lalr import Unexpected
 from vsm.syntax.moves import parse_move
 from vsm.syntax.numbers import natural
 from vsm.text import limits
@@ -49,11 +50,16 @@ def parse(
     statements: list[Statement] = []
     numbers: list[int] = []
     diagnostics: list[Diagnostic] = []
-    known = {text: ParsedLine(each) for text, each in bulk.known_lines(source.text)}
+    known: dict[str, ParsedLine] = {}
+    sound: dict[str, Statement] = dict(bulk.known_lines(source.text))  # lines without a problem
     setting = None
     for batch in batches(len(source.lines), tick, 1024):
         for number, text in enumerate(source.lines[batch], source.first + batch.start):
-            line = known.get(text)
+            if (statement := sound.get(text)) and not setting:
+                statements.append(statement)
+                numbers.append(number)
+                continue
+            line = ParsedLine(statement) if statement else known.get(text)
             if line is None:
                 line = known[text] = parse_line(text)
                 if "%" in text and not names:
@@ -68,6 +74,8 @@ def parse(
             if isinstance(content, MaskSetting):
                 setting = None if content == MaskSetting() else content
             elif content is not None:
+                if not problems:
+                    sound[text] = content
                 if setting and isinstance(content, Step):
                     content = _under(setting, content)
                 statements.append(content)

@@ -1,5 +1,6 @@
 """A program as the emulator and the checker take it."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from vsm.isa.statements import Move, Statement, Step
@@ -13,5 +14,6 @@ class Listing(NamedTuple):
 
     def sizes(self) -> tuple[int, int]:
         """The number of PE words and of MV words."""
-        steps = sum(each.repeat for each in self.statements if type(each) is Step)
-        return steps, sum(type(each) is Move for each in self.statements)
+        counts = Counter(self.statements).items()
+        steps = sum(each.repeat * count for each, count in counts if type(each) is Step)
+        return steps, sum(count for each, count in counts if type(each) is Move)

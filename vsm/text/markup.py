@@ -1,7 +1,6 @@
 """Small pieces of HTML for notebook views. All text passes through `text`."""
 
 from collections.abc import Collection, Iterable, Sequence
-from html import escape
 
 from vsm.text.diagnostics import Diagnostic, printable
 
@@ -11,6 +10,8 @@ _MARKED = ";background:#d3303030;font-weight:bold"
 
 
 def text(value: object) -> str:
+    from html import escape  # its table of entities would slow every start
+
     return escape(printable(str(value)))
 
 

@@ -2,7 +2,8 @@
 
 import os
 import sys
-from io import BytesIO, TextIOWrapper
+from functools import cached_property
+from io import BytesIO
 from json import detect_encoding
 
 from vsm.isa.statements import NO_SPAN, Span
@@ -42,12 +43,20 @@ class Source:
         text = unix_text(text)
         if len(text) > limits.FILE_BYTES:
             raise _too_large(name, limits.FILE_BYTES)
-        if text.count("\n") > limits.LINES:
+        self._breaks = text.count("\n")
+        if self._breaks > limits.LINES:
             raise InputError(Diagnostic("L1", f"more than {limits.LINES:,} lines", name))
         self.name = name
         self.text = text
-        self.lines = text.split("\n")
         self.first = first
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    def line_at(self, position: int) -> int:
+        """The number of the line that holds this position of the text, quickly near its end."""
+        return self.first + self._breaks - self.text.count("\n", position)
 
     def line(self, number: int) -> str:
         index = number - self.first
@@ -124,7 +133,7 @@ def decode(data: bytes, name: str, limit: int = limits.FILE_BYTES) -> str:
         advice = "`vsm disasm` turns it into source"
         raise InputError(Diagnostic("T2", _BINARY, name, help=advice))
     try:
-        return TextIOWrapper(BytesIO(data), detect_encoding(data), "surrogateescape").read()
+        return unix_text(data.decode(detect_encoding(data), "surrogateescape"))
     except UnicodeDecodeError as error:
         message = f"the file starts like {error.encoding.upper()} text, but is not: {error.reason}"
         advice = "if it is not a binary file, save it again as UTF-8"
