@@ -24,6 +24,10 @@ def editors():
     started = {name: Editor(name) for name in ("utf-8", "utf-32")}
     started["utf-16"] = Editor("utf-16", "--hardware", "--stdio", modern=False)
     yield started
+    # Leaving is quiet, even in the middle of an action.
+    started["utf-8"].progress.clear()
+    started["utf-8"].open(LOOSE).command("vsm.schedule")
+    started["utf-8"].until(lambda: started["utf-8"].progress)
     assert [each.quit() for each in started.values()] == [(0, "")] * 3
 
 

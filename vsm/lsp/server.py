@@ -5,11 +5,12 @@ are skipped. Nothing that was worked out for one version is sent once there is a
 """
 
 import asyncio
+import gc
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from itertools import count
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
@@ -66,6 +67,7 @@ class _Server(LanguageServer):
             if not self.is_current(document):
                 return None
             analysis = await asyncio.to_thread(analyse, document, self.settings)
+        gc.collect(1)  # a little each time, or the young objects pile up and stall some later key
         if self.is_current(document):
             found = [end for each in analysis.diagnostics for end in problems.ends(document, each)]
             self.text_document_publish_diagnostics(
@@ -227,6 +229,20 @@ _FEATURES: dict[str, tuple[Callable[..., Any], object]] = {
 }
 
 
+class _ToClient:
+    """Stdout. pygls closes it at `exit`, before the work that this cancels has said its last."""
+
+    def write(self, data: bytes) -> None:
+        with suppress(BrokenPipeError):  # the end of stdin stops the server
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+
+    def flush(self) -> None:
+        pass
+
+    close = flush
+
+
 def serve(settings: Settings) -> None:
     """Speaks the protocol on stdin and stdout until the client leaves."""
     server = _Server(settings)
@@ -234,6 +250,4 @@ def serve(settings: Settings) -> None:
         server.feature(method, options)(handler)
     for name, rewrite in REWRITES.items():
         server.command(name)(_command(rewrite))
-    # pygls closes its stream at the end, and the command line still flushes `sys.stdout`.
-    with open(sys.stdout.fileno(), "wb", closefd=False) as output:
-        server.start_io(stdout=output)
+    server.start_io(stdout=cast(BinaryIO, _ToClient()))
