@@ -1,12 +1,14 @@
 """Runs one program on several engines, and compares all that they leave.
 
-`python -m tests.agreement 20000` does so for many random programs, on all cores.
+`python -m tests.agreement native 20000` does so for many random programs, on all cores: the native
+engine against numpy, or `cuda` against the native one.
 """
 
 import random
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -56,7 +58,7 @@ def outcome(program, state, choice):
             engine.run(listing, Watcher(listing, dump.extend, checks=False))
     except vsm.RunError as error:
         fault = str(error)
-    state = engine.state
+    state.move(np.asarray)
     facts = state.steps, state.context, state.stalled, state.invalid, state.updated
     return state, (dump, fault, str(engine.stall), state.finished, state.unreceived, *facts)
 
@@ -107,12 +109,16 @@ def check(seed, choices=NATIVE, make=random_program, reference=Choice("numpy")):
     return assert_agree(program, choices, lambda: start(shape, seed), reference)
 
 
-def _both(seed):
-    return check(seed), seed % 4 == 0 and check(seed, make=damaged_program)
+def _both(engine, seed):
+    choices, reference = (NATIVE, "numpy") if engine == "native" else ([Choice(engine)], "native")
+    if seed % 4 == 0:
+        check(seed, choices, damaged_program, Choice(reference, 1))
+    return check(seed, choices, random_program, Choice(reference, 1))
 
 
 if __name__ == "__main__":
+    engine, count = sys.argv[1], int(sys.argv[2])
     with ProcessPoolExecutor() as pool:
-        faults = [fault for fault, _ in pool.map(_both, range(int(sys.argv[1])), chunksize=16)]
-    print(f"{len(faults):,} programs agree, of which {sum(map(bool, faults)):,} fault")
-    print(f"{-(-len(faults) // 4):,} pieces of damaged machine code agree")
+        faults = list(pool.map(partial(_both, engine), range(count), chunksize=8))
+    print(f"{count:,} programs agree, of which {sum(map(bool, faults)):,} fault")
+    print(f"{len(faults[::4]):,} pieces of damaged machine code agree")

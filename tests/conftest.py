@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from vsm.engine import cuda
 from vsm.engine import native as native_engine
+from vsm.engine.choice import Choice, using
 
 # Seeded and quick. VSM_EXAMPLES=5000 makes a long run of the same properties.
 settings.register_profile(
@@ -36,13 +38,30 @@ def native():
         pytest.skip("the C extension is not built")
 
 
-@pytest.fixture(scope="module", params=["numpy", "C"])
-def each_kernels(request):
-    """Runs a test once with each engine, and gives its name as VSM_KERNELS has it."""
+@pytest.fixture(scope="session")
+def gpu():
+    """Skips without the CUDA engine. With VSM_REQUIRE_GPU set, its absence is a failure."""
+    if lack := cuda.lack():
+        assert not os.environ.get("VSM_REQUIRE_GPU"), lack
+        pytest.skip(lack)
+
+
+def _present(request):
     if request.param != "numpy":
-        request.getfixturevalue("native")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("VSM_KERNELS", request.param)
+        request.getfixturevalue("gpu" if request.param == "cuda" else "native")
+    return request.param
+
+
+@pytest.fixture(params=["native", "cuda"])
+def compiled(request):
+    """Runs a test once with the name of each compiled engine."""
+    return _present(request)
+
+
+@pytest.fixture(params=["numpy", "native", *["cuda"] * ("VSM_REQUIRE_GPU" in os.environ)])
+def each_engine(request):
+    """Runs a test once with each engine as the default, and gives its name."""
+    with using(Choice(_present(request))):
         yield request.param
 
 

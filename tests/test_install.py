@@ -69,7 +69,7 @@ def test_a_wheel_built_without_a_compiler(tmp_path):
     with zipfile.ZipFile(path) as wheel:
         wheel.extractall(site)
     assert [each.name for each in site.iterdir() if each.suffix != ".dist-info"] == ["vsm"]
-    needed = (p for p in (source / "vsm").rglob("*.*") if p.parent.name != "c")
+    needed = (source / "vsm").rglob("*.*")
     assert [p for p in needed if not (site / p.relative_to(source)).exists()] == []
 
     def run(*arguments, stdin=""):

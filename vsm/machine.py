@@ -76,8 +76,8 @@ class Machine:
     `dirty` starts the memories from junk, made from `seed`, in place of zeros. A `wait` for one
     of `host_tags`, such as 16 or "i10", ends at once, as if a host had completed it.
 
-    `engine` is "native", the default if it is built, or "numpy". All give the same bits. The native
-    one uses at most `threads` threads, by default one for each core.
+    `engine` is "native", the default if it is built, "numpy" or "cuda". All give the same bits.
+    The native one uses at most `threads` threads, by default one for each core.
     """
 
     def __init__(

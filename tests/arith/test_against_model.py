@@ -67,7 +67,7 @@ def test_input_rounding(seed):
 
 @pytest.mark.parametrize("opcode", BLOCK_OPCODES)
 @pytest.mark.parametrize("spread", [0, 11])
-def test_block_floats(each_kernels, opcode, spread, seed):
+def test_block_floats(each_engine, opcode, spread, seed):
     prec, shape = opcode[0], (4, MABS, 4, 128 // BITS[opcode[0]])
     bench, xs = loaded(
         inputs.close_floats(seeded(opcode, seed), FLOAT[prec], shape, (2, 3), spread)
@@ -96,7 +96,7 @@ def signs(rng, count):
 @pytest.mark.parametrize("r", ["", "r"])
 @pytest.mark.parametrize("op", ["fma", "mul", "add", "passa"])
 @pytest.mark.parametrize("kind", ["du", "dd", "f", "h"])
-def test_vector_operations(each_kernels, kind, op, r, seed):
+def test_vector_operations(each_engine, kind, op, r, seed):
     rng, prec, multiplies = seeded(kind, op, r, seed), kind[0], op in ("fma", "mul")
     (f, fc, _, _, below, above), n = VEC[prec], mau.SIZE[prec] // 4
     shape, half = (4, MABS, 4, n), kind[1:] * multiplies
@@ -125,7 +125,7 @@ def test_vector_operations(each_kernels, kind, op, r, seed):
 @pytest.mark.parametrize("r", ["", "r"])
 @pytest.mark.parametrize("op", ["fma", "mul"])
 @pytest.mark.parametrize("kind", ["du", "dd", "f", "g", "h", "h extended"])
-def test_matrix_operations(each_kernels, kind, op, r, seed):
+def test_matrix_operations(each_engine, kind, op, r, seed):
     rng, prec, half = seeded(kind, op, r, seed), kind[0], kind[1:] * (kind[0] == "d")
     (f, fc, *_, below, above), size = MAT[prec], mau.SIZE[prec]
     n, extended = size // 4, "extended" in kind
@@ -157,7 +157,7 @@ def test_matrix_operations(each_kernels, kind, op, r, seed):
 
 
 @pytest.mark.parametrize("kind", ["dv", "fv", "hv", "dm", "fm", "gm", "hm"])
-def test_both_edges_of_the_adders_window(each_kernels, kind, seed):
+def test_both_edges_of_the_adders_window(each_engine, kind, seed):
     """The larger of the product and c is a tie, which the smaller breaks only if it is in reach."""
     rng, (prec, mode) = seeded(kind, seed), kind
     f, fc, out, *_, below, above = (VEC if mode == "v" else MAT)[prec]
@@ -188,7 +188,7 @@ def test_both_edges_of_the_adders_window(each_kernels, kind, seed):
     assert_equal(bench, expected, cs)
 
 
-def test_products_of_extended_halves(each_kernels, seed):
+def test_products_of_extended_halves(each_engine, seed):
     """Each result is a single product, so that no wrong rounding can hide in a sum."""
     rng = seeded(seed)
     rows, x = np.zeros((16, MABS, 4, 4), np.uint16), np.zeros((4, MABS, 4, 4), np.uint16)
@@ -220,7 +220,7 @@ L1BM_FORMS = [
 
 @pytest.mark.parametrize("four", ["", "4"])
 @pytest.mark.parametrize(("op", "e", "target"), L1BM_FORMS)
-def test_l1bm_reductions(each_kernels, op, e, target, four, seed):
+def test_l1bm_reductions(each_engine, op, e, target, four, seed):
     rng, w = seeded(op, e, target, four, seed), 16 if e else BITS[op[0]]
     shape, size = (4, 16, 4, 128 // w), target.count("l")
     x = inputs.close_floats(rng, FORMATS[w], shape, (1,))

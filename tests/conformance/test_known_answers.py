@@ -77,7 +77,7 @@ def modelled(name, inputs):
     return [numerics.reduce_lane("fadd", name[-5], flat)]
 
 
-def test_numerics(data, each_kernels):
+def test_numerics(data, each_engine):
     text = section(data, "numerics", "8")
     table = list(answers(text))
     assert len(table) == text.count(" -> ") - 1 > 130

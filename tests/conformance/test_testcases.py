@@ -38,7 +38,7 @@ def test_one_changed_operand_lists_the_wrong_values(cli, matmul):
     )
 
 
-def test_the_solution_multiplies_random_matrices(matmul, each_kernels):
+def test_the_solution_multiplies_random_matrices(matmul, each_engine):
     rng, solution = np.random.default_rng(1), (matmul / "solution.vsm").read_text()
     for _ in range(5):
         a, b = (rng.integers(-99, 100, (rows, 16)).astype(np.float32) for rows in (4, 16))

@@ -89,7 +89,7 @@ def run_row(opcode, pe, inputs):
 
 
 @pytest.mark.parametrize(("name", "count"), [("arithmetic", 601), ("arithmetic-reported", 21)])
-def test_arithmetic(data, each_kernels, name, count):
+def test_arithmetic(data, each_engine, name, count):
     for opcode, pe, inputs, result, flags in rows(data, name, count):
         buses, raised = run_row(opcode, int(pe), inputs.split())
         for expected, bus in zip(result.split(","), buses, strict=False):

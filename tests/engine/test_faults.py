@@ -60,7 +60,7 @@ HARMLESS = [
 
 @pytest.mark.parametrize("source", FAULTS)
 @pytest.mark.parametrize("stepwise", [False, True])
-def test_fault(each_kernels, source, stepwise):
+def test_fault(each_engine, source, stepwise):
     machine, program = vsm.Machine(), vsm.assemble(source.replace(" | ", "\n"), check=False)
     with pytest.raises(vsm.RunError) as caught:
         machine.run(program, hook=(lambda *_: None) if stepwise else None)
@@ -70,7 +70,7 @@ def test_fault(each_kernels, source, stepwise):
 
 
 @pytest.mark.parametrize("source", HARMLESS)
-def test_no_fault(each_kernels, source):
+def test_no_fault(each_engine, source):
     bench = Bench(range(16))
     bench.run(source.replace(" | ", "\n") + '\nimm i"7" $s99')
     assert (bench["s"][99] == 7).all()

@@ -22,6 +22,15 @@ from vsm.engine.shape import WHOLE_CHIP
 from vsm.engine.state import State
 
 pytestmark = pytest.mark.usefixtures("native")
+EDGES = [
+    "l1bmd $lr0v $lb0; l2bmb $lc0 $lb16 | l1bmm@1 $llr0v $llb8; l2bmi@0/6 $lb64 $lb0",
+    "l2bmi@3 $lb8176 $lb8160 | l2bmb $lc32752 $lb8176 | l2bmd $lb8184 $lc32704",
+    "l2bm@0 $lb0 $lc0 | l2bm@7 $lb0 $lc16 | l2bmb $lc0 $lb0 | l2bmriiadd $lb0 $lc0",
+    "mvp/n512 $p0@1 $p64@1 | mvp/n32704 $d0x1fffc000 $lc64@.1 | mvd/n32704 $lc0 $p0x7ffc0@3",
+    "l2bmdars $lc32704@.1 $dar1022; l2bmdarw | l2bmdarw | mvr4iiadd/n256nd1 $lc0 $di1022",
+    "lpassa $lr0v $t $lmt0v/$imr1 $omr1 | iinc $lr0v $omr1/$imr1 $t/$imr1 $ls0v/$imr1",
+    "iinc $r0 $r0 | d set $lr2n3c1b7m9p0 1 s4f800000_0 | gmmul $lx $lr2 $ls0/0000 | iinc $r0 $r0",
+]
 COUNT = "ipassa $r0 $nowrite\n" + "iinc $aluf $r0\n" * 300
 
 
@@ -39,17 +48,7 @@ def test_damaged_machine_code(seed):
     agreement.check(seed, make=agreement.damaged_program)
 
 
-@pytest.mark.parametrize(
-    "source",
-    [
-        "l1bmd $lr0v $lb0; l2bmb $lc0 $lb16 | l1bmm@1 $llr0v $llb8; l2bmi@0/6 $lb64 $lb0",
-        "l2bmi@3 $lb8176 $lb8160 | l2bmb $lc32752 $lb8176 | l2bmd $lb8184 $lc32704",
-        "l2bm@0 $lb0 $lc0 | l2bm@7 $lb0 $lc16 | l2bmb $lc0 $lb0 | l2bmriiadd $lb0 $lc0",
-        "mvp/n512 $p0@1 $p64@1 | mvp/n32704 $d0x1fffc000 $lc64@.1 | mvd/n32704 $lc0 $p0x7ffc0@3",
-        "l2bmdars $lc32704@.1 $dar1022; l2bmdarw | l2bmdarw | mvr4iiadd/n256nd1 $lc0 $di1022",
-        "lpassa $lr0v $t $lmt0v/$imr1 $omr1 | iinc $lr0v $omr1/$imr1 $t/$imr1 $ls0v/$imr1",
-    ],
-)
+@pytest.mark.parametrize("source", EDGES)
 def test_the_order_of_writes_and_the_ends_of_memories(source):
     assert assert_agree(assembled(source), NATIVE, lambda: start(WHOLE_CHIP, 1)) is None
 
@@ -103,7 +102,7 @@ def test_a_time_limit_ends_a_long_run_at_a_whole_statement():
 
 
 def test_ctrl_c_ends_a_long_run(monkeypatch):
-    machine, real = vsm.Machine(engine="native"), native_engine.run
+    real = native_engine.run
 
     def run(*arguments):
         if (
@@ -113,6 +112,7 @@ def test_ctrl_c_ends_a_long_run(monkeypatch):
         return real(*arguments)
 
     monkeypatch.setattr(native_engine, "run", run)
+    machine = vsm.Machine(engine="native")
     with pytest.raises(KeyboardInterrupt):
         machine.run(endless())
     assert machine.steps < 100_000

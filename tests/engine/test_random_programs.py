@@ -1,6 +1,7 @@
 """Random programs over every PE unit, operand form and mask, against the model of an L1B."""
 
 import random
+import re
 from collections import Counter
 
 import numpy as np
@@ -231,16 +232,20 @@ def compare(seed, mabs, pieces):
                 bench.run("\n".join(lines))
             assert caught.value.diagnostics[0].line == len(lines), text
         else:
-            bench.run("\n".join(lines))
+            try:
+                bench.run("\n".join(lines))
+            except vsm.RunError as error:  # in a MAB that the model leaves out
+                assert int(re.search(r"first in n\dc\db\dm(\d+)", str(error))[1]) not in mabs
+                break
             assert_same(bench, model, text)
     assert seen["rejected"] < 3 * sum(pieces)
 
 
 @pytest.mark.parametrize("seed", range(5 * len(inputs.ROUNDS)))
-def test_the_units_of_a_mab(each_kernels, seed):
-    compare(f"{each_kernels} {seed}", (6, 13)[: 1 + seed % 2], [1, 1, 2, 3, 5, 8] * 3 + [12])
+def test_the_units_of_a_mab(each_engine, seed):
+    compare(f"{each_engine} {seed}", (6, 13)[: 1 + seed % 2], [1, 1, 2, 3, 5, 8] * 3 + [12])
 
 
 @pytest.mark.parametrize("seed", range(2 * len(inputs.ROUNDS)))
-def test_transfers_and_the_turnaround_register(each_kernels, seed):
-    compare(f"{each_kernels} {seed}", tuple(range(16)), [1, 4, 8, 8, 8, 8, 4])
+def test_transfers_and_the_turnaround_register(each_engine, seed):
+    compare(f"{each_engine} {seed}", tuple(range(16)), [1, 4, 8, 8, 8, 8, 4])

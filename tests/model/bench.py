@@ -32,7 +32,6 @@ class Bench:
 
     def __init__(self, mabs, l1bs=(5,)):
         self.state = State(Shape((GROUP,), (L2B,), l1bs))
-        self.engine = Engine(self.state)
         step = mabs[1] - mabs[0] if len(mabs) > 1 else 1
         self.mabs = slice(mabs[0], mabs[-1] + 1, step)
 
@@ -43,7 +42,8 @@ class Bench:
 
     def run(self, program):
         program = vsm.assemble(program, check=False) if isinstance(program, str) else program
-        self.engine.run(listing_of(program), Output())
+        Engine(self.state).run(listing_of(program), Output())
+        self.state.move(np.asarray)  # back from a GPU, since the tests work on views
 
     def put(self, place, buses, address=0):
         """Stores [cycle, MAB, PE, word] where `$ll<place><address>v` reads it."""

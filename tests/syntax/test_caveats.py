@@ -119,7 +119,7 @@ SINGLES = 'imm f"1.5" $llr0v | imm h"1.75" $lls0v | gmwrite $llr0v $ly0 | '
         ("zero $ls0 | linc $lbf $ln0v", "l1bmp $lb0 $nowrite | linc $lbf $ln0v"),
     ],
 )
-def test_a_form_computes_what_its_parts_do(each_kernels, odd, spelt_out):
+def test_a_form_computes_what_its_parts_do(each_engine, odd, spelt_out):
     def result(source):
         machine = vsm.Machine(dirty=True)
         machine.run(vsm.assemble(lines(source), check=False))

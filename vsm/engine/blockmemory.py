@@ -1,5 +1,8 @@
 """L2BM, PDM and DRAM: memories of long words, of which only the touched pages exist."""
 
+from collections.abc import Callable
+from copy import copy
+
 import numpy as np
 
 from vsm.arith.lanes import Array
@@ -9,38 +12,39 @@ from vsm.isa.chip import GROUPS, L2BS
 from vsm.text import limits
 from vsm.text.diagnostics import Problem
 
+# Where the words of a state live: it takes an array, and gives one that is indexed alike.
+Home = Callable[[Array], Array]
 _PAGE_BITS = 10
-_PAGE = 1 << _PAGE_BITS  # long words
-_MOST_PAGES = limits.DRAM_BYTES // (8 * _PAGE)
+PAGE = 1 << _PAGE_BITS  # long words
+_MOST_PAGES = limits.DRAM_BYTES // (8 * PAGE)
 
 
 class BlockMemory:
     """One memory of each group, or of each L2B: its units."""
 
-    def __init__(self, place: str, initial: Initial) -> None:
+    def __init__(self, place: str, initial: Initial, home: Home = np.asarray) -> None:
+        self.home = home
         self.place = place
         self.size = PLACES[place].size
         self.initial = initial
         self.units = L2BS if place == "c" else GROUPS
-        self.slots = np.zeros(self.units * self.size // _PAGE, np.int32)  # 0: the page of zeros
+        self.slots = np.zeros(self.units * self.size // PAGE, np.int32)  # 0: the page of zeros
         self.most = _MOST_PAGES if place == "d" else len(self.slots)
-        self.used = np.zeros(1, np.int32)  # slots; an array, so that the native engine can count
-        self.words: Array = np.zeros((64 * _PAGE, 2), np.uint32)
+        # How many slots are in use, then the page in each. The native engine adds to it too.
+        self.used = np.zeros(1 + self.most, np.int32)
+        self.words = home(np.zeros((64 * PAGE, 2), np.uint32))
+        if place == "c":  # it is small, and in one piece the compiled engines need no table
+            self._allocate(list(range(len(self.slots))))
 
     @property
-    def pages(self) -> list[int]:
-        """Those that exist."""
-        return list(np.flatnonzero(self.slots).tolist())
+    def pages(self) -> Array:
+        """Those that exist, in the order of their slots."""
+        return self.used[1 : 1 + self.used[0]]
 
     @property
     def capacity(self) -> int:
         """How many pages can exist before `words` must grow."""
-        return min(len(self.words) // _PAGE - 1, self.most)
-
-    def fill(self) -> None:
-        """Makes every page exist."""
-        if self.used[0] < len(self.slots):
-            self._allocate(np.flatnonzero(self.slots == 0).tolist())
+        return min(len(self.words) // PAGE - 1, self.most)
 
     def index(self, units: Array, addresses: Array, writing: bool) -> Array:
         """The rows of `words` that hold these long words. Addresses wrap."""
@@ -50,7 +54,7 @@ class BlockMemory:
         if (writing or not self.initial.is_zero(self.place)) and not slots.all():
             self._allocate(sorted(set(pages[slots == 0].tolist())))
             slots = self.slots[pages]
-        return np.asarray(slots * _PAGE + (flat & (_PAGE - 1)))
+        return np.asarray(slots * PAGE + (flat & (PAGE - 1)))
 
     def read(self, units: Array, addresses: Array) -> Array:
         """[..., 2]: the two words of each long word."""
@@ -59,7 +63,7 @@ class BlockMemory:
 
     def write(self, units: Array, addresses: Array, values: Array) -> None:
         rows = self.index(units, addresses, writing=True)
-        self.words.view(np.uint64)[rows, 0] = np.ascontiguousarray(values).view(np.uint64)[..., 0]
+        self.words[rows] = values
 
     def _allocate(self, pages: list[int]) -> None:
         first = int(self.used[0]) + 1
@@ -68,33 +72,37 @@ class BlockMemory:
             raise Problem(
                 "L6", f"a program touches at most {limits.DRAM_BYTES >> 20:,} MiB of DRAM"
             )
-        if end * _PAGE > len(self.words):
-            grown = np.zeros((min(4 * end, self.most + 1) * _PAGE, 2), np.uint32)
-            grown[: first * _PAGE] = self.words[: first * _PAGE]
-            self.words = grown
+        if end * PAGE > len(self.words):
+            grown = np.zeros((min(4 * end, self.most + 1) * PAGE, 2), np.uint32)
+            grown[: first * PAGE] = np.asarray(self.words)[: first * PAGE]
+            self.words = self.home(grown)
         self.slots[pages] = range(first, end)
-        self.used += len(pages)
+        self.used[0], self.used[first:end] = end - 1, pages
         if not self.initial.is_zero(self.place):
             units, addresses = np.divmod(
-                np.array(pages)[:, None] * _PAGE + np.arange(_PAGE), self.size
+                np.array(pages)[:, None] * PAGE + np.arange(PAGE), self.size
             )
             fresh = self.initial.long_words(self.place, units, addresses)
-            self.words[first * _PAGE : end * _PAGE] = fresh.reshape(-1, 2)
+            self.words[first * PAGE : end * PAGE] = fresh.reshape(-1, 2)
 
     def extents(self) -> set[tuple[int, int]]:
         """The first address and the end of each page that exists in some unit."""
-        return {(start := page * _PAGE % self.size, start + _PAGE) for page in self.pages}
+        return {(start := page * PAGE % self.size, start + PAGE) for page in self.pages}
 
     def copy(self) -> "BlockMemory":
-        twin = BlockMemory(self.place, self.initial)
-        pages = self.pages
-        twin.slots[pages], twin.used[0] = self.slots[pages], len(pages)
-        twin.words = self.words[: (len(pages) + 1) * _PAGE].copy()
+        twin, end = copy(self), len(self.pages) + 1
+        twin.home = np.asarray
+        twin.slots, twin.used = (np.zeros(len(each), np.int32) for each in (self.slots, self.used))
+        twin.slots[self.pages], twin.used[:end] = self.slots[self.pages], self.used[:end]
+        twin.words = np.asarray(self.words)[: end * PAGE].copy()
         return twin
 
     def same_as(self, other: "BlockMemory") -> bool:
-        for page in set(self.pages) | set(other.pages):
-            units, addresses = np.divmod(page * _PAGE + np.arange(_PAGE), self.size)
-            if not np.array_equal(self.read(units, addresses), other.read(units, addresses)):
-                return False
-        return True
+        pages = np.union1d(self.pages, other.pages)
+        parts = np.array_split(pages, len(pages) // 1024 + 1)  # so that few are copied at a time
+        return all(np.array_equal(self._whole(part), other._whole(part)) for part in parts)
+
+    def _whole(self, pages: Array) -> Array:
+        """[page, word]"""
+        rows = self.index(*np.divmod(pages.astype(np.int64) * PAGE, self.size), writing=False)
+        return self.words.reshape(-1, 2 * PAGE).take(rows // PAGE, axis=0)

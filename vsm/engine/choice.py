@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-ENGINES = ("native", "numpy")
+from vsm.text.diagnostics import Diagnostic, InputError
+
+ENGINES = ("native", "numpy", "cuda")
 
 
 class Choice(NamedTuple):
@@ -41,15 +43,22 @@ def cores() -> int:
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
+def _missing(message: str) -> InputError:
+    return InputError(Diagnostic("T6", message, ""))
+
+
 def settled(choice: Choice = Choice()) -> tuple[str, int]:
     """The engine and its most threads. Raises InputError for an engine that is missing."""
     from vsm.engine import native
-    from vsm.text.diagnostics import Diagnostic, InputError
 
     engine, threads = choice.over(surrounding())
     if engine == "native" and not native.extension():
-        advice = "install vsm again with a C compiler at hand, or choose the engine `numpy`"
-        raise InputError(Diagnostic("T6", "the native engine is not built", "vsm", help=advice))
+        raise _missing("the native engine is not built; install vsm again, with a C compiler")
+    if engine == "cuda":
+        from vsm.engine import cuda
+
+        if lack := cuda.lack():
+            raise _missing(lack)
     if engine is None:
         wanted = os.environ.get("VSM_KERNELS") != "numpy" and native.extension()
         engine = "native" if wanted else "numpy"

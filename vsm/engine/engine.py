@@ -1,10 +1,10 @@
 """Runs a program's statements in their order.
 
-Here are the tags, the faults and the data lines, and the ops go through the interpreter. With the
-native engine, it takes every stretch of statements that holds none of those surprises.
+Here are the tags, the faults and the data lines, and the ops go through the interpreter. A compiled
+engine, native or CUDA, takes every stretch of statements that holds none of those surprises.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from vsm.engine import cells, debug, interpreter, native, validity
@@ -48,6 +48,11 @@ class Engine:
         self.host_tags = host_tags
         self.check_blocks = check_blocks
         self.name, self.threads = settled(choice)
+        self._driver: Callable[[State, Plan, int, int, int, bool], int] = native.run
+        if self.name == "cuda":
+            from vsm.engine.cuda import Gpu
+
+            self._driver = Gpu(state).run
         self.stall: Diagnostic | None = None  # the wait that never ends, once one is met
         self._plans: dict[tuple[object, ...], Plan] = {}
 
@@ -98,7 +103,7 @@ class Engine:
         state, stop = self.state, plan.stop_from(start)
         if stop == start or state.causes or state.stalled:
             return 0
-        reached = native.run(state, plan, start, stop, self.threads, self.check_blocks)
+        reached = self._driver(state, plan, start, stop, self.threads, self.check_blocks)
         if reached > start:
             plan.account(state, start, reached)
         return reached - start

@@ -11,7 +11,7 @@ from vsm.arith.lanes import Array
 from vsm.arith.masks import enables
 from vsm.engine import access
 from vsm.engine.access import Write
-from vsm.engine.shape import columns
+from vsm.engine.shape import lanes_by_column
 from vsm.engine.state import State
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import FLAGS, SPACES
@@ -150,7 +150,7 @@ def _copy(state: State, op: Op, inputs: list[Array]) -> Outcome:
     if source.taps and op.tree:
         bus = _reduced(op, bus, len(source.taps.members))
     if source.taps and op.unit in FORWARDS:  # a lane for each PE: into the order of their columns
-        bus = bus[..., np.argsort(columns(state.shape.l1b_count), axis=None)]
+        bus = bus[..., lanes_by_column(state.shape.l1b_count)]
     return Outcome(bus)
 
 

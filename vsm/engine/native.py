@@ -4,6 +4,7 @@ from functools import cache
 from importlib import import_module
 from types import ModuleType
 
+from vsm.engine.blockmemory import PAGE
 from vsm.engine.packing import LAYOUT
 from vsm.engine.plan import Plan
 from vsm.engine.state import BLOCK_MEMORIES, State
@@ -29,8 +30,8 @@ def _space(state: State, name: str) -> tuple[object, ...]:
         array = state.array(name)
         return array, *array.shape[:2]
     memory = state.block(name)
-    if name == "c":  # L2Bs write theirs at the same time, so none may have to add a page
-        memory.fill()
+    if name == "c":
+        return memory.words[PAGE:], memory.units, 2 * memory.size
     pages = memory.slots, memory.used, memory.capacity, memory.initial.is_zero(name)
     return memory.words, memory.units, 2 * memory.size, *pages
 

@@ -10,7 +10,7 @@ from vsm.engine.interpreter import operation_of
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access, Index, Kind, Op
 from vsm.ir.spaces import BASE_BITS, BASES, CONSTANTS, FLAGS, SPACES, TOP_BIT
-from vsm.isa import COLLECT, FORWARDS
+from vsm.isa import COLLECT, PRODUCERS
 from vsm.isa.chip import CYCLES, L1B_PES, PES
 from vsm.isa.formats import WIDTHS
 from vsm.isa.statements import Mask
@@ -21,6 +21,7 @@ _REACH = {("c", "b"): _DOWN, ("b", "b"): _CAST, ("b", "c"): _UP}  # by source an
 _PORTS = {"M": NONE, "a": 0, "b": 1, "c": 2}
 # Other writes take addresses from T and masks from the mask register, so these two come last.
 _WRITE_ORDER = {"t": 1, FLAGS: 2}
+_PLAIN_SPACES = {name for name in SPACES if SPACES[name].level == "p"} - {FLAGS, *BASES.values()}
 
 _TABLES = (
     [kind.name for kind in Kind],
@@ -32,9 +33,11 @@ _TABLES = (
 _SPACES, _FUNCTIONS, _FLAGS, _REDUCTIONS = (
     {name: number for number, name in enumerate(names)} for names in _TABLES[1:]
 )
-_STATEMENT, _WRITE, _SIZE = Struct("8i"), Struct("2i"), Struct("i")
-_OP = Struct("16i8Ii8s8i")  # after its size
-_ACCESS_START, _ACCESS_REST = Struct("8i"), Struct("10ii8s7i")
+ALIGNMENT = 16
+_STATEMENT, _WRITE, _SIZE = Struct("10i8x"), Struct("2i8x"), Struct("i")
+_OP = Struct("7i i i8s 4i 4i 8I 8i")  # after its size
+_ACCESS_START, _ACCESS_REST = Struct("10i"), Struct("6i i8s 10i 12x")
+STATEMENT_BYTES = _STATEMENT.size  # of one that has no op
 LAYOUT = (
     "".join(f"{name} " for names in _TABLES for name in names),
     _STATEMENT.size,
@@ -54,66 +57,64 @@ def _mask(mask: Mask | None, space: str = "", first_word: int = 0) -> tuple[int,
 
 
 @lru_cache(maxsize=1 << 12)
-def _access_rest(space: str, width: int, lane_width: int, rest: tuple[Any, ...]) -> bytes:
-    """All but the addresses, in which most accesses differ."""
-    access = Access(space, (), width, "", None, *rest)
+def _access_rest(space: str, lane_width: int, rest: tuple[Any, ...]) -> tuple[bytes, bool]:
+    """All but the addresses, in which most accesses differ; and whether the access is plain."""
+    access = Access(space, (), 0, "", None, *rest)
     index, convert, taps = access.indexing or Index(), access.convert, access.taps
     members, offsets = (taps.members, taps.offsets) if taps else ((), ())
-    lanes, alike = len(members), offsets == offsets[:PES] * (L1B_PES // PES)
+    alike = offsets == offsets[:PES] * (L1B_PES // PES)
     if space in CONSTANTS:
-        offsets = (*CONSTANTS[space], space == TOP_BIT, lane_width, 0)
+        offsets = (*CONSTANTS[space], space == TOP_BIT, lane_width)
     fixed = _ACCESS_REST.pack(
-        *(width, access.gap, access.wraps, access.first_word),
-        BASE_BITS if space in BASES.values() else NONE,
-        *(index.by_t, _SPACES.get(index.base, NONE), *index[2:]),
+        *(access.gap, len(members), index.by_t, _SPACES.get(index.base, NONE), index.last_pe),
+        convert.source.width if convert else 0,
         *_mask(access.mask, space, access.first_word),
-        *((convert.source.width, convert.target.width, *convert[2:]) if convert else (0,) * 4),
-        *(access.negate, lanes, alike),
+        BASE_BITS if space in BASES.values() else NONE,
+        *(access.first_word, access.negate, alike),
+        *((convert.target.width, convert.lanes, convert.keeps) if convert else (0, 0, 0)),
+        *(access.wraps, index.dar_entry, index.dar_run),
     )
-    return fixed + Struct(f"{len(members) + len(offsets)}h").pack(*members, *offsets)
+    tail = Struct(f"{len(members) + len(offsets)}h").pack(*members, *offsets)
+    plain = space in _PLAIN_SPACES and not (access.indexing or access.mask or convert)
+    return fixed + tail + bytes(-len(tail) % ALIGNMENT), plain
 
 
 def _access(access: Access, lane_width: int = 0) -> bytes:
     space, addresses = access.space, access.addresses
-    rest = _access_rest(space, access.width, lane_width, access[5:])
+    rest, plain = _access_rest(space, lane_width, access[5:])
     beats, stride = len(addresses), addresses.step if type(addresses) is range else 0
-    firsts = addresses if beats == CYCLES else (addresses[0],) * CYCLES
-    size, number = _ACCESS_START.size + len(rest), _SPACES.get(space, len(SPACES))
-    return _ACCESS_START.pack(size, number, *firsts, beats, stride) + rest
+    a, b, c, d = addresses if beats == CYCLES else (addresses[0],) * CYCLES
+    lasting = (
+        plain and (a != b and a != c and a != d) | (b != c and b != d) << 1 | (c != d) << 2 | 8
+    )
+    head = _ACCESS_START.size + len(rest), _SPACES.get(space, len(SPACES)), access.width, lasting
+    return _ACCESS_START.pack(*head, a, b, c, d, beats, stride) + rest
 
 
-def _op(op: Op, accesses: tuple[Access, ...], in_place: int = NONE) -> bytes:
+def _op(op: Op, accesses: tuple[Access, ...], forward: int = NONE, flags: bool = False) -> bytes:
     lane_width = WIDTHS[op.precision or "l"]
     parts = b"".join([_access(each, lane_width) for each in accesses])
     functions = _FUNCTIONS if op.kind == Kind.LANES else _REDUCTIONS
     operation = (ord(op.precision), *operation_of(op)[1:]) if op.ports else (0,) * 8
     fixed = _OP.pack(
         *(op.kind, len(op.inputs), op.words, ord(op.precision or "l")),
-        *(functions.get(op.function, NONE), _FLAGS.get(op.flag, NONE), op.unsigned, op.rounds),
-        *(in_place, op.unit == COLLECT, any(each.space == FLAGS for each in op.outputs)),
+        *(functions.get(op.function, NONE), op.unsigned, flags, forward, *_mask(op.flush)),
         *[*map(_PORTS.get, op.ports), 0, 0, 0][:3],
+        *(op.unit == COLLECT, _FLAGS.get(op.flag, NONE), op.rounds),
         *(*op.tree, 1, 1)[:2],
         *(*op.values, *(0,) * 8)[:8],
-        *_mask(op.flush),
         *operation,
     )
     return _SIZE.pack(_SIZE.size + len(fixed) + len(parts)) + fixed + parts
 
 
-def _in_place(op: Op, lowered: Lowered) -> int:
-    """A result can go straight to its forwarding register if the step does not read that."""
-    register = FORWARDS.get(op.unit, "")
-    free = register and lowered.updates and register not in lowered.uses
-    return _SPACES[register] if free else NONE
-
-
 @lru_cache(maxsize=1 << 14)
 def pack(lowered: Lowered) -> Packed:
     local: list[bytes] = []
-    writes: list[tuple[int, bytes]] = []
     wide: list[bytes] = []
+    writes: list[tuple[Access, int]] = []  # each with the number of its op
     spaces: set[str] = set()
-    reach, multiplies, l1bm_writers = _LOCAL, False, 0
+    reach = _LOCAL
     for op in lowered.ops:
         if op.kind == Kind.DATA:
             continue
@@ -124,17 +125,25 @@ def pack(lowered: Lowered) -> Packed:
         if taps and taps.scope != "b":
             wide.append(_op(op, op.inputs + op.outputs))
             reach = _REACH[op.inputs[0].space, op.outputs[0].space] if taps.scope else reach
-        else:
-            for output in op.outputs:
-                access = _access(output)
-                write = _WRITE.pack(_WRITE.size + len(access), len(local)) + access
-                writes.append((_WRITE_ORDER.get(output.space, 0), write))
-            local.append(_op(op, op.inputs, _in_place(op, lowered)))
-        multiplies |= op.kind == Kind.MATRIX
-        l1bm_writers += bool(op.outputs) and op.outputs[0].space == "b"
-    writes.sort(key=lambda pair: pair[0])
-    near, far = b"".join(local + [write for _, write in writes]), b"".join(wide)
-    wide_at, chip_ops = _STATEMENT.size + len(near), len(wide) - (reach != _LOCAL)
-    counts = len(local), len(writes), reach, chip_ops, wide_at, multiplies, l1bm_writers > 1
-    header = _STATEMENT.pack(wide_at + len(far), *counts)
-    return Packed(header + near + far, frozenset(spaces & SPACES.keys()))
+            continue
+        forward, flags = NONE, False
+        for output in op.outputs:
+            if output.space in PRODUCERS:
+                forward = _SPACES[output.space]
+            else:
+                writes.append((output, len(local)))
+                flags |= output.space == FLAGS
+        local.append(_op(op, op.inputs, forward, flags))
+    writes.sort(key=lambda pair: _WRITE_ORDER.get(pair[0].space, 0))
+    packed = [(_access(output), number) for output, number in writes]
+    ops, far = b"".join(local), b"".join(wide)
+    stores = b"".join([_WRITE.pack(_WRITE.size + len(each), k) + each for each, k in packed])
+    wide_at = _STATEMENT.size + len(ops) + len(stores)
+    header = _STATEMENT.pack(
+        *(wide_at + len(far), len(local), len(writes), _STATEMENT.size + len(ops)),
+        *(reach, len(wide) - (reach != _LOCAL), wide_at),
+        any(op.kind == Kind.MATRIX for op in lowered.ops),
+        reach in (_DOWN, _CAST) and any(output.space == "b" for output, _ in writes),
+        sum(1 << k for k, name in enumerate(PRODUCERS) if name in lowered.uses),
+    )
+    return Packed(header + ops + stores + far, frozenset(spaces & SPACES.keys()))

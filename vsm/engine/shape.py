@@ -52,6 +52,12 @@ def columns(l1b_count: int) -> Array:
 
 
 @lru_cache(maxsize=64)
+def lanes_by_column(l1b_count: int) -> Array:
+    """The inverse of `columns`."""
+    return np.argsort(columns(l1b_count), axis=None)
+
+
+@lru_cache(maxsize=64)
 def positions(shape: Shape) -> Array:
     """[level, index]: where an index stands among the simulated ones, or -1."""
     found = np.full((len(LEVELS), max(LEVELS.values())), -1)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vsm.arith.lanes import Array
-from vsm.engine.blockmemory import BlockMemory
+from vsm.engine.blockmemory import BlockMemory, Home
 from vsm.engine.initial import Initial
 from vsm.engine.shape import WHOLE_CHIP, Shape
 from vsm.ir.ops import START
@@ -46,6 +46,7 @@ class State:
     def __init__(self, shape: Shape = WHOLE_CHIP, initial: Initial = Initial()) -> None:
         self.shape = shape
         self.initial = initial
+        self.home: Home = np.asarray
         self.arrays: dict[str, Array] = {}
         self.blocks: dict[str, BlockMemory] = {}
         self.steps = 0
@@ -65,12 +66,12 @@ class State:
     def array(self, name: str) -> Array:
         found = self.arrays.get(name)
         if found is None:
-            found = self.arrays[name] = self._fresh(name)
+            found = self.arrays[name] = self.home(self._fresh(name))
         return found
 
     def block(self, name: str) -> BlockMemory:
         if name not in self.blocks:
-            self.blocks[name] = BlockMemory(name, self.initial)
+            self.blocks[name] = BlockMemory(name, self.initial, self.home)
         return self.blocks[name]
 
     def grid(self, name: str) -> Array:
@@ -83,7 +84,7 @@ class State:
 
     def start_with(self, name: str, chosen: Array) -> None:
         """Makes an array with junk in the chosen words only. The others take no memory."""
-        self.arrays[name] = self._fresh(name, chosen)
+        self.arrays[name] = self.home(self._fresh(name, chosen))
 
     def _fresh(self, name: str, chosen: Array | slice = slice(None)) -> Array:
         level, size, words = SPACES[name]
@@ -101,8 +102,16 @@ class State:
             array[:, FIXED_ENTRIES * CYCLES :] = _FIXED_FLAGS[:, None, None]
         return array
 
+    def move(self, home: Home) -> None:
+        """Puts its arrays, and those still to come, in another kind of memory."""
+        self.home, self.arrays = home, {name: home(each) for name, each in self.arrays.items()}
+        for block in self.blocks.values():
+            block.home, block.words = home, home(block.words)
+
     def copy(self) -> "State":
+        """The copy is in the host's memory."""
         twin = copy(self)
+        twin.home = np.asarray
         twin.arrays = {name: Sparse.of(array).array() for name, array in self.arrays.items()}
         twin.blocks = {name: block.copy() for name, block in self.blocks.items()}
         twin.finished, twin.unreceived = self.finished.copy(), self.unreceived.copy()
@@ -138,6 +147,7 @@ class Sparse(NamedTuple):
 
     @classmethod
     def of(cls, array: Array) -> "Sparse":
+        array = np.asarray(array)
         used = np.flatnonzero(array.max(axis=0).reshape(array.shape[1], -1).any(axis=1))
         return cls(array.shape, used, array[:, used])
 

@@ -86,22 +86,23 @@ class Region(NamedTuple):
             np.repeat(locations, len(addresses), axis=0),
         )
 
-    def _view(self, state: State) -> Array:
-        grid = state.grid(self.place)
-        index = [slice(None) if each is None else each for each in self.location[: grid.ndim - 1]]
-        return np.moveaxis(grid[self.first : self.first + self.words, *index], 0, -1)
+    def _index(self) -> tuple[int | slice, ...]:
+        """Into the grid of its memory."""
+        levels = self.location[: depth(self.level)]
+        words = slice(self.first, self.first + self.words)
+        return words, *(slice(None) if each is None else each for each in levels)
 
     def read(self, state: State) -> Array:
         """[open level, ..., word]"""
         if self.place in BLOCK_MEMORIES:
             return cells.read(state, self._cells()).reshape(*self.axes, self.words)
-        return self._view(state).copy()
+        return np.moveaxis(state.grid(self.place)[self._index()], 0, -1).copy()
 
     def write(self, state: State, words: Array) -> None:
         if self.place in BLOCK_MEMORIES:
             cells.write(state, Store(self._cells(), words.reshape(-1, 2)))
             return
-        self._view(state)[...] = words
+        state.grid(self.place)[self._index()] = np.moveaxis(words, -1, 0)
         if PLACES[self.place].kind == "base":
             state.context = state.context._replace(based=state.context.based | {self.place[0]})
         state.invalid -= {self.place}

@@ -92,8 +92,9 @@ class Diagnostic:
         position = f":{self.line}:{self.labels[0].start + 1}" if self.labels else ""
         yield f"{self.severity}[{self.code}]", self.severity
         yield f": {printable(self.message)}\n", ""
-        yield f"{margin}--> ", "frame"
-        yield f"{printable(self.file)}{position}\n", ""
+        if self.file:
+            yield f"{margin}--> ", "frame"
+            yield f"{printable(self.file)}{position}\n", ""
         shown = None
         for label in sorted(self.labels, key=lambda label: (label.line, label.start)):
             text, indent, width = _excerpt(label)

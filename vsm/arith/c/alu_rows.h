@@ -55,7 +55,6 @@ KERNEL int alu(int function, int precision, int is_unsigned, const Bus *x, const
     return greatest32(x->words, 2);
 }
 
-/* Each half word of the first long word has a flag; the first has the highest of the four bits. */
 INLINE void flag_rows(int flag, Kind kind, const Bus *x, const Bus *y, const Bus *z, Row *flags) {
     Format f = kind.f;
     for (int cycle = 0; cycle < CYCLES; cycle++) {
@@ -63,7 +62,7 @@ INLINE void flag_rows(int flag, Kind kind, const Bus *x, const Bus *y, const Bus
         const u32 *ys[] = {word_of(y, cycle, 0), word_of(y, cycle, 1)};
         const u32 *zs[] = {word_of(z, cycle, 0), word_of(z, cycle, 1)};
         EACH (i, COLUMNS) {
-            u32 bits = 0, each = f / HALF;
+            u32 bits = 0;
             UNROLLED (lane, DOUBLE / f) {
                 int w = word_index(f, lane);
                 bool set =
@@ -72,7 +71,7 @@ INLINE void flag_rows(int flag, Kind kind, const Bus *x, const Bus *y, const Bus
                                       joined(ys[0][i], ys[1][i]), joined(zs[0][i], zs[1][i]))
                         : flag_lane32(flag, kind, lane_of(f, lane, xs[w][i]),
                                       lane_of(f, lane, ys[w][i]), lane_of(f, lane, zs[w][i]));
-                bits |= pick32(set, ones32(each) << (4 - each * (lane + 1)), 0);
+                bits |= pick32(set, flag_bits(f, lane), 0);
             }
             flags[cycle][i] = bits;
         }

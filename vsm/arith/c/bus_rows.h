@@ -30,9 +30,8 @@ KERNEL int convert(int from_bits, int to_bits, int lanes, int keeps, const Bus *
     return words;
 }
 
-/* The two words of a row of a matrix register, as one precision numbers its rows. */
 INLINE const Row *logical_row(int precision, const Row *matrix, int row) {
-    return matrix + 2 * row * (lane_count('h') / lane_count(precision));
+    return matrix + row_address(precision, row);
 }
 
 /* `mread`: each PE gets its rows' elements of one column in each cycle, or of two for halves. */

@@ -82,3 +82,17 @@ LANE u32 enabled_bits(u32 upper, u32 lower, u32 flags) {
     u32 always = 16, on = flags | always;
     return (on & upper ? 0xffff0000 : 0) | (on & lower ? 0xffff : 0);
 }
+
+LANE u64 joined(u32 high, u32 low) { return (u64)high << 32 | low; }
+LANE u32 paired(u32 upper, u32 lower) { return upper << 16 | (lower & 0xffff); }
+
+/* Lane `lane` of a bus of halves or singles: its word, and the lane from that word. */
+LANE int word_index(Format f, int lane) { return f == HALF ? lane / 2 : lane; }
+LANE u32 lane_of(Format f, int lane, u32 word) {
+    return f == HALF ? word >> (lane % 2 ? 0 : 16) & 0xffff : word;
+}
+
+/* The flags of one lane: each half word has one, and the first has the highest of the four bits. */
+LANE u32 flag_bits(Format f, int lane) {
+    return 15u >> (4 - f / HALF) << (4 - f / HALF * (lane + 1));
+}

@@ -16,18 +16,10 @@ INLINE Block row_block(int precision, const Row *matrix, int row) {
     return block;
 }
 
-INLINE int block_size(int precision) { return PES * block_share(precision); }
-
 /* Element k of the block in a MAB; of a double, the high word. Their order is of no account. */
 INLINE u32 element(int precision, Block block, int k, int mab) {
     Format f = format_of(precision);
     return lane_of(f, k / PES, block.word[word_index(f, k / PES)][k % PES * MABS + mab]);
-}
-
-/* The exponent field within what `element` gives. */
-INLINE int field_shift(int precision) { return fraction_bits(format_of(precision)) % SINGLE; }
-INLINE u32 field_mask(int precision) {
-    return (u32)top(format_of(precision)) << field_shift(precision);
 }
 
 /* Marks the MABs in which the exponents differ. An extended half has none. */

@@ -11,6 +11,26 @@ LANE Format result_format(int precision, bool rounds) {
     return (precision == 'd' ? DOUBLE : SINGLE) >> rounds;
 }
 
+LANE bool multiplies(Operation op, int pe) { return pe >= op.first && pe < op.last; }
+
+LANE int block_size(int precision) { return PES * block_share(precision); }
+
+/* The exponent field within an element of a block, or the high word of a double. */
+LANE int field_shift(int precision) { return fraction_bits(format_of(precision)) % SINGLE; }
+LANE u32 field_mask(int precision) {
+    return (u32)top(format_of(precision)) << field_shift(precision);
+}
+
+/* The first of the two words of a row of a matrix register, as one precision numbers its rows. */
+LANE int row_address(int precision, int row) {
+    return 2 * row * (lane_count('h') / lane_count(precision));
+}
+
+/* The flags that a result of the MAU raises if it is not negative. */
+LANE u32 result_flag_bits(Operation op, int lane) {
+    return flag_bits(op.precision == 'h' ? HALF : result_format(op.precision, op.rounds), lane);
+}
+
 LANE double power_of_two(int exponent) {
     return real_of64((u64)(bias(DOUBLE) + exponent) << fraction_bits(DOUBLE));
 }

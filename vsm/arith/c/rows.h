@@ -44,12 +44,3 @@ static const _Alignas(64) Row ZEROS = {0};
 INLINE const u32 *word_of(const Bus *bus, int cycle, int word) {
     return word < bus->words ? bus->cycle[cycle][word] : ZEROS;
 }
-
-INLINE u64 joined(u32 high, u32 low) { return (u64)high << 32 | low; }
-INLINE u32 paired(u32 upper, u32 lower) { return upper << 16 | (lower & 0xffff); }
-
-/* Lane `lane` of a bus of halves or singles: its word, and the lane from that word. */
-INLINE int word_index(Format f, int lane) { return f == HALF ? lane / 2 : lane; }
-INLINE u32 lane_of(Format f, int lane, u32 word) {
-    return f == HALF ? word >> (lane % 2 ? 0 : 16) & 0xffff : word;
-}

@@ -4,8 +4,6 @@ INLINE int result_words(const Operation *op) {
     return lane_count(op->precision) * result_format(op->precision, op->rounds) / SINGLE;
 }
 
-INLINE bool multiplies(Operation op, int pe) { return pe >= op.first && pe < op.last; }
-
 /* Stores a lane of the result. The upper half of a word must come first. */
 INLINE void put_lane(Format out, int lane, Row *z, int i, u32 value) {
     u32 *word = &z[word_index(out, lane)][i], kept = lane % 2 ? 0xffff0000 : 0;
@@ -156,13 +154,13 @@ KERNEL int vector_fma(const Operation *op, const Bus *a, const Bus *b, const Bus
 /* 1 for each result that is not negative. */
 KERNEL void mau_flags(const Operation *op, const Bus *z, Row flags[CYCLES]) {
     Format out = result_format(op->precision, op->rounds);
-    int count = lane_count(op->precision), each = count == 4 ? 1 : out / HALF;
+    int count = lane_count(op->precision);
     for (int cycle = 0; cycle < CYCLES; cycle++) {
         EACH (i, COLUMNS) flags[cycle][i] = 0;
         for (int lane = 0; lane < count; lane++) {
             const u32 *words = word_of(z, cycle, word_index(out, lane));
             u32 sign = out == HALF && lane % 2 ? msb32(HALF) : msb32(SINGLE);
-            u32 bits = ones32(each) << (4 - each * (lane + 1));
+            u32 bits = result_flag_bits(*op, lane);
             EACH (i, COLUMNS) flags[cycle][i] |= pick32(words[i] & sign, 0, bits);
         }
     }

@@ -34,21 +34,21 @@ static void *borrow(Borrowed *borrowed, PyObject *object, int access, ptrdiff_t 
     return view->len / 4 >= count ? view->buf : NULL;
 }
 
-/* None, or the arguments of an Array or a Pages of native.py. */
+/* None, or what `_space` of native.py gives. The length of each array is checked. */
 static bool read_space(Borrowed *borrowed, PyObject *given, int index, Space *space) {
     if (given == Py_None) return true;
     PyObject *data, *slots = NULL, *used = NULL;
     Py_ssize_t words, capacity = 0;
-    int blank = 0;
-    if (!PyArg_ParseTuple(given, "Oin|OOnp", &data, &space->members, &words, &slots, &used,
-                          &capacity, &blank))
+    int members, blank = 0;
+    if (!PyArg_ParseTuple(given, "Oin|OOnp", &data, &members, &words, &slots, &used, &capacity,
+                          &blank))
         return false;
     space->words = words, space->capacity = capacity, space->blank = blank;
-    ptrdiff_t all = space->members * space->words * (index < SPACE_bi ? COLUMNS : 1);
+    ptrdiff_t all = members * space->words * (index < SPACE_bi ? COLUMNS : 1);
     space->data = borrow(borrowed, data, PyBUF_WRITABLE, used ? (capacity + 1) * PAGE_WORDS : all);
     if (!used || !space->data) return space->data != NULL;
     space->slots = borrow(borrowed, slots, PyBUF_WRITABLE, all / PAGE_WORDS);
-    space->used = space->slots ? borrow(borrowed, used, PyBUF_WRITABLE, 1) : NULL;
+    space->used = space->slots ? borrow(borrowed, used, PyBUF_WRITABLE, capacity + 1) : NULL;
     return space->used != NULL;
 }
 
@@ -78,7 +78,8 @@ static PyObject *py_run(PyObject *module, PyObject *args) {
                           &l1b_count, &code, &starts, &position, &stop, &threads, &checks_blocks))
         return NULL;
     Borrowed borrowed = {.count = 0};
-    Chip chip = {.l2b_count = (int)l2b_count, .l1b_count = (int)l1b_count};
+    Tile tiles[MOST_L1BS];
+    Chip chip = {.l2b_count = (int)l2b_count, .l1b_count = (int)l1b_count, .tiles = tiles};
     Job job = {.chip = &chip, .parts = 1};
     job.program.code = borrow(&borrowed, code, PyBUF_SIMPLE, 0);
     job.program.starts = job.program.code ? borrow(&borrowed, starts, PyBUF_SIMPLE, stop) : NULL;

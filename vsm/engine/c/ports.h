@@ -4,14 +4,23 @@ INLINE Bus bus_of(Result result, int words) {
     return (Bus){{result[0], result[1], result[2], result[3]}, words};
 }
 
-INLINE bool is_forward(int space) { return space >= SPACE_mauf && space <= SPACE_mreadf; }
-INLINE bool is_indexed(const Access *a) { return a->by_t || a->base != NONE || a->last_pe != NONE; }
+/* The rows of a PE's space in one L1B. */
+INLINE Row *rows_of(const Chip *chip, int space, int tile) {
+    return (Row *)chip->spaces[space].data + tile * chip->spaces[space].words;
+}
+
+INLINE const Row *entry_of(const Chip *chip, int tile, const Mask *mask) {
+    i64 size = chip->spaces[SPACE_omr].words;
+    return rows_of(chip, SPACE_omr, tile) + (CYCLES * mask->entry & (size - 1));
+}
 
 INLINE void copy_rows(Row *to, const Row *from, int count) {
-    for (int row = 0; row < count; row++) EACH(i, COLUMNS) to[row][i] = from[row][i];
+    for (int row = 0; row < count; row++)
+        EACH (i, COLUMNS) to[row][i] = from[row][i];
 }
 INLINE void clear_rows(Row *rows, int first, int stop) {
-    for (int row = first; row < stop; row++) EACH(i, COLUMNS) rows[row][i] = 0;
+    for (int row = first; row < stop; row++)
+        EACH (i, COLUMNS) rows[row][i] = 0;
 }
 
 /* The first address of a cycle, where it is the same in all PEs. */
@@ -23,23 +32,14 @@ INLINE ptrdiff_t address_of(const Chip *chip, const Access *a, int cycle) {
 INLINE void addresses_of(const Chip *chip, int tile, const Access *a, int cycle, Row found) {
     const u32 *t = a->by_t ? rows_of(chip, SPACE_t, tile)[WORDS * cycle + 1] : ZEROS;
     const u32 *base = a->base != NONE ? *rows_of(chip, a->base, tile) : ZEROS;
-    u32 aligned = (u32)(chip->spaces[a->space].words - a->width);
-    EACH(i, COLUMNS) {
-        u32 offset = i / MABS <= a->last_pe ? (u32)a->width : 0;
-        found[i] = ((u32)a->addresses[cycle] + t[i] + base[i] + offset) & aligned;
-    }
+    EACH (i, COLUMNS) found[i] = indexed_address(chip, a, cycle, i / MABS, t[i] + base[i]);
 }
 
 INLINE Bus constant(const Chip *chip, int tile, const Access *a, Result scratch) {
-    const i16 *weights = offsets_of(a);
-    int l2b = chip->l2bs[tile / chip->l1b_count], l1b = chip->l1bs[tile % chip->l1b_count];
-    int above = weights[0] * (l2b / 2) + weights[1] * (l2b % 2) + weights[2] * l1b;
-    u64 top_bit = (u64)weights[5] << (weights[6] - 1);
-    u64 repeat = weights[6] == 64 ? 1 : weights[6] == 32 ? 0x100000001 : 0x1000100010001;
-    EACH(i, COLUMNS) {
-        u64 lane = top_bit | (u64)(above + weights[3] * (i % MABS) + weights[4] * (i / MABS));
-        scratch[0][0][i] = scratch[0][2][i] = (u32)(lane * repeat >> 32);
-        scratch[0][1][i] = scratch[0][3][i] = (u32)(lane * repeat);
+    EACH (i, COLUMNS) {
+        u64 value = constant_of(a, l2b_of(chip, tile), l1b_of(chip, tile), i);
+        scratch[0][0][i] = scratch[0][2][i] = (u32)(value >> 32);
+        scratch[0][1][i] = scratch[0][3][i] = (u32)value;
     }
     return (Bus){{scratch[0], scratch[0], scratch[0], scratch[0]}, WORDS};
 }
@@ -55,11 +55,11 @@ INLINE Bus read_bus(const Chip *chip, int tile, const Access *a, Result scratch[
             Row first;
             addresses_of(chip, tile, a, cycle, first);
             for (int word = 0; word < a->width; word++)
-                EACH(i, COLUMNS) scratch[0][cycle][word][i] = rows[first[i] + word][i];
+                EACH (i, COLUMNS) scratch[0][cycle][word][i] = rows[first[i] + word][i];
         }
     } else {
         const Row *rows = rows_of(chip, a->space, tile);
-        UNROLLED(cycle, CYCLES) bus.cycle[cycle] = rows + address_of(chip, a, cycle);
+        UNROLLED (cycle, CYCLES) bus.cycle[cycle] = rows + address_of(chip, a, cycle);
         if (is_forward(a->space)) bus.words = chip->tiles[tile].forwarded[a->space - SPACE_mauf];
     }
     if (!a->from_bits) return bus;
@@ -131,8 +131,10 @@ INLINE int distribute(const Chip *chip, int tile, const Access *a, Result out) {
             for (int pe = 0; pe < PES; pe++) {
                 u32 *to = out[cycle][word] + MABS * pe;
                 u32 shared = memory[(first + 2 * offsets[pe]) & last];
-                if (a->alike) EACH(i, MABS) to[i] = shared;
-                else UNROLLED(i, MABS) to[i] = memory[(first + 2 * offsets[PES * i + pe]) & last];
+                if (a->alike)
+                    EACH (i, MABS) to[i] = shared;
+                else
+                    UNROLLED (i, MABS) to[i] = memory[(first + 2 * offsets[PES * i + pe]) & last];
             }
         }
     return 2 * a->width;
@@ -153,13 +155,10 @@ INLINE const u32 *collect(const Op *op, const Bus *bus, Result first, Result sec
             for (int slot = 0; slot < a->lanes; slot++) to[slot * lane_words] = row[columns[slot]];
         }
     lanes = reduced(op, lanes, (u32 *)second, a->lanes * lane_words);
-    /* Four results become one long word of halves. A sum is rounded already. */
+    /* Four results become one long word of halves. */
     for (int k = 0; op->rounds && k < CYCLES * a->lanes / (op->tree[0] * op->tree[1]); k++) {
         u32 halves[WORDS], *to = lanes + k * op->words;
-        UNROLLED(i, WORDS) {
-            u32 value = lanes[k * WORDS + i];
-            halves[i] = op->function == REDUCE_fadd ? value : narrow(value);
-        }
+        UNROLLED (i, WORDS) halves[i] = narrowed_result(op, lanes[k * WORDS + i]);
         to[0] = paired(halves[0], halves[1]), to[1] = paired(halves[2], halves[3]);
         for (int word = 2; word < op->words; word++) to[word] = 0;
     }

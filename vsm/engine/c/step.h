@@ -2,6 +2,7 @@
 
 typedef struct {
     Row (*rows)[WORDS];
+    int forward;      /* its register, or NONE */
     int words;        /* that the op has computed */
     int filled;       /* that hold their value, zeros included */
     const u32 *lanes; /* of a transfer toward L1BM */
@@ -17,22 +18,20 @@ INLINE int literal(const Op *op, Result out) {
     int words = op->values[0] || op->values[1] || op->values[2] || op->values[3] ? WORDS : 0;
     for (int cycle = 0; cycle < CYCLES; cycle++)
         for (int word = 0; word < words; word++)
-            EACH(i, COLUMNS) out[cycle][word][i] = (u32)op->values[word];
+            EACH (i, COLUMNS) out[cycle][word][i] = (u32)op->values[word];
     return words;
 }
 
 /* A copy within the PEs: to a matrix register, or from another PE of the MAB. */
 INLINE int pass(const Op *op, const Bus *bus, Result out) {
     const Access *a = FIRST(Access, op);
-    Format f = format_of(op->precision);
     for (int word = 0; word < op->words; word++) {
-        u32 signs = f == HALF ? 0x80008000 : f == DOUBLE && word % 2 ? 0 : 0x80000000;
-        u32 flip = a->negate ? signs : 0;
+        u32 flip = a->negate ? signs_of(op->precision, word) : 0;
         for (int pe = 0; pe < PES; pe++) {
             int from = MABS * (a->lanes ? members_of(a)[pe] & (PES - 1) : pe);
-            UNROLLED(cycle, CYCLES) {
+            UNROLLED (cycle, CYCLES) {
                 const u32 *row = word_of(bus, cycle, word) + from;
-                EACH(i, MABS) out[cycle][word][MABS * pe + i] = row[i] ^ flip;
+                EACH (i, MABS) out[cycle][word][MABS * pe + i] = row[i] ^ flip;
             }
         }
     }
@@ -101,7 +100,7 @@ INLINE void compute(const Chip *chip, int tile, const Op *op, Scratch *scratch, 
         const u32 *flags = entry_of(chip, tile, &op->flush)[cycle];
         for (int word = 0; word < to->words; word++) {
             u32 upper = op->flush.selectors[2 * word], lower = op->flush.selectors[2 * word + 1];
-            EACH(i, COLUMNS) to->rows[cycle][word][i] &= enabled_bits(upper, lower, flags[i]);
+            EACH (i, COLUMNS) to->rows[cycle][word][i] &= enabled_bits(upper, lower, flags[i]);
         }
     }
     to->filled = to->words;
@@ -111,19 +110,23 @@ INLINE void run_step(Chip *chip, int tile, const Statement *s, Scratch *scratch)
     Outcome outcomes[MOST_OPS];
     const Op *op = FIRST(Op, s);
     for (int k = 0; k < s->ops; k++, op = AFTER(Op, op)) {
-        Row *rows = op->in_place == NONE ? *scratch->results[k] : rows_of(chip, op->in_place, tile);
-        outcomes[k] = (Outcome){(Row(*)[WORDS])rows, 0, 0, NULL};
+        /* A result goes straight to its forwarding register, unless the step reads that. */
+        bool straight = op->forward != NONE && !(s->uses >> (op->forward - SPACE_mauf) & 1);
+        Row *rows = straight ? rows_of(chip, op->forward, tile) : *scratch->results[k];
+        outcomes[k] = (Outcome){(Row(*)[WORDS])rows, op->forward, 0, 0, NULL};
         compute(chip, tile, op, scratch, &outcomes[k]);
     }
+    for (int k = 0; k < s->ops; k++)
+        if (outcomes[k].forward != NONE)
+            forward(chip, tile, outcomes[k].forward, outcomes[k].rows, outcomes[k].words);
     int span = s->interleaves ? 1 : CYCLES;
     for (int cycle = 0; cycle < CYCLES; cycle += span) {
-        const Write *write = (const Write *)op;
+        const Write *write = first_write(s);
         for (int k = 0; k < s->writes; k++, write = AFTER(Write, write)) {
             const Access *a = FIRST(Access, write);
             Outcome *from = &outcomes[write->op];
             if (from->lanes) write_lanes(chip, tile, a, from->lanes, cycle, cycle + span);
             else if (cycle) continue;
-            else if (is_forward(a->space)) forward(chip, tile, a->space, from->rows, from->words);
             else if (a->space == SPACE_omr) write_flags(chip, tile, a, scratch->flags);
             else write_bus(chip, tile, a, from->rows, &from->filled);
         }

@@ -1,7 +1,13 @@
 /* The copies above the PEs: L2BM expressions, the DAR and MV statements (ir/routes.py). */
 
 enum { PIECE = 16 }; /* words that never straddle a page or the end of a memory */
-enum { MOST_BEAT_WORDS = 2048, MOST_MOVE_WORDS = 1 << 19 };
+enum { MOST_BEAT_WORDS = 2048 };
+
+/* What one L1B keeps during a call, beside its state. */
+typedef struct Tile {
+    _Alignas(64) u32 incoming[CYCLES][2 * CHUNK]; /* what an L2BM expression brings */
+    int forwarded[FORWARDS];                      /* the words of each that may be non-zero */
+} Tile;
 
 /* Reduces the `words` words of lanes that stand as `slot_of` says. Returns one of the two arrays.
  */
@@ -17,27 +23,6 @@ INLINE u32 *reduced(const Op *op, u32 *lanes, u32 *spare, int words) {
         spare = lanes, lanes = result;
     }
     return lanes;
-}
-
-INLINE int words_at_address(int space) { return space >= SPACE_dar ? 1 : 2; }
-
-/* The first word of a lane in a beat, before it wraps. */
-INLINE u64 start_of(const Chip *chip, const Access *a, int beat, int lane) {
-    u32 address = (u32)(a->addresses[0] + beat * a->stride + offsets_of(a)[lane]);
-    if (a->dar_entry != NONE) {
-        u32 run = CHUNK * (u32)a->dar_run, entry = (u32)a->dar_entry + (run ? address / run : 0);
-        u32 chunk = *word_at(&chip->spaces[SPACE_dar], members_of(a)[lane], entry);
-        address = CHUNK * chunk + (run ? address % run : address);
-    }
-    return (u64)address * words_at_address(a->space);
-}
-
-/* The index of a lane's memory in its array, or NONE. `l2b` is NONE for a transfer of the chip. */
-INLINE int member_of(const Chip *chip, const Access *a, int l2b, int lane) {
-    int member = members_of(a)[lane];
-    if (l2b == NONE) return member;
-    if (a->space == SPACE_c) return chip->l2bs[l2b];
-    return chip->position[member] == NONE ? NONE : l2b * chip->l1b_count + chip->position[member];
 }
 
 INLINE void fetch(const Chip *chip, const Access *a, int member, u64 start, int words, u32 *to) {
@@ -106,24 +91,31 @@ KERNEL void run_across(Chip *chip, const Statement *s, int l2b) {
 INLINE void receive(Chip *chip, const Statement *s, int tile, int first, int stop) {
     const Op *op = wide_op(s);
     const Access *source = FIRST(Access, op), *target = AFTER(Access, source);
-    int l2b = tile / chip->l1b_count, l1b = chip->l1bs[tile % chip->l1b_count], lane = 0;
-    while (lane < target->lanes && members_of(target)[lane] != l1b) lane++;
-    for (int cycle = first; cycle < stop && lane < target->lanes; cycle++) {
+    int lane = lane_of_l1b(target, l1b_of(chip, tile));
+    for (int cycle = first; cycle < stop && lane != NONE; cycle++) {
         u32 *words = chip->tiles[tile].incoming[cycle];
         if (s->reach == DOWN)
-            fetch(chip, source, chip->l2bs[l2b], start_of(chip, source, cycle, lane), op->words,
+            fetch(chip, source, l2b_of(chip, tile), start_of(chip, source, cycle, lane), op->words,
                   words);
         deposit(chip, target, tile, start_of(chip, target, cycle, lane), op->words, words);
     }
 }
 
+/* Adds the pages that an access needs. False if only Python can: it alone makes junk, grows the
+ * array and reports the limit. */
 INLINE bool provide_all(const Chip *chip, const Access *a, bool writing) {
+    const Space *space = &chip->spaces[a->space];
     if (a->space != SPACE_p && a->space != SPACE_d) return true;
     for (int beat = 0; beat < a->beats; beat++)
-        for (int lane = 0; lane < a->lanes; lane++)
-            if (!provide(&chip->spaces[a->space], members_of(a)[lane],
-                         start_of(chip, a, beat, lane), writing))
-                return false;
+        for (int lane = 0; lane < a->lanes; lane++) {
+            int member = members_of(a)[lane];
+            u64 word = start_of(chip, a, beat, lane);
+            if (is_present(space, member, word, writing)) continue;
+            if (!space->blank || *space->used >= space->capacity) return false;
+            i32 page = (i32)(flat_of(space, member, word) / PAGE_WORDS);
+            space->slots[page] = ++*space->used;
+            space->used[space->slots[page]] = page;
+        }
     return true;
 }
 

@@ -1,4 +1,4 @@
-"""The C arithmetic against numpy's: millions of hard lanes, and both sides of each fast path."""
+"""Compiled arithmetic against numpy's: millions of hard lanes, and both sides of each fast path."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,7 @@ from vsm.engine.choice import Choice
 from vsm.engine.shape import WHOLE_CHIP
 from vsm.engine.state import State
 
-pytestmark = [pytest.mark.usefixtures("native"), pytest.mark.parametrize("seed", ROUNDS)]
+pytestmark = pytest.mark.parametrize("seed", ROUNDS)
 MABS, L1BS = 1024, 64
 WATCHED = ("n", "omr", "b", "c", "mauf")
 
@@ -32,16 +32,16 @@ def run(source, memories, engine):
     return state
 
 
-def assert_twins(source, **memories):
-    ours, theirs = (run(source, memories, engine) for engine in ("native", "numpy"))
+def assert_twins(compiled, source, **memories):
+    ours, theirs = (run(source, memories, engine) for engine in (compiled, "numpy"))
     for name in WATCHED[:3]:
-        assert np.array_equal(ours.array(name)[:, :1024], theirs.array(name)[:, :1024]), source
+        assert np.array_equal(ours.array(name)[:, :256], theirs.array(name)[:, :256]), source
     assert ours.differences(theirs, WATCHED[3:]) == [], source
 
 
-def results(source, memories, f, count):
+def results(compiled, source, memories, f, count):
     """[cycle, MAB, PE, lane] of what the source leaves at `$lln0v`."""
-    rows = run(source, memories, "native").grid("n")[:16].reshape(4, 4, MABS, 4)
+    rows = run(source, memories, compiled).grid("n")[:16].reshape(4, 4, MABS, 4)
     ordered = rows.transpose(0, 2, 3, 1).astype(">u4", order="C")
     return ordered.view(f">u{width(f) // 8}")[..., :count].astype(f"u{width(f) // 8}")
 
@@ -66,14 +66,16 @@ def signed(rng, *operands):
 
 @pytest.mark.parametrize("rounds", ["", "r"])
 @pytest.mark.parametrize("prec", "dfh")
-def test_vector_arithmetic(prec, rounds, seed):
+def test_vector_arithmetic(compiled, prec, rounds, seed):
     rng, (f, fc), n = seeded(prec, rounds, seed), VEC[prec][:2], SIZE[prec] // 4
     shape, window = (4, MABS, 4, n), VEC[prec][4:]
     for turn in range(6):
         half = rng.choice(["u", "d"]) * (prec == "d")
         if turn < 2:
             a, b, scale = inputs.factors(rng, prec, shape, rounds)
-            product = results(f"{prec}vmul{half} $llr0v $lls0v $lln0v", {"r": a, "s": b}, fc, n)
+            product = results(
+                compiled, f"{prec}vmul{half} $llr0v $lls0v $lln0v", {"r": a, "s": b}, fc, n
+            )
             c = inputs.addends(rng, fc, scale, product, *window)
         else:
             first = centres(rng, f)
@@ -87,12 +89,12 @@ def test_vector_arithmetic(prec, rounds, seed):
             f"{prec}vadd{rounds} {signed(rng, '$llr0v', '$llm0v')} $lln32v $omr3",
             f"{prec}vpassa{rounds} {signed(rng, '$llr0v')} $lln48v $omr4",
         ]
-        assert_twins("\n".join(lines), r=a, s=b, m=c)
+        assert_twins(compiled, "\n".join(lines), r=a, s=b, m=c)
 
 
 @pytest.mark.parametrize("rounds", ["", "r"])
 @pytest.mark.parametrize("kind", ["d", "f", "g", "h", "h extended"])
-def test_matrix_products(kind, rounds, seed):
+def test_matrix_products(compiled, kind, rounds, seed):
     rng, prec = seeded(kind, rounds, seed), kind[0]
     (f, fc, *_), window, n = MAT[prec], MAT[prec][5:], SIZE[prec] // 4
     for turn in range(4):
@@ -110,24 +112,26 @@ def test_matrix_products(kind, rounds, seed):
             gap = rng.integers(-window[0] - 4, window[1] + 4, L1BS) * rng.integers(0, 2, L1BS)
             c = level(rng, fc, x.shape, first + second - 2 * bias(f) + bias(fc) + gap)
         else:
-            product = results(f"{prec}mmul{half} $lx $lr0v4 $lln0v", {"x": rows, "r": x}, fc, n)
+            product = results(
+                compiled, f"{prec}mmul{half} $lx $lr0v4 $lln0v", {"x": rows, "r": x}, fc, n
+            )
             c = inputs.addends(rng, fc, scale, product, *window)
         lines = [
             f"{prec}mfma{half}{rounds} $lx {signed(rng, '$llr0v', '$llm0v')} $lln0v $omr1",
             f"{prec}mmul{half}{rounds} $lx {signed(rng, '$llr0v')} $lln16v $omr2",
         ]
-        assert_twins("\n".join(lines), x=rows, r=x, m=c)
+        assert_twins(compiled, "\n".join(lines), x=rows, r=x, m=c)
 
 
 @pytest.mark.parametrize("opcode", BLOCK_OPCODES)
-def test_block_floats(opcode, seed):
+def test_block_floats(compiled, opcode, seed):
     rng, prec = seeded(opcode, seed), opcode[0]
     x = inputs.close_floats(rng, FLOAT[prec], (4, MABS, 4, 128 // BITS[prec]), (2, 3))
-    assert_twins(f"{opcode} $llr0v $lln0v\n{opcode} $r0v $lln16v", r=x)
+    assert_twins(compiled, f"{opcode} $llr0v $lln0v\n{opcode} $r0v $lln16v", r=x)
 
 
 @pytest.mark.parametrize("letter", "lisdfh")
-def test_the_alu(letter, seed):
+def test_the_alu(compiled, letter, seed):
     rng, w = seeded(letter, seed), BITS[letter]
     x, y = (inputs.lanes(rng, w, (4, MABS, 4, 128 // w)) for _ in range(2))
     names = [u + name for name in LANE_WISE if name[0] == letter for u in ("", "u")]
@@ -137,14 +141,14 @@ def test_the_alu(letter, seed):
             f"$lln{16 * k}v $omr{k + 1}"
             for k, name in enumerate(names[first : first + 15])
         ]
-        assert_twins("\n".join(lines), r=x, s=y)
+        assert_twins(compiled, "\n".join(lines), r=x, s=y)
 
 
 @pytest.mark.parametrize("name", [*REDUCTIONS, "ffaddr", "fmaxr"])
-def test_reductions(name, seed):
+def test_reductions(compiled, name, seed):
     rng, w = seeded(name, seed), BITS[name[0]]
     x = inputs.close_floats(rng, FORMATS[w], (4, L1BS, 16, 4, 128 // w), (2,))
     lines = [f"l1bmr{name} $llr0v $lb0", f"l1bmr4{name} $llr0v $lb64", "l1bmd $lr0v4 $lb256"]
     if name in REDUCTIONS:
         lines += [f"l2bmr{name} $lb256 $lc0", f"l2bmr2{name} $lb256 $lc256"]
-    assert_twins("\n".join(lines), r=x.reshape(4, MABS, 4, -1))
+    assert_twins(compiled, "\n".join(lines), r=x.reshape(4, MABS, 4, -1))

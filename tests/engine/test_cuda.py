@@ -1,0 +1,127 @@
+"""The CUDA engine. Without a GPU: that its kernel compiles, and the arrays that stand for its."""
+
+import os
+
+import numpy as np
+import pytest
+
+import vsm
+from tests import agreement
+from tests.agreement import assert_agree, start
+from tests.engine.test_native import EDGES, assembled
+from tests.model.inputs import ROUNDS
+from vsm.assembler.program import listing_of
+from vsm.engine import cuda, interpreter
+from vsm.engine.choice import Choice
+from vsm.engine.engine import Engine, Output
+from vsm.engine.initial import Initial
+from vsm.engine.remote import RemoteArray
+from vsm.engine.shape import WHOLE_CHIP
+from vsm.engine.state import State
+
+CUDA, NATIVE = [Choice("cuda")], Choice("native")
+
+
+def test_the_kernel_compiles():
+    if not os.environ.get("VSM_REQUIRE_KERNELS"):
+        pytest.importorskip("cuda.bindings", reason="NVRTC comes with the `dev` extra")
+    from cuda.bindings import nvrtc
+
+    _, program = nvrtc.nvrtcCreateProgram(cuda.source().encode(), b"gpu.cu", 0, [], [])
+    options = [each.encode() for each in (*cuda.OPTIONS, "--gpu-architecture=compute_75")]
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+    nvrtc.nvrtcGetProgramLog(program, log)
+    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
+    ptx = b" " * nvrtc.nvrtcGetPTXSize(program)[1]
+    nvrtc.nvrtcGetPTX(program, ptx)
+    assert b".entry run" in ptx and b"fma.rn" not in ptx
+
+
+def test_what_is_missing_takes_one_line(cli):
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    done = cli("run", "--engine", "cuda", "-", stdin="nop", env=hidden)
+    assert (done.returncode, done.stdout, len(done.stderr.strip().splitlines())) == (2, "", 1)
+    assert "CuPy" in done.stderr or "no usable GPU" in done.stderr
+
+
+class Counted:
+    """A buffer in the host's memory that counts the words that travel."""
+
+    moved = 0
+
+    def __init__(self, array):
+        self.words = array.reshape(-1)
+
+    def fetch(self, positions):
+        found = self.words.copy() if positions is None else self.words[positions]
+        Counted.moved += found.size
+        return found
+
+    def store(self, positions, words):
+        assert len(set(positions.tolist())) == len(positions)
+        self.words[positions] = words
+        Counted.moved += words.size
+
+
+def remote(state):
+    state.move(lambda array: RemoteArray(Counted(array), array.shape))
+    return state
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_interpreter_cannot_tell_a_remote_state(seed):
+    program, states = agreement.random_program(4 * seed + 3), [lambda state: state, remote]
+    makers = [lambda each=each: each(start(agreement.ONE_L2B, seed)) for each in states]
+    assert_agree(program, [Choice("numpy")], iter(each() for each in makers).__next__)
+
+
+def test_only_the_named_words_travel():
+    machine = vsm.Machine(engine="numpy")
+    remote(machine._state)
+    values, Counted.moved = np.arange(8, dtype=np.int32), 0
+    machine.set("LM0", 6, values, at="n1c0b2m3p1")
+    machine.write("((4:1, 2_W:1))@DRAM", values, base=1 << 20)
+    assert machine.get("LM0", 6, 8, at="n1c0b2m3p1").tolist() == values.tolist()
+    assert machine.read("((4:1, 2_W:1))@DRAM", "Int", base=1 << 20).tolist() == values.tolist()
+    assert Counted.moved < 100
+
+
+@pytest.mark.parametrize("seed", range(32 * len(ROUNDS)))
+def test_random_programs(gpu, seed):
+    agreement.check(seed, CUDA, reference=NATIVE)
+    agreement.check(seed, CUDA, agreement.damaged_program, NATIVE)
+
+
+@pytest.mark.parametrize("source", EDGES)
+def test_the_order_of_writes_and_the_ends_of_memories(gpu, source):
+    assert_agree(assembled(source), CUDA, lambda: start(WHOLE_CHIP, 1), NATIVE)
+
+
+@pytest.mark.parametrize("offchip", ["zero", "junk"])
+def test_an_mv_that_needs_new_pages_runs_on_the_gpu(gpu, offchip, monkeypatch):
+    lines = [f"mvb/n64 $d{k << 20} $lc0 | mvp/n64 $lc0@.0 $d{k << 12}" for k in range(40)]
+    program, initial = assembled(" | ".join(lines)), Initial(3, offchip)
+    assert_agree(program, CUDA, lambda: State(agreement.ONE_L2B, initial), NATIVE)
+    monkeypatch.setattr(interpreter, "evaluate", None)
+    Engine(State(WHOLE_CHIP, initial), choice=CUDA[0]).run(listing_of(program), Output())
+
+
+def test_a_long_program_is_cut_into_launches(gpu):
+    ticks, program = [], assembled("iinc $r0 $r0\n" * 20_000)
+    engine = Engine(State(), choice=CUDA[0])
+    engine.run(listing_of(program), Output(), tick=lambda done, _: ticks.append(done))
+    assert ticks == list(range(0, 20_000, cuda.LAUNCH_STATEMENTS))
+    assert (engine.state.grid("r")[0, ...] == 20_000).all()
+
+
+def test_a_machine_keeps_its_state_and_its_snapshots(gpu):
+    machine, values = vsm.Machine(engine="cuda"), np.arange(8, dtype=np.float32)
+    machine.write("((4:1, 2_W:1))@LM0", values)
+    machine.run("fvadd $lm0v $lm0v $lm0v")
+    saved = machine.snapshot()
+    for _ in range(2):
+        machine.run("fvmul $lm0v $lm0v $lm0v")
+        assert machine.read("((4:1, 2_W:1))@LM0", "Float").tolist() == (4 * values**2).tolist()
+        machine.restore(saved)
+    assert isinstance(machine._state.array("m"), RemoteArray)
