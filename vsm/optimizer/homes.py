@@ -171,6 +171,8 @@ class _Planner:
             clashes = sum(x.home == memory and memory in both for x, both in value.rivals.items())
             free = len(self.rooms[memory].free)
             crowded = memory in GRFS and free < _RESERVE and value.last - value.first > _BRIEF
+            # With one LM closed, a result in the other leaves too few ports for three inputs.
+            crowded |= memory in LMS and not all(self.rooms[each].free for each in LMS)
             return crowded, clashes + (memory in value.barred), memory in LMS, -free
 
         taken = value.unwritable | {each.home for each in value.twins}
