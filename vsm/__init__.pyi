@@ -5,6 +5,9 @@ from .assembler.lint import check as check
 from .assembler.machinecode import load as load
 from .assembler.program import Program as Program
 from .assembler.program import assemble as assemble
+from .compiler.kernel import Kernel as Kernel
+from .compiler.kernel import compile as compile
+from .compiler.origin import CompileError as CompileError
 from .judge.batch import judge_many as judge_many
 from .judge.compare import Mismatch as Mismatch
 from .judge.entry import Entry as Entry

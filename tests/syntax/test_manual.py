@@ -15,6 +15,7 @@ from vsm.syntax import manual
 
 ROWS = [(table, row) for table in manual.TABLES for row in manual.rows(table)]
 WITHOUT_EXAMPLE = {"T6", "T1", "T2", "L1", "L5", "L6", "L7", "J4", "X2", "X5", "X6"}
+WITHOUT_EXAMPLE |= {"C1", "C2", "C3"}
 
 
 @pytest.fixture
@@ -31,7 +32,7 @@ def run(capsys, tmp_path, monkeypatch):
 
 def test_the_codes_in_the_source_are_those_of_the_file():
     text = "".join(path.read_text("utf-8") for path in Path(vsm.__file__).parent.rglob("*.py"))
-    emitted = set(re.findall(r'"([HPFSTLMRJWX][0-9]{1,2})"', text))
+    emitted = set(re.findall(r'"([HPFSTLMRJWXC][0-9]{1,2})"', text))
     emitted |= {row["code"] for name in ("hazards", "caveats") for row in isa.table(name)}
     assert emitted == set(manual.rules())
 

@@ -109,10 +109,10 @@ def _problem(read: Access, first: int) -> Problem:
     return Problem("W4", f"{what} is read, but nothing has written it", read.span, advice)
 
 
-def unwritten_reads(
+def unwritten(
     listing: Listing, program: Sequence[Lowered], inputs: Iterable[Statement] = ()
-) -> Iterator[Diagnostic]:
-    """`inputs` are data lines that run before the program, such as a testcase's."""
+) -> list[tuple[int, Access, int]]:
+    """As `_backward`. `inputs` are data lines that run before the program, such as a testcase's."""
     own = zip(listing.lines, listing.statements, program, strict=True)
     events = _forward(
         chain(
@@ -120,9 +120,14 @@ def unwritten_reads(
             ((line, lower(each) if known is BULK else known) for line, each, known in own),
         )
     )
-    suspects = list(dropwhile(lambda step: not any(any(x.missing) for x in step), events))
+    return _backward(list(dropwhile(lambda step: not any(any(x.missing) for x in step), events)))
+
+
+def unwritten_reads(
+    listing: Listing, program: Sequence[Lowered], inputs: Iterable[Statement] = ()
+) -> Iterator[Diagnostic]:
     reported = defaultdict[str, int](int)
-    for line, read, cells in _backward(suspects):
+    for line, read, cells in unwritten(listing, program, inputs):
         # A run of addresses is one cause, however many lines read it. Mask entries are apart.
         near = cells if read.space == FLAGS else cells | cells << 1 | cells >> 1
         if not near & reported[read.space]:

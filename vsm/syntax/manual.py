@@ -31,6 +31,7 @@ FAMILIES = {
     "J": "Testcases and expectations",
     "W": "Warnings",
     "X": "Scheduling",
+    "C": "Compiling",
 }
 _CHECK = "vsm check"
 # Memories by the manual's names, such as `dram`.

@@ -1,0 +1,1 @@
+"""From a numpy function to a graph."""

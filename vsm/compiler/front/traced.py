@@ -1,0 +1,199 @@
+"""The stand-in for an array while a function is traced.
+
+It has a shape and a dtype, and no values. numpy hands it every operation, and is asked in turn for
+the dtype and the shape of the result, so its rules and its errors are those of the real arrays.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from math import prod
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from vsm.arith.lanes import Array
+from vsm.compiler.front.nodes import Nodes, chip_type
+from vsm.compiler.graph import SIGNED, Node, Shape
+from vsm.compiler.origin import here, unsupported
+
+# What each numpy function or ufunc does to traced arrays. rules.py fills it.
+RULES: dict[Any, Callable[..., Any]] = {}
+_REDUCTIONS = {
+    np.add: np.sum,
+    np.maximum: np.max,
+    np.minimum: np.min,
+    np.logical_or: np.any,
+    np.logical_and: np.all,
+}
+_METHODS = {"sum", "mean", "max", "min", "any", "all", "var", "std", "argmax", "argmin"}
+_METHODS |= {"clip", "dot", "ravel", "squeeze", "swapaxes", "copy"}
+
+
+class Trace(Nodes):
+    """One run of a function."""
+
+    def __init__(self, precision: str | None) -> None:
+        super().__init__()
+        self.precision = precision
+
+    def node(self, value: Any, dtype: np.dtype[Any], shape: Shape) -> Node:
+        """An array, a number or a traced array, cast and broadcast."""
+        if not isinstance(value, Traced):
+            if np.ma.is_masked(value):
+                raise unsupported("a masked element has no value", "`.filled(0)` gives it one")
+            # numpy refuses a Python integer that is out of range here.
+            values = np.asarray(value, dtype if type(value) is int else None)
+            values = values.astype(bool) if dtype.kind == "b" else values
+            return self.broadcast(self.constant(values, chip_type(dtype)), shape)
+        node = value.node
+        if value.trace is not self:
+            raise unsupported("this array is left over from another compilation", "")
+        if dtype.kind == "b" and value.dtype.kind != "b":
+            zero, width = self.scalar(0, node.dtype, node.shape), node.dtype.width
+            node = self.lanewise("not_equal", node, zero, dtype=SIGNED[width])
+        elif value.dtype.kind == "b" and dtype.kind == "f":
+            node = self.where(node, *(self.scalar(n, chip_type(dtype), node.shape) for n in (1, 0)))
+        elif dtype.kind != "b":  # a truth value keeps the width of what was compared
+            node = self.cast(node, chip_type(dtype))
+        return self.broadcast(node, shape)
+
+
+class Traced(NDArrayOperatorsMixin):
+    def __init__(self, trace: Trace, node: Node, dtype: Any, base: "Traced | None" = None) -> None:
+        self.trace, self._node, self.dtype = trace, node, np.dtype(dtype)
+        # In numpy a view changes with its base. Here it cannot, so it must not be used afterwards.
+        self._writes: list[int] = base._writes if base is not None else [0]
+        self._seen = self._writes[0]
+
+    @property
+    def node(self) -> Node:
+        if self._seen != self._writes[0]:
+            advice = "write `x = x + y` for `x += y`"
+            raise unsupported("this array shares memory with one that was changed", advice)
+        return self._node
+
+    @property
+    def shape(self) -> Shape:
+        return self._node.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def T(self) -> Any:
+        return self.transpose()
+
+    @property
+    def mT(self) -> Any:
+        return self.swapaxes(-1, -2)
+
+    @property
+    def hollow(self) -> Array:
+        """A real array of this shape and dtype that takes no memory."""
+        return np.broadcast_to(np.zeros((), self.dtype), self.shape)
+
+    def viewed(self, node: Node) -> "Traced":
+        return Traced(self.trace, node, self.dtype, self)
+
+    def __len__(self) -> int:
+        return len(self.hollow)
+
+    def __iter__(self) -> Any:
+        return (self[index] for index in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<traced {self.dtype} array of shape {self.shape}>"
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method == "reduce" and ufunc in _REDUCTIONS:
+            return self._apply(_REDUCTIONS[ufunc], inputs, {"axis": 0} | options)
+        if method != "__call__":
+            raise unsupported(f"`np.{ufunc.__name__}.{method}` cannot be compiled")
+        (target,) = options.pop("out", (None,))[:1]
+        result = self._apply(ufunc, inputs, options)
+        if target is None:
+            return result
+        if not isinstance(target, Traced):
+            advice = "write `x = x + y` for `x += y`"
+            raise unsupported("a real array cannot take values that are yet to be computed", advice)
+        return target._assign(result)
+
+    def _assign(self, result: "Traced") -> "Traced":
+        np.copyto(np.zeros((), self.dtype), np.zeros((), result.dtype))  # numpy's casting rule
+        np.broadcast_to(result.hollow, self.shape)
+        self._node = self.trace.node(result, self.dtype, self.shape)
+        self._writes[0] = self._seen = self._writes[0] + 1
+        return self
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        return self._apply(function, arguments, options)
+
+    def _apply(self, function: Any, arguments: Any, options: dict[str, Any]) -> Any:
+        name = f"`np.{function.__name__}`"
+        if function not in RULES:
+            raise unsupported(f"{name} cannot be compiled")
+        try:
+            inspect.signature(RULES[function]).bind(self.trace, *arguments, **options)
+        except TypeError as error:
+            raise unsupported(f"{name} cannot be compiled with these arguments: {error}") from None
+        return RULES[function](self.trace, *arguments, **options)
+
+    def _method(self, function: Any, *arguments: Any, **options: Any) -> Any:
+        return self._apply(function, (self, *arguments), options)
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> "Traced":
+        if not copy and np.dtype(dtype) == self.dtype:
+            return self
+        return Traced(self.trace, self.trace.node(self, np.dtype(dtype), self.shape), dtype)
+
+    def reshape(self, *shape: Any, **options: Any) -> Any:
+        return self._method(np.reshape, shape[0] if len(shape) == 1 else shape, **options)
+
+    def transpose(self, *axes: Any) -> Any:
+        return self._method(np.transpose, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self) -> Any:
+        return self.ravel().copy()
+
+    def __getitem__(self, index: Any) -> "Traced":
+        items = list(index) if isinstance(index, tuple) else [index]
+        for item in items:
+            basic = isinstance(item, int | np.integer | slice) or item is None or item is ...
+            if not basic or isinstance(item, bool):
+                advice = "`np.where(i[:, None] == np.arange(n), x, 0).sum(axis=1)` picks by index"
+                raise unsupported("an index is an integer, a slice, `...` or None", advice)
+        shape, node = self.hollow[index].shape, self.node
+        items = [item for item in items if item is not None]
+        if ... in items:
+            at = items.index(...)
+            items[at : at + 1] = [slice(None)] * (self.ndim - len(items) + 1)
+        for axis, item in enumerate(items):
+            kept = range(self.shape[axis])[item]
+            node = self.trace.slice(
+                node, axis, range(kept, kept + 1) if type(kept) is int else kept
+            )
+        return self.viewed(self.trace.reshape(node, shape))
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise unsupported("a part of an array cannot be assigned", "`np.where` makes a new array")
+
+    def _needs_values(self, *_: Any, **__: Any) -> NoReturn:
+        advice = "a kernel has no branches; `np.where(condition, x, y)` chooses for each element"
+        raise here().error("C2", "this needs values, which only the running kernel has", advice)
+
+    __bool__ = __int__ = __float__ = __index__ = __complex__ = __array__ = _needs_values
+    item = tolist = _needs_values
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _METHODS:
+            return partial(self._method, getattr(np, name))
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"an array has no attribute {name!r}")
+        raise unsupported(f"`.{name}` cannot be compiled")

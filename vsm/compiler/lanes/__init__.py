@@ -1,0 +1,1 @@
+"""Lane-wise operations, as short sequences of statements on named values."""

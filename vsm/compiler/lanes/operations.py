@@ -1,0 +1,133 @@
+"""The lane-wise operations, by numpy's names. Each works in the type of its last input."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+from vsm.compiler.lanes import elementary
+from vsm.compiler.lanes.casts import small_to_float
+from vsm.compiler.lanes.code import Arithmetic, Condition, Operand, Value
+
+# Bits in a piece of an integer. Three products of two pieces sum exactly in a float of its width.
+_PIECES = {32: 11, 64: 22}
+
+
+def _is_zero(x: Operand) -> bool:
+    return isinstance(x, int | float) and not x
+
+
+def _times_constant(a: Arithmetic, x: Operand, factor: int) -> Value:
+    """Shifts, sums and differences: a run of ones in the factor takes two of them."""
+    total: Operand = 0
+    for shift in range(a.width):
+        if factor >> shift & 1:
+            digit = 2 - (factor >> shift) % 4
+            factor -= digit << shift
+            term = a.alu("lsl", x, shift) if shift else x
+            is_first = _is_zero(total) and digit > 0
+            total = term if is_first else (a.add if digit > 0 else a.subtract)(total, term)
+    return a.value(total)
+
+
+def _multiply(a: Arithmetic, x: Operand, y: Operand) -> Value:
+    if a.is_float:
+        return a.multiply(x, y)
+    for factor, other in ((x, y), (y, x)):
+        if isinstance(factor, int):
+            return _times_constant(a, other, factor)
+    # The ALU has no multiplier, so this is long multiplication on the MAU.
+    bits, floats, whole = _PIECES[a.width], a.floats, a.unsigned
+    shifts = range(0, a.width, bits)
+
+    def pieces(z: Operand) -> list[Value]:
+        shifted = (whole.alu("lsr", z, shift) if shift else z for shift in shifts)
+        return [small_to_float(a, whole.alu("and", each, (1 << bits) - 1)) for each in shifted]
+
+    ours, theirs, columns = pieces(x), pieces(y), []
+    for k, shift in enumerate(shifts):
+        total = floats.multiply(ours[0], theirs[k])
+        for j in range(1, k + 1):
+            total = floats.fma(ours[j], theirs[k - j], total)
+        total = floats.alu("ftoi", total)
+        columns.append(a.alu("lsl", total, shift) if shift else total)
+    return reduce(a.add, columns)
+
+
+def _maximum(a: Arithmetic, x: Operand, y: Operand) -> Value:
+    if a.is_float and (_is_zero(x) or _is_zero(y)):
+        other = y if _is_zero(x) else x
+        return a.alu("relu", other, other)
+    return a.alu("max", x, y)
+
+
+def _absolute(a: Arithmetic, x: Operand) -> Operand:
+    if a.dtype.kind == "unsigned":
+        return x
+    return a.magnitude(x) if a.is_float else a.alu("max", x, a.negative(x))
+
+
+def _shift(name: str, a: Arithmetic, x: Operand, count: Operand) -> Value:
+    """The ALU counts modulo twice the width, where numpy shifts everything out."""
+    if isinstance(count, int):
+        return a.alu(name, x, min(a.bits(count), a.width))
+    return a.alu(name, x, a.unsigned.alu("min", count, a.width))
+
+
+def _at_least(a: Arithmetic, x: Operand, y: Operand) -> Condition:
+    if a.letter in "fd" and (_is_zero(x) or _is_zero(y)):  # the MAU's flag is for no minus sign
+        other = a.negative(y) if _is_zero(x) else a.value(x)
+        return Condition(((f"{a.letter}vpassa", str(other)),))
+    return a.flags("max", x, y)
+
+
+def _equal(a: Arithmetic, x: Operand, y: Operand) -> Condition:
+    if a.is_float:  # by order, in which all zeros are equal
+        return Condition(_at_least(a, x, y).expressions + _at_least(a, y, x).expressions)
+    return a.flags("xor", x, y)
+
+
+def _truth(a: Arithmetic, x: Operand) -> Condition:
+    return x if isinstance(x, Condition) else ~a.signed.flags("passa", x)
+
+
+def _and(a: Arithmetic, x: Operand, y: Operand) -> Operand:
+    if isinstance(x, Condition) and isinstance(y, Condition) and not (x.inverted or y.inverted):
+        return Condition(x.expressions + y.expressions)
+    return a.alu("and", x, y)
+
+
+def _alu(name: str, a: Arithmetic, *inputs: Operand) -> Value:
+    return a.alu(name, *inputs)
+
+
+COMPARISONS: dict[str, Callable[[Arithmetic, Any, Any], Condition]] = {
+    "greater_equal": _at_least,
+    "less_equal": lambda a, x, y: _at_least(a, y, x),
+    "less": lambda a, x, y: ~_at_least(a, x, y),
+    "greater": lambda a, x, y: ~_at_least(a, y, x),
+    "equal": _equal,
+    "not_equal": lambda a, x, y: ~_equal(a, x, y),
+}
+_ELEMENTARY = {name: getattr(elementary, name) for name in ("divide", "sqrt", "exp", "log", "tanh")}
+OPERATIONS: dict[str, Callable[..., Operand]] = {
+    "add": Arithmetic.add,
+    "subtract": Arithmetic.subtract,
+    "negative": Arithmetic.negative,
+    "multiply": _multiply,
+    "maximum": _maximum,
+    "minimum": partial(_alu, "min"),
+    "absolute": _absolute,
+    "floor": lambda a, x: a.alu("floor", x) if a.is_float else x,
+    "left_shift": partial(_shift, "lsl"),
+    "right_shift": partial(_shift, "lsr"),
+    "bitwise_and": _and,
+    "bitwise_or": partial(_alu, "or"),
+    "bitwise_xor": partial(_alu, "xor"),
+    "invert": partial(_alu, "not"),
+    "logical_not": lambda a, x: ~_truth(a, x),
+    "where": lambda a, truth, yes, no: a.select(_truth(a, truth), yes, no),
+    **COMPARISONS,
+    **_ELEMENTARY,
+}
+# What lanes of 16 bits are widened for, and whether those are floats.
+IN_WORDS = {("multiply", False), *((name, True) for name in _ELEMENTARY)}

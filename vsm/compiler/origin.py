@@ -1,0 +1,56 @@
+"""The user's Python line behind each operation, for comments and for errors."""
+
+import inspect
+import linecache
+import os
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from vsm.text.diagnostics import Diagnostic, Error, Label, printable
+
+_LIBRARIES = tuple(
+    os.path.dirname(path) + os.sep for path in (os.path.dirname(__file__), np.__file__)
+)
+
+
+class CompileError(Error):
+    """A function cannot be compiled."""
+
+
+class Origin(NamedTuple):
+    file: str
+    line: int
+    columns: tuple[int, int] | None = None
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.line).rstrip()
+
+    def __str__(self) -> str:
+        text = f"{os.path.basename(self.file)}:{self.line}: {self.text.strip()[:200]}"
+        return printable(text.removesuffix(": "))
+
+    def error(self, code: str, message: str, help: str = "") -> CompileError:
+        text = self.text
+        span = self.columns or (0, len(text.encode()))
+        # Python counts bytes.
+        start, end = (len(text.encode()[:each].decode(errors="ignore")) for each in span)
+        label = Label(self.line, start, end, "", text)
+        return CompileError(Diagnostic(code, message, self.file, (label,), help))
+
+
+def here() -> Origin:
+    """The innermost line that is running and is neither vsm's nor numpy's."""
+    frame = inspect.currentframe()
+    assert frame is not None
+    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARIES):
+        frame = frame.f_back
+    first, last, start, end = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
+    columns = (start, end) if first == last and start is not None and end is not None else None
+    return Origin(frame.f_code.co_filename, frame.f_lineno, columns)
+
+
+def unsupported(message: str, help: str = "docs/compiler.md lists the operations") -> CompileError:
+    return here().error("C1", message, help)
