@@ -1,21 +1,19 @@
-"""Prints the table of docs/performance.md. Needs a POSIX system, to measure memory.
+"""Prints the table of docs/performance.md: this checkout beside a release, measured in turn.
 
-python benchmarks/run.py                     all rows, with both sets of kernels
-python benchmarks/run.py --only step         the rows whose name holds this text
-python benchmarks/run.py -- judge A.vsm B.vsm    one `vsm` command of your own
+python benchmarks/run.py                  all rows, on generated workloads
+python benchmarks/run.py --only step      the rows whose name holds this text
+
+`--training`, `--small` and `--scalar` put programs of your own in the place of generated ones.
+Needs git, a C compiler, and a POSIX system to measure memory.
 """
 
 import argparse
-import compileall
 import os
 import platform
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
-import time
-import timeit
 from functools import cache, partial
 from pathlib import Path
 from statistics import median
@@ -23,10 +21,8 @@ from statistics import median
 import numpy as np
 import workloads
 
-import vsm
-
-VSM = shutil.which("vsm", path=Path(sys.executable).parent)
-IMPORT_NUMPY = [sys.executable, "-c", "import numpy"]
+HERE = Path(__file__).resolve().parent
+RELEASE = "8def989"
 # A child starts with the peak memory of its parent, so a small process does the starting.
 MEASURE = """
 import os, subprocess, sys, time
@@ -37,63 +33,42 @@ print(time.perf_counter() - start, usage.ru_maxrss, status)
 """
 
 
-def process(command):
-    """Seconds and peak megabytes."""
-    printed = subprocess.check_output([sys.executable, "-S", "-c", MEASURE, *map(str, command)])
-    seconds, peak, status = map(float, printed.split())
-    if status:
-        sys.exit(f"failed: {command}")
-    return seconds, peak / (1e6 if sys.platform == "darwin" else 1e3)
+class Install:
+    """One version, as `pip install` leaves it, in a folder of its own."""
+
+    def __init__(self, source, folder):
+        command = "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder, source
+        subprocess.run([sys.executable, *command], check=True)
+        self.folder = folder
+
+    def python(self, *arguments):
+        environment = os.environ | {"PYTHONPATH": str(self.folder)}
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.check_output(command, env=environment, cwd=self.folder, text=True)
+
+    def process(self, *arguments):
+        """Seconds and peak megabytes of a `vsm` command."""
+        printed = self.python("-S", "-c", MEASURE, sys.executable, "-m", "vsm", *arguments)
+        seconds, peak, status = map(float, printed.split())
+        if status:
+            sys.exit(f"failed: vsm {' '.join(map(str, arguments))}")
+        return seconds, peak / (1e6 if sys.platform == "darwin" else 1e3)
+
+    def warm(self, *arguments):
+        """The seconds that a function of warm.py reports."""
+        return float(self.python(HERE / "warm.py", *arguments)), None
 
 
-def baseline_n(runs=9):
-    return median(process(IMPORT_NUMPY)[0] for _ in range(runs))
+def exported(revision, folder):
+    """A copy of a revision, or with None of the files in this checkout."""
+    folder.mkdir()
+    pack = f"git archive {revision}" if revision else "git ls-files | tar -c -T -"
+    subprocess.run(f"{pack} | tar -x -C '{folder}'", shell=True, check=True, cwd=HERE.parent)
+    return folder
 
 
-def baseline_f():
-    a, b, c = np.random.default_rng(0).random((3, 32768), np.float32)
-    return min(timeit.repeat(lambda: a * b + c, number=200, repeat=5)) / 200
-
-
-def in_n(*arguments, runs=9):
-    """A shared machine's speed drifts, so the work and its baseline take turns."""
-    process([VSM, *arguments])
-    pairs = [(process(IMPORT_NUMPY)[0], *process([VSM, *arguments])) for _ in range(runs)]
-    baselines, times, peaks = zip(*pairs, strict=True)
-    return f"{median(times) / median(baselines):.2f} N, {max(peaks):.0f} MB"
-
-
-def growth(small, large, runs=3):
-    times, peaks = [], []
-    for arguments in small, large:
-        measured = [process([VSM, *arguments]) for _ in range(runs)]
-        times.append(median(seconds for seconds, _ in measured))
-        peaks.append(max(mb for _, mb in measured))
-    return f"{times[1] / times[0]:.1f} x time, {peaks[1] / peaks[0]:.1f} x memory"
-
-
-def warm_judge(sources):
-    testcase = vsm.Testcase.load(workloads.MATMUL / "testcase.vsm")
-    times = []
-    for _ in range(200):
-        source, start = next(sources), time.perf_counter()
-        assert testcase.judge(source).accepted
-        times.append(time.perf_counter() - start)
-    return f"N / {baseline_n() / median(times):.0f}"
-
-
-def step(name, steps=100, seconds=3):
-    machine, program = workloads.whole_chip(name, steps)
-    machine.run(program)
-    times, baselines, end = [], [], time.perf_counter() + seconds
-    while time.perf_counter() < end:
-        times.append(timeit.timeit(partial(machine.run, program), number=1) / steps)
-        baselines.append(baseline_f())
-    return f"{min(times) / min(baselines):.1f} F"
-
-
-def rows(folder):
-    """Each row: its name, its target, and a function that measures it."""
+def rows(folder, given):
+    """Each row: its name, how many rounds it takes, and a function that measures one install."""
 
     @cache
     def source(make, size):
@@ -103,58 +78,47 @@ def rows(folder):
         return path
 
     @cache
-    def case(make, *sizes):
-        testcase, text = make(*sizes)
-        paths = folder / f"{make.__name__}{sizes}.testcase", folder / f"{make.__name__}{sizes}.vsm"
+    def case(make):
+        testcase, text = make()
+        paths = folder / f"{make.__name__}.testcase", folder / f"{make.__name__}.vsm"
         testcase.save(paths[0])
         paths[1].write_text(text)
-        return "judge", *paths
+        return paths
 
-    matmul = [workloads.MATMUL / name for name in ("testcase.vsm", "solution.vsm")]
-    scalar, layers = partial(source, workloads.scalar), partial(source, workloads.layers)
-    training = partial(case, workloads.training)
-    targets = dict(zip(workloads.STEPS, (4, 6, 6, 6, 12, 14, 18, 50), strict=False))
+    def training():
+        return given.training or case(workloads.training)
+
+    def scalar():
+        return given.scalar or source(workloads.scalar, 115_000)
+
+    def step(name, vsm):
+        return vsm.warm("step", name)
+
+    small = given.small or [workloads.MATMUL / name for name in ("testcase.vsm", "solution.vsm")]
     return [
-        ("`vsm --help`", "0.6 N", lambda: in_n("--help", runs=25)),
-        ("`vsm judge`, 4 x 16 x 16 product", "2.2 N", lambda: in_n("judge", *matmul, runs=25)),
-        (
-            "`testcase.judge` on it, warm, new lines each time",
-            "N / 30",
-            partial(warm_judge, workloads.matmul_variants(4096)),
-        ),
-        *(
-            (
-                f"whole-chip step: {name}",
-                f"{targets[name]} F" if name in targets else "",
-                partial(step, name),
-            )
-            for name in workloads.STEPS
-        ),
-        ("`vsm judge`, upload (3.6 MB)", "4 N", lambda: in_n(*case(workloads.upload))),
-        ("`vsm judge`, training step (13 MB)", "10 N, 500 MB", lambda: in_n(*training(), runs=5)),
-        ("`vsm run`, 115,000 scalar steps", "9 N", lambda: in_n("run", scalar(115_000), runs=3)),
-        (
-            "`vsm run`, ten times the steps",
-            "11 x",
-            lambda: growth(("run", scalar(11_500)), ("run", scalar(115_000))),
-        ),
-        (
-            "`vsm judge`, ten times the data lines",
-            "11 x",
-            lambda: growth(training(2180, 8), training(21800, 8)),
-        ),
-        (
-            "`vsm check`, 1,200,000 against 120,000 steps",
-            "12 x",
-            lambda: growth(("check", scalar(120_000)), ("check", scalar(1_200_000))),
-        ),
-        ("`vsm schedule`, 2,500 lines", "30 N", lambda: in_n("schedule", layers(90), runs=3)),
-        (
-            "`vsm schedule`, 100,000 against 10,000 lines",
-            "about 10 x",
-            lambda: growth(("schedule", scalar(11_800)), ("schedule", scalar(118_000)), 1),
-        ),
+        ("`machine.run`, training step, warm", 5, lambda vsm: vsm.warm("run", *training())),
+        *((f"Whole-chip step: {name}", 3, partial(step, name)) for name in workloads.STEPS),
+        ("`vsm judge`, training step", 9, lambda vsm: vsm.process("judge", *training())),
+        ("`vsm run`, scalar code", 9, lambda vsm: vsm.process("run", scalar())),
+        ("`vsm judge`, upload", 9, lambda vsm: vsm.process("judge", *case(workloads.upload))),
+        ("`vsm judge`, small product", 21, lambda vsm: vsm.process("judge", *small)),
+        ("`testcase.judge` on it, warm", 5, lambda vsm: vsm.warm("judge", *small)),
+        ("The same with new lines each time", 5, lambda vsm: vsm.warm("judge_anew", *small)),
+        ("`vsm schedule`, training step", 3, lambda vsm: vsm.process("schedule", training()[1])),
+        ("`vsm --help`", 21, lambda vsm: vsm.process("--help")),
     ]
+
+
+def compare(measure, rounds, installs):
+    """A shared machine's speed drifts, so the versions take turns, and ratios go pair by pair."""
+    pairs = [[measure(each) for each in installs] for _ in range(rounds + 1)][1:]
+    cells = []
+    for results in zip(*pairs, strict=True):
+        seconds, peaks = zip(*results, strict=True)
+        time = median(seconds)
+        cell = f"{1e6 * time:,.0f} us" if time < 1e-3 else f"{1e3 * time:,.{time < 0.1:d}f} ms"
+        cells.append(cell + (f", {max(peaks):.0f} MB" if peaks[0] else ""))
+    return *cells, f"{median(old[0] / new[0] for old, new in pairs):.1f}"
 
 
 def hardware():
@@ -168,26 +132,25 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
+    files = {"type": os.path.abspath, "nargs": 2, "metavar": ("TESTCASE", "SOLUTION")}
     parser.add_argument("--only", default="", metavar="TEXT")
-    parser.add_argument("--kernels", nargs="+", choices=["C", "numpy"], default=["C", "numpy"])
-    parser.add_argument("command", nargs="*")
+    parser.add_argument("--against", default=RELEASE, metavar="REVISION")
+    parser.add_argument("--training", **files)
+    parser.add_argument("--small", **files)
+    parser.add_argument("--scalar", type=os.path.abspath, metavar="FILE")
     given = parser.parse_args()
-    compileall.compile_dir(Path(vsm.__file__).parent, quiet=1)  # as `pip install` does
-    version = subprocess.check_output([VSM, "--version"], text=True).strip()
-    kernels = [name for name in given.kernels if name == "numpy" or "C kernels" in version]
-    print(f"{version}; {hardware()}")
-    print(f'N = {1e3 * baseline_n():.0f} ms: the process `python -c "import numpy"`')
-    print(f"F = {1e6 * baseline_f():.1f} us: numpy float32 `a*b+c` over 32,768 lanes")
-    print("Wall clock. Figures in N are medians; those in F are the best run over the best F.\n")
-    print(f"| Work | Target | {' | '.join(kernels)} |\n|---|---|{'---|' * len(kernels)}")
-    with tempfile.TemporaryDirectory() as folder:
-        own = [(f"`vsm {' '.join(given.command)}`", "", partial(in_n, *given.command, runs=5))]
-        for name, target, measure in own if given.command else rows(Path(folder)):
-            if given.only in name:
-                figures = []
-                for os.environ["VSM_KERNELS"] in kernels:
-                    figures.append(measure())
-                print(f"| {name} | {target} | {' | '.join(figures)} |", flush=True)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        installs = [
+            Install(exported(revision, folder / f"source{k}"), folder / f"site{k}")
+            for k, revision in enumerate([given.against, None])
+        ]
+        print(
+            f"{hardware()}\n\n| Work | {given.against} | Now | Times as fast |\n|---|---|---|---|"
+        )
+        for title, rounds, measure in rows(folder, given):
+            if given.only in title:
+                print(f"| {title} | {' | '.join(compare(measure, rounds, installs))} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ STEPS = {
     "masked iadd": "iadd $lm{0}v $ln{0}v $lr{0}v/$imr1",
     "gbfn": "gbfn $lm{0}v $lr{0}v",
     "l1bmrffadd": "l1bmrffadd $lm{0}v $lb{0}",
+    "fvadd": "fvadd $lm{0}v $ln{0}v $lr{0}v",
     "fvfma": "fvfma $lm{0}v $ln{0}v $ls{0}v $lr{0}v",
     "dvfma": "dvfmau $lm{0}v $ln{0}v $ls{0}v $lr{0}v",
     "gmfma": "gmfma $lx $lm{0}v $ls{0}v $lr{0}v",
@@ -38,9 +39,8 @@ def whole_chip(name, steps):
     return machine, vsm.assemble("\n".join(STEPS[name].format(k % 4 * 16) for k in range(steps)))
 
 
-def matmul_variants(count):
-    """The example's solution, with other registers and other spacing: no line comes twice."""
-    text = (MATMUL / "solution.vsm").read_text(encoding="utf-8")
+def variants(text, count):
+    """A solution with other registers and other spacing: no line comes twice."""
     lines = [line.partition("#")[0].strip() for line in text.splitlines()]
     for k in range(count):
 
