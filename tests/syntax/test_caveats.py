@@ -169,6 +169,7 @@ def test_faults_that_need_no_data_are_foreseen(source):
     [
         ("ipassa $llr0vr $ln0v", ["W11"]),
         ("mvb/n0 $d0 $lc0", ["W11"]),
+        ("l1bmd $aluf $lbi; noforward", ["W11"]),
         ("mvb/n64i01 $d0 $lc0 | mvb/n64i01 $d0 $lc64 | nop; wait i01", ["W11"]),
         ("mvb/n64i01 $d0 $lc0 | nop; wait i01 | mvb/n64i01 $d0 $lc64 | nop; wait i01", []),
         ("mvb/n64i01 $d0 $lc0 | mvb/n64i01 $d0 $lc64 | nop; wait i02", []),

@@ -8,7 +8,8 @@ from vsm.ir.effects import spelt
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access, Op
 from vsm.ir.spaces import FLAGS
-from vsm.isa import ALU, FORWARDS, MREAD, PRODUCERS, SPOILABLE
+from vsm.isa import ALU, COLLECT, FORWARDS, MREAD, PRODUCERS, SPOILABLE
+from vsm.isa.statements import Span
 from vsm.text.diagnostics import Diagnostic, Fix, Problem
 from vsm.text.listing import Listing
 from vsm.text.source import Source
@@ -28,6 +29,13 @@ def _always_stores(write: Access) -> bool:
     return write.operand is not None and write.space != FLAGS and spelt(write) != 0
 
 
+def _sure_store(op: Op) -> Span | None:
+    """The first output that takes some of the result, whatever the data."""
+    if op.unit == COLLECT and op.expression:  # also if `noforward` keeps it from the register
+        return op.expression.outputs[0].span
+    return next((write.span for write in op.outputs if _always_stores(write)), None)
+
+
 class _Cause(NamedTuple):
     """Where an invalid value began: a read of a register that the step before had not filled."""
 
@@ -38,11 +46,11 @@ class _Cause(NamedTuple):
     before_line: int
 
 
-def _invalid_store(source: Source, line: int, write: Access, cause: _Cause) -> Diagnostic:
+def _invalid_store(source: Source, line: int, store: Span, cause: _Cause) -> Diagnostic:
     register, (start, end) = cause.read.space, cause.read.span
     unit = PRODUCERS[register]
     labels = [source.label(cause.line, (start, end), "invalid here")]
-    labels.insert(0 if line != cause.line else 1, source.label(line, write.span, "stored here"))
+    labels.insert(0 if line != cause.line else 1, source.label(line, store, "stored here"))
     advice, fixes = f"no earlier step has used the {unit}", []
     if cause.before:
         labels.append(source.label(cause.before_line, None, f"this step does not use the {unit}"))
@@ -75,8 +83,8 @@ def sure_faults(listing: Listing, program: Sequence[Lowered]) -> Iterator[Diagno
         for op in () if lowered.uses.isdisjoint(invalid) else lowered.ops:
             if read := next((each for each in op.inputs if each.space in invalid), None):
                 cause = invalid[read.space] or _Cause(read, op, line, *before)
-                if write := next(filter(_always_stores, op.outputs), None):
-                    yield _invalid_store(source, line, write, cause)
+                if store := _sure_store(op):
+                    yield _invalid_store(source, line, store, cause)
                 elif op.unit in FORWARDS:
                     left[FORWARDS[op.unit]] = cause
         if lowered.updates:
