@@ -1,7 +1,8 @@
 """Which addresses an access touches. A set of addresses is an integer with a bit for each."""
 
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 
 from vsm.ir.ops import Access, Taps
 from vsm.ir.spaces import FLAGS, SPACES
@@ -38,10 +39,7 @@ def bits(cells: int) -> Iterator[int]:
 def _pattern(width: int, gap: int, taps: Taps | None) -> int:
     """The addresses of one beat that starts at 0."""
     lane = (1 << width) - 1 if gap == 1 else sum(1 << gap * k for k in range(width))
-    found = 0
-    for offset in set(taps.offsets) if taps else (0,):
-        found |= lane << offset
-    return found
+    return reduce(or_, (lane << offset for offset in set(taps.offsets))) if taps else lane
 
 
 def is_exact(access: Access) -> bool:
@@ -79,10 +77,7 @@ def spelt(access: Access) -> int:
     """`cells` of all beats together."""
     if access.agent == "MV":  # it has thousands of beats, which leave no holes
         return region(access.space, *extent(access))
-    found = 0
-    for each in cells(access):
-        found |= each
-    return found
+    return reduce(or_, cells(access))
 
 
 def touched(access: Access) -> int:
@@ -93,7 +88,9 @@ def touched(access: Access) -> int:
 def overwritten(access: Access) -> int:
     """The addresses that a write is sure to replace, in every member of the chip."""
     by_flags = access.mask is not None and access.mask.variable and access.space != FLAGS
-    selective = access.agent == "DEBUG" or (access.taps and not reaches_all(access))
+    selective = access.agent == "DEBUG" or (
+        access.taps and not _reaches_all(access.taps, access.space)
+    )
     return 0 if by_flags or selective or access.indexing else spelt(access)
 
 
@@ -108,21 +105,13 @@ def extent(access: Access) -> tuple[int, int]:
     return first + min(offsets), last + reach + 1 - first - min(offsets)
 
 
-@cache
-def _members(taps: Taps) -> frozenset[int]:
-    return frozenset(taps.members)
-
-
 def members(access: Access, scope: str) -> frozenset[int] | None:
     """The members of `scope` whose space it touches, or None if it does not choose among them."""
-    return _members(access.taps) if access.taps and access.taps.scope == scope else None
+    return access.taps.chosen if access.taps and access.taps.scope == scope else None
 
 
-def reaches_all(access: Access) -> bool:
-    """Whether it touches the same addresses in every member of its scope."""
-    taps = access.taps
-    if taps is None:
-        return True
-    everyone = count_within(taps.scope, SPACES[access.space].level)
+def _reaches_all(taps: Taps, space: str) -> bool:
+    """Whether they touch the same addresses in every member of their scope."""
+    everyone = count_within(taps.scope, SPACES[space].level)
     pairs = set(zip(taps.members, taps.offsets, strict=True))
     return len(pairs) == everyone * len(set(taps.offsets))

@@ -1,5 +1,6 @@
 """A statement and its context into ops, and the context that follows."""
 
+from copy import copy
 from functools import lru_cache
 from itertools import product
 
@@ -40,17 +41,11 @@ from vsm.text.diagnostics import Problem
 
 # A turnaround read with no transfer beside it overwrites the register like this expression.
 _OVERWRITE = Expression(isa.opcode("l1bmm@"), (Operand("lbf"),), (Operand("bi", 2),))
-_BASE_REGISTERS = frozenset(BASES.values())
 _NO_REGISTERS = frozenset[str]()
 
 
 class Lowered:
     """All that a statement does. Compared by identity, so that work on one is cached cheaply."""
-
-    __slots__ = (
-        *("after", "before", "ops", "signal", "spoils", "statement"),
-        *("steps", "trap", "updates", "uses", "wait"),
-    )
 
     def __init__(self, statement: Statement, before: Context, ops: tuple[Op, ...] = ()) -> None:
         self.statement = statement
@@ -97,18 +92,11 @@ def _step(step: Step, before: Context) -> Lowered:
                 lowered.trap = _impossible_conversion(op, access) or lowered.trap
         context = _after(op, context)
     if updates:
-        lowered.spoils = _SPOILED[ALU in units, MAU in units]
+        lowered.spoils = SPOILABLE.difference(map(FORWARDS.get, units))
         if collect:
             context = context._replace(turnaround=l1bm_shape(collect))
     lowered.after = before if context is before or context == before else context
     return lowered
-
-
-_SPOILED = {
-    (alu, mau): SPOILABLE - {FORWARDS[ALU] * alu, FORWARDS[MAU] * mau}
-    for alu in (False, True)
-    for mau in (False, True)
-}
 
 
 def _casts_to_nobody(transfer: Expression) -> bool:
@@ -137,7 +125,7 @@ def _after(op: Op, context: Context) -> Context:
             entry = (context.dar.entry + CYCLES) % SPACES[DAR].size
             slot = (context.dar.slot + CYCLES) % SPACES[DAR_BUFFER].size
             context = context._replace(dar=context.dar._replace(entry=entry, slot=slot))
-        elif write.space in _BASE_REGISTERS and write.operand:
+        elif write.space in BASES.values() and write.operand:
             context = context._replace(based=context.based | {write.operand.memory})
     return context
 
@@ -195,9 +183,7 @@ def filling(lowered: Lowered, registers: frozenset[str] = ALWAYS_FILLED) -> Lowe
     idle = [name for name in _FILLS if name in registers and PRODUCERS[name] not in step.units]
     if not idle:
         return lowered
-    twin = Lowered(step, lowered.before)
-    for name in Lowered.__slots__:
-        setattr(twin, name, getattr(lowered, name))
+    twin = copy(lowered)
     twin.ops += tuple(_hidden(_FILLS[name](step), lowered.before) for name in idle)
     return twin
 
@@ -228,7 +214,7 @@ def _transfer(move: Move) -> Op:
     steering: tuple[Access, ...] = ()
     if far.place == "di":
         entries = -(-beats * spread.far // move.run) if move.run else 1
-        groups = _each_of("", frozenset((route.source if inward else route.destination).members))
+        groups = _each_of("", (route.source if inward else route.destination).chosen)
         steering = (Access(DAR, far.addresses, entries, "MV", far, taps=groups),)
     return Op(
         *(Kind.COPY, isa.MV, (source,), (target,), steering, 2 * CHUNK),
@@ -265,7 +251,6 @@ def _target(line: DataLine) -> Access:
         return Access(place, (0,), SPACES[place].size, "DEBUG")
     if kind in ("t", "flags"):
         unit = BUS_WORDS if kind == "t" else CYCLES
-
         return Access(place, (unit * address,), unit * count, "DEBUG")
     if level == "p":
         return Access(place, (address & ~1 if length > 1 else address,), count * length, "DEBUG")

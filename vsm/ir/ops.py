@@ -33,11 +33,10 @@ class Taps:
     object for each rule, so they compare by identity.
     """
 
-    __slots__ = "members", "offsets", "scope"
-
     def __init__(self, scope: str, taps: Sequence[tuple[int, int]]) -> None:
         self.scope = scope
         self.members, self.offsets = zip(*taps, strict=True)
+        self.chosen = frozenset(self.members)
 
 
 class Index(NamedTuple):

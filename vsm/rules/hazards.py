@@ -52,15 +52,11 @@ BREAKABLE = [
 class Footprint:
     """What rules apply to among the accesses of one step, each with the bits of those rules."""
 
-    __slots__ = "inputs", "outputs", "reads", "writes"
-
     def __init__(self, ops: Sequence[Op]) -> None:
         self.inputs: list[tuple[int, Access]] = []
         self.outputs: list[tuple[int, Access]] = []
         self.reads = self.writes = 0  # most pairs are free: `writer.writes & reader.reads` is 0
-        for op in ops:
-            if op.hidden:
-                continue
+        for op in (each for each in ops if not each.hidden):
             for each in op.inputs + op.steering:
                 if rules := _READS.get((each.space, each.agent)):
                     self.inputs.append((rules, each))
@@ -125,7 +121,4 @@ def hazards(writer: Footprint, reader: Footprint, strict: bool) -> Iterator[Haza
 @lru_cache(maxsize=1 << 16)
 def distance(writer: Footprint, reader: Footprint, strict: bool = True) -> int:
     """The least number of steps from `writer` to `reader`; 1 if they may be adjacent."""
-    steps = 1
-    for hazard in hazards(writer, reader, strict):
-        steps = max(steps, hazard.steps)
-    return steps
+    return max([1, *(hazard.steps for hazard in hazards(writer, reader, strict))])

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from vsm.ir.forwarding import can_forward, forwarded_operand, is_steady
 from vsm.ir.lower import Lowered, lower
-from vsm.ir.ops import START, Access
+from vsm.ir.ops import START
 from vsm.isa import ALU, COLLECT, EMIT, FORWARDS, PLACES, REACH
 from vsm.isa.chip import CYCLES
-from vsm.isa.statements import NO_SPAN, Expression, Move, Span, Step
+from vsm.isa.statements import Expression, Move, Span, Step
 from vsm.isa.transfers import l1bm_shape, l1bm_side
 from vsm.rules.hazards import BREAKABLE, Footprint, Hazard, distance, footprint, hazards
 from vsm.syntax import caveats, printer
@@ -21,11 +21,6 @@ from vsm.text.listing import Listing
 # The vendor's H1 check misses the race early in a program that has had a nop.
 _H1_BLIND_STATEMENTS = 4
 _LBF = FORWARDS[EMIT]
-
-
-class _Issued(NamedTuple):
-    step: Step
-    line: int
 
 
 class _Broken(NamedTuple):
@@ -52,7 +47,7 @@ class _Checker:
         self.busy_steps = 0
         self.updating = -1  # the latest step that replaced the forwarding registers
         self.forwarded = lower(NOP)  # and what it did
-        self.collected: _Issued | None = None
+        self.collected = -1  # the statement that wrote the turnaround register
 
     def run(self, tick: Tick | None) -> list[Diagnostic]:
         for batch in batches(len(self.statements), tick, 128):
@@ -75,8 +70,8 @@ class _Checker:
             self.unfilled_lbf(lowered, self.lines[index])
         if EMIT in step.units and step.reads_turnaround:
             self.turnaround(step.units[EMIT], self.lines[index])
-        if step is UNREADABLE or (COLLECT in step.units and (step.updates or not self.collected)):
-            self.collected = _Issued(step, self.lines[index])
+        if step is UNREADABLE or (COLLECT in step.units and (step.updates or self.collected < 0)):
+            self.collected = index
         self.recent.appendleft((self.clock, index, accesses))
         self.clock += 1
         self.busy_steps += 1
@@ -109,9 +104,7 @@ class _Checker:
             for hazard in hazards(accesses, footprint(reader), strict=False)
             if hazard.steps > self.clock - clock
         ]
-        broken.sort(
-            key=lambda each: (each.found, _span(each.hazard.write), _span(each.hazard.read))
-        )
+        broken.sort(key=lambda each: (each.found, each.hazard.write.span, each.hazard.read.span))
         missed = list(filter(self.vendor_misses, broken))
         if missed and len(self.found) < limits.ERRORS:
             worst_missed = max(missed, key=_Broken.missing)
@@ -135,8 +128,8 @@ class _Checker:
         (hazard, found, writer), line = broken, self.lines[index]
         message, written, read = _describe(hazard, found)
         labels = (
-            self.source.label(line, _span(hazard.read), read),
-            self.source.label(self.lines[writer], _span(hazard.write), written),
+            self.source.label(line, hazard.read.span, read),
+            self.source.label(self.lines[writer], hazard.write.span, written),
         )
         missing = broken.missing()
         nops = printer.nop_text(missing) + "\n"
@@ -203,16 +196,16 @@ class _Checker:
         here = self.source.label(line, l1bm_side(read).span)
         adjacent = self.recent and self.recent[0][0] == self.clock - 1
         previous = self.recent[0][1] if adjacent else -1
-        before = self.step_at(previous)
-        if self.collected is None:
+        before, writer = self.step_at(previous), self.step_at(self.collected)
+        if self.collected < 0:
             advice = "an earlier line must send data from the PEs, as in `l1bmm@0 $lr0v $lbi`"
             self.error("F3", "the turnaround register is read before it is written", advice, here)
         elif before.only_reads_turnaround and before.updates:
             first = self.source.label(self.lines[previous], before.units[EMIT].span, "first read")
             advice = "a read destroys its contents; give the first read several outputs"
             self.error("F3", "the turnaround register is read twice in a row", advice, here, first)
-        elif self.collected.step is not UNREADABLE:
-            write = self.collected.step.units[COLLECT]
+        elif writer is not UNREADABLE:
+            write = writer.units[COLLECT]
             written, wanted = l1bm_shape(write), l1bm_shape(read)
             if written[:2] != wanted[:2]:
                 self.error(
@@ -220,16 +213,12 @@ class _Checker:
                     "the turnaround register is read in another shape than it was written",
                     f"read it with `{printer.turnaround_text(write)}`",
                     self.source.label(line, read.span),
-                    self.source.label(self.collected.line, write.span, "written here"),
+                    self.source.label(self.lines[self.collected], write.span, "written here"),
                 )
-            elif not self.collected.step.updates:
+            elif not writer.updates:
                 self.doubt("held turnaround", line, read.span)
             elif written != wanted:
                 self.doubt("other shift", line, read.span)
-
-
-def _span(access: Access) -> Span:
-    return access.operand.span if access.operand else NO_SPAN
 
 
 def _describe(hazard: Hazard, found: int) -> tuple[str, str, str]:
