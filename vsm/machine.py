@@ -23,7 +23,9 @@ from vsm.tensors.dtypes import as_array, dtype_named
 from vsm.tensors.layout import parse_layout
 from vsm.tensors.placement import Placement
 from vsm.text import markup
-from vsm.text.diagnostics import Diagnostic, InputError, Problem, RunError, counted
+from vsm.text.diagnostics import RunError, blaming, counted
+
+_guarded = blaming("<machine>")  # for the limit on DRAM
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,7 @@ class Machine:
         """
         return host.receive(self._state, count, dtype, offset, arguments.host_tag(tag))
 
+    @_guarded
     def write(self, layout: str, values: Any, *, base: int = 0, dtype: str | None = None) -> None:
         """Stores an array by layout, such as `((4:2), (2:1, 4_PE:1, 2_W:1))@LM0`.
 
@@ -153,8 +156,9 @@ class Machine:
         parsed = parse_layout(layout)
         array, element = as_array(values, dtype or parsed.dtype)
         for store in Placement(parsed, array.shape, element, base).stores(array):
-            self._guarded(cells.write, self._state, store)
+            cells.write(self._state, store)
 
+    @_guarded
     def read(
         self,
         layout: str,
@@ -175,8 +179,9 @@ class Machine:
         given = (parsed.shape or parsed.capacity) if shape is None else shape
         sizes = tuple(arguments.whole("shape", n) for n in (given if np.ndim(given) else [given]))
         placement = Placement(parsed, sizes, dtype_named(name), base)
-        return placement.gather(lambda where: self._guarded(cells.read, self._state, where))
+        return placement.gather(lambda where: cells.read(self._state, where))
 
+    @_guarded
     def get(
         self, memory: str, address: int = 0, count: int = 1, *, at: str = "", dtype: str = "UInt"
     ) -> Array:
@@ -186,16 +191,16 @@ class Machine:
         leaves open, then one for the elements. `dtype` is a Dtype, of which the unsigned ones
         give the raw bits, or "BlockDouble", "BlockFloat", "BlockPseudo" or "BlockHalf".
         """
-        return np.asarray(
-            self._guarded(memories.get, self._state, memory, address, count, at, dtype)[1]
-        )
+        return memories.get(self._state, memory, address, count, at, dtype)[1]
 
+    @_guarded
     def set(
         self, memory: str, address: int, values: Any, *, at: str = "", dtype: str | None = None
     ) -> None:
         """The inverse of `get`. Leading axes of `values` broadcast over the open levels."""
-        self._guarded(memories.set_values, self._state, memory, address, values, at, dtype)
+        memories.set_values(self._state, memory, address, values, at, dtype)
 
+    @_guarded
     def view(
         self,
         memory: str,
@@ -206,7 +211,7 @@ class Machine:
         dtype: str = "Float",
     ) -> MemoryView:
         """What `get` reads, as a table with a row for each location."""
-        where, values = self._guarded(memories.get, self._state, memory, address, count, at, dtype)
+        where, values = memories.get(self._state, memory, address, count, at, dtype)
         return MemoryView(f"{memory} from address {address}, as {dtype}", where.labels(), values)
 
     def write_inputs(self, testcase: Testcase) -> None:
@@ -214,13 +219,6 @@ class Machine:
         if not isinstance(testcase, Testcase):
             raise TypeError("expected a Testcase; `vsm.Testcase.load` reads one from a file")
         load_inputs(testcase, self._state)
-
-    @staticmethod
-    def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
-        try:
-            return function(*arguments)
-        except Problem as problem:
-            raise InputError(Diagnostic(problem.code, problem.message, "<machine>")) from None
 
     def load(self, program: Program | str) -> None:
         """Makes a program or source text the one that `step` works through."""

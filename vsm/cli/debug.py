@@ -77,8 +77,7 @@ def debug(ctx: click.Context, /, **given: Any) -> None:
                 shell.execute(line)
         except Problem as problem:
             failed = True
-            advice = f"; {problem.help}" * bool(problem.help)
-            terminal.write(f"error: {problem.message}{advice}\n", err=True)
+            terminal.write(f"error: {problem}\n", err=True)
         sys.stdout.flush()
         if shell.debugger.interrupted and not interactive:
             raise KeyboardInterrupt

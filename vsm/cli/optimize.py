@@ -1,7 +1,5 @@
 """`vsm optimize`."""
 
-from collections.abc import Sequence
-
 import click
 
 from vsm.cli import options, terminal
@@ -13,13 +11,6 @@ from vsm.optimizer.optimize import Request, shortened
 from vsm.text import source as files
 
 
-def _places(ctx: click.Context, parameter: click.Parameter, given: Sequence[str]) -> list[Range]:
-    try:
-        return [part for text in given for part in kept.spelt(text)]
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
-
-
 @click.command()
 @click.argument("file")
 @options.output
@@ -28,7 +19,7 @@ def _places(ctx: click.Context, parameter: click.Parameter, given: Sequence[str]
     "--keep",
     multiple=True,
     metavar="OPERAND",
-    callback=_places,
+    callback=options.each_read_by(kept.spelt),
     help="Keep this place: '$ln0v', '$d64:256' or LM1. May be repeated.",
 )
 @for_hardware

@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import click
@@ -13,11 +13,16 @@ from vsm.text.diagnostics import Problem
 LAUNCHER_MARK = "Written by `vsm compat`"  # by which `--assembler` and `--emulator` know our own
 
 
-def _tags(ctx: click.Context, parameter: click.Parameter, given: Sequence[str]) -> list[int]:
-    try:
-        return [literals.tag(tag) for text in given for tag in text.split(",")]
-    except Problem as problem:
-        raise click.BadParameter(f"{problem.message}; {problem.help}") from None
+def each_read_by(read: Callable[[str], Iterable[Any]]) -> Callable[..., list[Any]]:
+    """The callback of an option that may be repeated, and may name several things each time."""
+
+    def callback(ctx: click.Context, _: click.Parameter, given: Sequence[str]) -> list[Any]:
+        try:
+            return [each for text in given for each in read(text)]
+        except (Problem, ValueError) as error:
+            raise click.BadParameter(str(error)) from None
+
+    return callback
 
 
 output = click.option("-o", "--output", metavar="OUT", help="Write to this file, not to stdout.")
@@ -41,7 +46,7 @@ host_tags = click.option(
     "host_tags",
     multiple=True,
     metavar="TAG",
-    callback=_tags,
+    callback=each_read_by(lambda text: map(literals.tag, text.split(","))),
     help="A tag such as i01 that a host would complete. May be repeated.",
 )
 

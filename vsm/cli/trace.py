@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -15,14 +14,7 @@ from vsm.debug.tracing.records import TYPES
 from vsm.debug.tracing.tracer import Trace, chosen_pes
 from vsm.isa.chip import Location
 from vsm.syntax.datalines import parse_location
-from vsm.text.diagnostics import Problem, RunError, counted, quoted
-
-
-def _locations(ctx: click.Context, _: click.Parameter, given: Sequence[str]) -> list[Location]:
-    try:
-        return [parse_location(each) for text in given for each in text.split(",")]
-    except Problem as problem:
-        raise click.BadParameter("; ".join(filter(None, [problem.message, problem.help]))) from None
+from vsm.text.diagnostics import RunError, counted, quoted
 
 
 def _range(ctx: click.Context, _: click.Parameter, text: str | None) -> range | None:
@@ -46,7 +38,7 @@ def _range(ctx: click.Context, _: click.Parameter, text: str | None) -> range | 
     default=["n0c0b0m0p0"],
     show_default=True,
     metavar="LOCATION",
-    callback=_locations,
+    callback=options.each_read_by(lambda text: map(parse_location, text.split(","))),
     help="A PE to follow, or several, as in n0c0b0m1. May be repeated.",
 )
 @click.option("--steps", metavar="A-B", callback=_range, help="Only these steps, counted from 0.")

@@ -302,7 +302,7 @@ def advice(query: str) -> str:
         try:
             parse_operand(Token(word, (0, len(word))))
         except Problem as problem:
-            return "; ".join(filter(None, (problem.message, problem.help)))
+            return str(problem)
     names = [row["name"] for table in TABLES for row in rows(table)]
     return hints.opcode_advice(word) or suggestion(word, dict.fromkeys(names))
 

@@ -54,7 +54,7 @@ def host_tag(value: Any) -> int:
     try:
         tag = literals.tag(value) if isinstance(value, str) else whole("a host tag", value)
     except Problem as problem:
-        raise ValueError(f"{problem.message}; {problem.help}") from None
+        raise ValueError(str(problem)) from None
     if not 0 <= tag <= _LAST_TAG:
         raise ValueError(f"a host tag is from 0 to {_LAST_TAG}, not {tag}")
     return tag

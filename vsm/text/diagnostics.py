@@ -1,6 +1,7 @@
 """Errors and warnings as data, and their plain-text form."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -178,6 +179,18 @@ class Problem(Exception):
     help: str = ""
     note: str = ""  # beside the mark
     other: Mark | None = None  # a second mark in the same line
+
+    def __str__(self) -> str:
+        return "; ".join(filter(None, (self.message, self.help)))
+
+
+@contextmanager
+def blaming(file: str) -> Iterator[None]:
+    """A Problem that is raised within it, and has no line, is an `InputError` of the file."""
+    try:
+        yield
+    except Problem as problem:
+        raise InputError(Diagnostic(problem.code, problem.message, file)) from None
 
 
 class At(NamedTuple):
