@@ -60,5 +60,5 @@ def run(
     if tensors:
         wrong.show_all_tensors(result)
     wrong.list_values(result, _LISTED)
-    terminal.write(f"{result}; {estimate_text(result.board_cycles)}\n", err=True)
+    terminal.write(f"{result}; {estimate_text(program.board_cycles)}\n", err=True)
     ctx.exit(WRONG_VALUES if result.wrong else 0)

@@ -6,7 +6,8 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import TYPE_CHECKING
 
 import click
@@ -140,25 +141,20 @@ def progress(what: str, patience: float = _PATIENCE) -> Iterator[Tick | None]:
     if not sys.stderr.isatty():
         yield None
         return
-    start = time.monotonic()
-    bars: list[Progress] = []
+    due = time.monotonic() + patience
+
+    @cache
+    def bar() -> "Progress":
+        from rich.progress import Progress
+
+        screen = console(err=True)
+        new = Progress(console=screen, transient=True, redirect_stdout=sys.stdout.isatty())
+        new.add_task(what)
+        return shown.enter_context(new)
 
     def tick(done: int, total: int) -> None:
-        if not bars and time.monotonic() - start >= patience:
-            from rich.progress import Progress
+        if time.monotonic() >= due:
+            bar().update(bar().task_ids[0], completed=done, total=total)
 
-            bars.append(
-                Progress(
-                    console=console(err=True), transient=True, redirect_stdout=sys.stdout.isatty()
-                )
-            )
-            bars[0].add_task(what)
-            bars[0].start()
-        for bar in bars:
-            bar.update(bar.task_ids[0], completed=done, total=total)
-
-    try:
+    with ExitStack() as shown:
         yield tick
-    finally:
-        for bar in bars:
-            bar.stop()

@@ -23,8 +23,7 @@ def _inverse(table: dict[Key, Value]) -> dict[Value, Key]:
 
 
 _SOURCES, _ALU_SOURCES = _inverse(words.SELECTORS), _inverse(words.ALU_SELECTORS)
-_LENGTHS, _REDUCTIONS = _inverse(words.LENGTH_CODES), _inverse(REDUCTION_CODES)
-_UNITS = _inverse(words.PRODUCER_CODES)
+_LENGTHS, _UNITS = _inverse(words.LENGTH_CODES), _inverse(words.PRODUCER_CODES)
 _FLOATS = "dfhg"  # by precision code
 _IMMEDIATE, _EXTENDED_BLOCK = (int(isa.opcode(name).row["aluop"], 2) for name in ("imm", "hbfe"))
 _SILENT_MMODE, _SILENT_TMODES = 0b111, (0b110, 0b111)
@@ -54,14 +53,10 @@ def _signatures(opcode: Opcode) -> Iterator[tuple[object, ...]]:
         for widened in (0, 1) if opcode.precision in "df" else (ext,):
             code = REDUCTION_CODES[opcode.reduction]
             yield int(row["bmode"], 2), code, dmode, widened, round_out or opcode.rounds
-    elif opcode.unit == L2BM:
-        route = int(row["gwrite"]), int(row["lwrite"]), int(row["bdmode"], 2)
+    elif opcode.unit == L2BM or "tmode" in row:  # an MV that moves something
+        columns = ("gwrite", "lwrite", "bdmode") if opcode.unit == L2BM else ("mmode", "tmode")
+        route = tuple(int(row[column], 2) for column in columns)
         yield (*route, precision, REDUCTION_CODES[opcode.reduction]) if opcode.reduction else route
-    elif opcode.unit == isa.MV and "mmode" in row:
-        route2 = int(row["mmode"], 2), int(row["tmode"], 2)
-        yield (
-            (*route2, precision, REDUCTION_CODES[opcode.reduction]) if opcode.reduction else route2
-        )
 
 
 @cache

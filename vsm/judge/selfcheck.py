@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate, groupby
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -28,8 +27,6 @@ from vsm.text.source import Source, comment_of
 
 _DEFAULT_DTYPES = {"d": "Double", "f": "Float", "h": "Half"}
 Printer = Callable[[list[str]], object]
-# Reading every comment again would take as long as some runs do.
-_OVERLOOKED: WeakKeyDictionary[Source, list[Diagnostic]] = WeakKeyDictionary()
 
 
 class Result(Checked):
@@ -102,9 +99,7 @@ class Watcher(Output):
         self.printer = printer
         self.host_printer = host_printer or printer
         self.checks = checks and "expect" in self.source.text
-        if checks and self.source not in _OVERLOOKED:
-            _OVERLOOKED[self.source] = overlooked(self.source)
-        self.warnings = _OVERLOOKED[self.source] if checks else []
+        self.warnings = overlooked(self.source) if checks else []
         self.comparisons: list[Comparison] = []
         self._compared = 0  # the last line with an expectation
         for statement, line in (
@@ -185,5 +180,4 @@ def run_alone(
     if prepare:
         prepare(engine.state)
     engine.run(listing, watcher, goes_on=False, tick=tick)
-    steps, cycles = engine.state.steps, program.board_cycles
-    return Result(watcher.comparisons, [], steps, watcher.warnings, cycles), engine.stall
+    return Result(watcher.comparisons, [], engine.state.steps, watcher.warnings), engine.stall

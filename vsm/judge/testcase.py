@@ -29,6 +29,7 @@ from vsm.text.diagnostics import (
     InputError,
     Problem,
     RunError,
+    blaming,
     counted,
 )
 from vsm.text.listing import Listing
@@ -190,11 +191,9 @@ def input_dtype(testcase: Testcase) -> str:
 
 
 def load_inputs(testcase: Testcase, state: State) -> None:
-    try:
+    with blaming(testcase.name):
         for store in testcase._stores:
             cells.write(state, store)
-    except Problem as problem:
-        raise InputError(Diagnostic(problem.code, problem.message, testcase.name)) from None
 
 
 def load_beside(path: Path, solution: Path) -> Testcase:
@@ -227,8 +226,6 @@ def assemble_solution(source: Source, options: Options, tick: Tick | None) -> Pr
     def select(listing: Listing) -> Listing:
         pairs = list(zip(listing.statements, listing.lines, strict=True))
         dropped.extend(line for statement, line in pairs if isinstance(statement, kinds))
-        if not dropped:
-            return listing
         kept = [pair for pair in pairs if not isinstance(pair[0], kinds)]
         return Listing([each for each, _ in kept], [line for _, line in kept], source)
 
@@ -292,18 +289,16 @@ def judge(
         needs.dirty()
     state = State(needs.shape(), options.initial)
     engine, dump = Engine(state), _Dump()
+    load_inputs(testcase, state)
     try:
-        load_inputs(testcase, state)
         for listing in listings:
             engine.run(listing, dump, goes_on=listing is not listings[-1], tick=tick)
-        words = [cells.read(state, output.cells) for output in testcase._outputs]
     except RunError as error:
         return Verdict(FAULTED, program, size, [*warnings, *error.diagnostics], dump=dump.lines)
-    except Problem as problem:
-        raise InputError(Diagnostic(problem.code, problem.message, testcase.name)) from None
     if engine.stall:  # the vendor's emulator ends normally, so the frozen state is judged
         warnings.append(replace(engine.stall, severity="warning", help="nothing after it runs"))
-    pairs = list(zip(testcase._outputs, words, strict=True))
+    with blaming(testcase.name):
+        pairs = [(output, cells.read(state, output.cells)) for output in testcase._outputs]
     comparisons = [Comparison(each, read) for output, read in pairs for each in output.expectations]
     sets = options.enable_set and any(type(each) is DebugSet for each in listings[0].statements)
     verdict = Verdict(

@@ -81,6 +81,7 @@ def _overlooked(source: Source) -> Iterator[Diagnostic]:
             yield source.diagnose(number, problem, "warning")
 
 
-def overlooked(source: Source) -> list[Diagnostic]:
+@lru_cache(maxsize=4)  # a machine may run one program thousands of times
+def overlooked(source: Source) -> tuple[Diagnostic, ...]:
     """Warnings for the comments that their author may believe to be checked."""
-    return list(islice(_overlooked(source), limits.ERRORS))
+    return tuple(islice(_overlooked(source), limits.ERRORS))

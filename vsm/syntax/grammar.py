@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 from vsm import isa
@@ -71,9 +72,7 @@ def _opcode(mnemonic: str, extra: Any, bits: int | None, flush: Mask | None) -> 
 
 def _l1b_list(numbers: tuple[int, ...]) -> L1BSet:
     listed = sorted(set(map(_l1b, numbers)))
-    free = 0
-    for l1b in listed:
-        free |= l1b ^ listed[0]
+    free = reduce(or_, (l1b ^ listed[0] for l1b in listed))
     found = L1BSet(listed[0], free)
     if found.members != listed:
         advice = f"the smallest set that holds these is {found.members}".replace(", ", ",")

@@ -11,7 +11,7 @@ from vsm.syntax import literals
 from vsm.syntax.expressions import parse_operands
 from vsm.syntax.grammar import Token, parts
 from vsm.syntax.hints import unknown_opcode
-from vsm.syntax.operands import check_alignment
+from vsm.syntax.operands import check_alignment, check_plain
 from vsm.text.diagnostics import At, Problem, quoted
 
 _ALIGNMENT = {"c": MV_UNIT, "p": CHUNK, "d": CHUNK, "di": 1}
@@ -40,8 +40,7 @@ def parse_move(words: list[Token]) -> Move:
         )
     opcode = _form(opcodes, source, destination)
     for operand in source, destination:
-        if operand.negate or operand.convert:
-            raise Problem("S28", "an MV takes no `-`, `e` or `r`", operand.span)
+        check_plain(operand, "an MV")
         check_alignment(operand, _ALIGNMENT[operand.place])
     size, tag, run, priority = (parameters.get(name, 0) for name in _GREATEST)
     return Move(opcode, source, destination, size, tag, run, priority, caveats)

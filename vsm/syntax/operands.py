@@ -41,6 +41,11 @@ def check_range(place: Place, address: int) -> None:
         raise Problem(_RANGE_RULES.get(place.kind, "S30"), message + unit)
 
 
+def check_plain(operand: Operand, subject: str) -> None:
+    if operand.negate or operand.convert:
+        raise Problem("S28", f"{subject} takes no `-`, `e` or `r`", operand.span)
+
+
 def check_alignment(operand: Operand, multiple: int) -> None:
     """For the block memories, whose alignment depends on the instruction."""
     extra = operand.address % multiple

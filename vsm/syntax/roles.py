@@ -6,7 +6,7 @@ from vsm.isa import ALU, COLLECT, EMIT, L2BM, MAU, MREAD, MWRITE, PLACES, Opcode
 from vsm.isa.chip import PES
 from vsm.isa.statements import NO_SPAN, Expression, Operand
 from vsm.isa.transfers import l1bm_rate
-from vsm.syntax.operands import check_alignment
+from vsm.syntax.operands import check_alignment, check_plain
 from vsm.text.diagnostics import Mark, Problem, counted
 
 _READABLE = ("grf", "lm", "t", "forward")
@@ -137,8 +137,7 @@ def _check_matrix(expression: Expression, operand: Operand, code: str) -> None:
     name = f"`{expression.opcode.mnemonic}`"
     if operand.kind != "matrix":
         raise Problem(code, f"{name} needs a matrix register here, `$lx` or `$ly`", operand.span)
-    if operand.negate or operand.convert:
-        raise Problem("S28", "a matrix register takes no `-`, `e` or `r`", operand.span)
+    check_plain(operand, "a matrix register")
     if expression.unit == MAU:
         if operand.address:
             raise Problem("S18", f"{name} uses the whole matrix, without address", operand.span)
@@ -192,8 +191,7 @@ def _check_l1bm_side(expression: Expression, operand: Operand, advice: str) -> N
 def _check_emit(expression: Expression) -> None:
     (source,) = expression.inputs
     _check_l1bm_side(expression, source, "`l1bmm@0` and `l1bmm4@0` go from the PEs to L1BM")
-    if source.negate or source.convert:
-        raise Problem("S28", "L1BM takes no `-`, `e` or `r`", source.span)
+    check_plain(source, "L1BM")
     _check_outputs(expression)
     for operand in expression.outputs:
         if operand.name and operand.span != NO_SPAN:  # as it was spelt, without a length
@@ -225,8 +223,7 @@ def _check_l2bm(expression: Expression) -> None:
             titles = " to ".join(PLACES[row[each]].title for each in sides)
             spelling = "$dar" if row[side] == "dar" else f"$l{row[side]}"
             raise Problem("S22", f"{name} goes from {titles}", operand.span, f"use `{spelling}`")
-        if operand.negate or operand.convert:
-            raise Problem("S28", f"{name} takes no `-`, `e` or `r`", operand.span)
+        check_plain(operand, name)
         names_l2b = row["agent"] == "DARS" and side == "source"
         if operand.group is not None or (operand.l2b is not None) != names_l2b:
             wanted = "needs `@.0` or `@.1`" if names_l2b else "takes no `@`: all L2Bs take part"
