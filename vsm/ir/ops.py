@@ -117,6 +117,16 @@ class Op(NamedTuple):
     late: bool = False
 
     @property
+    def passes(self) -> bool:
+        """Whether the ALU gives its input as it is, after any conversion."""
+        return self.function == "passa"
+
+    @property
+    def gives_integers(self) -> bool:
+        """Whether it makes integers of floats."""
+        return self.function == "ftoi"
+
+    @property
     def reads(self) -> list[Access]:
         """All of the state that the op depends on."""
         return [each for each in self.inputs if each.space not in CONSTANTS] + [*self.steering]

@@ -22,7 +22,7 @@ def copy(source: Operand, outputs: tuple[Operand, ...], precision: str = "") -> 
 
 
 def is_copy(op: Op) -> bool:
-    return op.kind == Kind.LANES and op.function == "passa" and not op.inputs[0].convert
+    return op.passes and not op.inputs[0].convert
 
 
 def neutral_inputs(op: Op) -> tuple[int, ...]:

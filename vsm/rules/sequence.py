@@ -182,7 +182,7 @@ class _Checker:
         if not alu or previous is UNREADABLE or previous.units.keys() & {EMIT, COLLECT}:
             return
         lbf = next((each.operand for each in alu.inputs if each.space == _LBF), None)
-        if lbf and alu.function != "passa":  # the one reader seen to be rejected
+        if lbf and not alu.passes:  # the one reader seen to be rejected
             self.doubt("unfilled lbf", line, lbf.span)
         elif lbf:
             labels = [self.source.label(line, lbf.span)]

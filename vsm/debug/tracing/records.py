@@ -135,7 +135,7 @@ def precision_type(precision: str, unsigned: bool = False) -> str:
 
 def _is_plain_copy(op: Op) -> bool:
     """Programs pass values of any type through the ALU as signed long words."""
-    return (op.function, op.precision, op.unsigned) == ("passa", "l", False)
+    return op.passes and op.precision == "l" and not op.unsigned
 
 
 def input_type(op: Op, index: int) -> str:
@@ -157,7 +157,7 @@ def result_type(op: Op) -> str:
         return input_type(op, 0)
     if op.kind == Kind.BLOCKS:
         return _BLOCKS[op.precision]
-    if op.function == "ftoi":
+    if op.gives_integers:
         return _INTEGERS[WIDTHS[op.precision], op.unsigned]
     if op.unit == MAU or op.rounds:
         form = result_format(op.precision)
