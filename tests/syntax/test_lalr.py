@@ -41,7 +41,7 @@ def parsers():
 
 def as_node(tree):
     if isinstance(tree, lark.Tree):
-        return lalr.Node(str(tree.data), list(map(as_node, tree.children)))
+        return lalr.Derivation(str(tree.data), list(map(as_node, tree.children)))
     return tree and (tree.value, (tree.start_pos, tree.end_pos))
 
 
@@ -65,7 +65,7 @@ def test_the_same_as_lark(parsers, rule):
     theirs, ours = parsers
     chance, letters = random.Random(0), "".join(SAMPLES[rule])
     for sample in SAMPLES[rule]:
-        assert isinstance(by_tables(ours, sample, rule), lalr.Node)
+        assert isinstance(by_tables(ours, sample, rule), lalr.Derivation)
         for _ in range(150):
             start = chance.randrange(len(sample) + 1)
             junk = chance.choice(["", chance.choice(letters)])

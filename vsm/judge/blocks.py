@@ -60,7 +60,7 @@ def _tensor(source: Source, block: Block) -> Tensor | None:
     return Tensor(str(layout), values, base=base, dtype=notes.dtype.name, atol=atol, rtol=rtol)
 
 
-def tensors(source: Source, part: reader.Part) -> list[Tensor]:
+def tensors(source: Source, part: reader.Stretch) -> list[Tensor]:
     found = (_tensor(source, block) for block in reader.blocks(source, part))
     return [tensor for tensor in found if tensor]
 

@@ -41,7 +41,7 @@ class OutputLines(NamedTuple):
     expectations: list[Expectation]
 
 
-class Part(NamedTuple):
+class Stretch(NamedTuple):
     """Whole lines of a testcase. They are split only on demand, since there can be millions."""
 
     first: int  # the number of the first
@@ -53,9 +53,9 @@ class Part(NamedTuple):
 
 
 class Parts(NamedTuple):
-    inputs: Part
-    suffix: Part
-    outputs: Part
+    inputs: Stretch
+    suffix: Stretch
+    outputs: Stretch
 
 
 def _lines_of(text: str, marker: str) -> Iterator[int]:
@@ -68,13 +68,13 @@ def _lines_of(text: str, marker: str) -> Iterator[int]:
         start = stop
 
 
-def _markers(source: Source) -> dict[str, Part]:
+def _markers(source: Source) -> dict[str, Stretch]:
     """The line of each marker."""
     text = source.text
-    found: dict[str, Part] = {}
+    found: dict[str, Stretch] = {}
     starts = sorted(start for marker in _MARKERS for start in islice(_lines_of(text, marker), 2))
     for start in starts:
-        line = Part(source.line_at(start), start, text.find("\n", start) + 1 or len(text))
+        line = Stretch(source.line_at(start), start, text.find("\n", start) + 1 or len(text))
         if found.setdefault(line.text(source).rstrip(), line) is not line:
             raise InputError(source.diagnose(line.first, Problem("J1", "this marker occurs twice")))
     return found
@@ -98,13 +98,13 @@ def find_parts(source: Source) -> Parts:
         problem = Problem("J1", "the Output marker stands before the place of the solution")
         raise InputError(source.diagnose(output.first, problem))
     return Parts(
-        Part(1, 0, insertion.start),
-        Part(insertion.first + 1, insertion.stop, output.start),
-        Part(output.first + 1, output.stop, len(source.text)),
+        Stretch(1, 0, insertion.start),
+        Stretch(insertion.first + 1, insertion.stop, output.start),
+        Stretch(output.first + 1, output.stop, len(source.text)),
     )
 
 
-def blocks(source: Source, part: Part) -> Iterator[Block]:
+def blocks(source: Source, part: Stretch) -> Iterator[Block]:
     texts = part.text(source).split("\n")
     header, start = 0, 0
     gaps: set[int] = set()
@@ -157,12 +157,12 @@ def input_stores(source: Source, block: Block) -> list[Store]:
     return list(debug.stores(writes))
 
 
-def inputs(source: Source, part: Part) -> Iterator[Store]:
+def inputs(source: Source, part: Stretch) -> Iterator[Store]:
     """What all blocks of the part write. Only the lines between the runs are split."""
     number, position = part.first, part.start
     writing = (run for run in bulk.runs(source.text, part.start, part.stop) if run.payload)
     for run in chain(writing, [None]):
-        between = Part(number, position, run.start if run else part.stop)
+        between = Stretch(number, position, run.start if run else part.stop)
         for block in blocks(source, between):
             yield from input_stores(source, block)
         if run:

@@ -18,24 +18,24 @@ from vsm.text.diagnostics import InputError
 _unpacking = threading.Lock()  # or each thread of a worker would parse the testcase
 
 
-class Packed(NamedTuple):
+class Parcel(NamedTuple):
     """A testcase on its way to a worker, which may share no files with us."""
 
     name: str
     data: bytes
 
 
-def pack(testcase: Testcase) -> Packed:
-    return Packed(testcase.name, zlib.compress(testcase.text.encode(errors="surrogatepass"), 1))
+def pack(testcase: Testcase) -> Parcel:
+    return Parcel(testcase.name, zlib.compress(testcase.text.encode(errors="surrogatepass"), 1))
 
 
 @lru_cache(maxsize=4)
-def _unpack(packed: Packed) -> Testcase:
+def _unpack(packed: Parcel) -> Testcase:
     return Testcase(zlib.decompress(packed.data).decode(errors="surrogatepass"), packed.name)
 
 
 class Task(NamedTuple):
-    testcase: Testcase | Packed
+    testcase: Testcase | Parcel
     name: str
     options: Options
     seconds: float
@@ -56,7 +56,7 @@ class Task(NamedTuple):
 
 def work(task: Task) -> Entry:
     with _unpacking:
-        testcase = _unpack(task.testcase) if isinstance(task.testcase, Packed) else task.testcase
+        testcase = _unpack(task.testcase) if isinstance(task.testcase, Parcel) else task.testcase
     assemble("lpassa $lm0 $ln0")  # loading the grammar is not charged to the first solution
     # Processor time, so that what else the machine does is not charged. A task on the main thread
     # has its process to itself, with all threads. On another it has neighbours, and starts none.

@@ -80,7 +80,7 @@ def _l1b_list(numbers: tuple[int, ...]) -> L1BSet:
     return found
 
 
-# What each rule makes of its parts. A kind of statement stays a `Node`.
+# What each rule makes of its parts. A kind of statement stays a `Derivation`.
 _BUILDERS: dict[str, Callable[..., Any]] = {
     "statement": lambda node: node,
     "expression": lambda *words: list(words),

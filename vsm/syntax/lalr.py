@@ -20,7 +20,7 @@ _END = "_END_OF_TEXT"
 _compiled = cache(re.compile)
 
 
-class Node(NamedTuple):
+class Derivation(NamedTuple):
     """What a rule without a builder gives."""
 
     rule: str
@@ -150,4 +150,4 @@ class Parser:
                 parts += values[~index]
         if builder := self.builders.get(name):
             return builder(*parts)
-        return parts if name[0] == "_" else Node(name, parts)
+        return parts if name[0] == "_" else Derivation(name, parts)

@@ -14,7 +14,7 @@ from vsm.arith.lanes import Array
 from vsm.debug.tracing import records
 from vsm.debug.tracing.origins import Origins, enabled_halves
 from vsm.debug.tracing.records import Record, Value, block_exponents, memory_name, shown_type
-from vsm.debug.tracing.views import DEPTHS, MATRICES, At, Part, View
+from vsm.debug.tracing.views import DEPTHS, MATRICES, At, Portion, View
 from vsm.engine import interpreter, validity
 from vsm.engine.access import Write, read
 from vsm.ir.ops import Access, Kind, Op
@@ -35,7 +35,7 @@ def _joined(*notes: str) -> str:
     return ", ".join(filter(None, notes))
 
 
-def _exponents(bus: Array, part: Part, dtype: str) -> tuple[int, ...]:
+def _exponents(bus: Array, part: Portion, dtype: str) -> tuple[int, ...]:
     """A block of halves spans the PEs of a MAB."""
     if dtype != "BlockHalf" or not len(part.mab):
         return ()
@@ -55,7 +55,7 @@ class Recorder:
     def _view(self, access: Access) -> View:
         return View(self.state, self.op, access, self.pes)
 
-    def _typed(self, index: int, view: View, at: At) -> Iterator[tuple[Part, str]]:
+    def _typed(self, index: int, view: View, at: At) -> Iterator[tuple[Portion, str]]:
         """The parts of an input. A transfer above the PEs keeps the first type that it meets."""
         own = records.input_type(self.op, index)
         own = "UInt" if any(each.space in (DAR, DAR_BUFFER) for each in self.op.outputs) else own
@@ -76,7 +76,7 @@ class Recorder:
         types = (dtype for _, dtype in self._typed(0, self._view(op.inputs[0]), at))
         return shown_type(own, next(filter(None, types), ""), op.unit)
 
-    def _value(self, view: View, part: Part, bus: Array, dtype: str, note: str) -> Value:
+    def _value(self, view: View, part: Portion, bus: Array, dtype: str, note: str) -> Value:
         access, unit, space = view.access, self.op.unit, view.access.space
         words = view.reach(part).words.ravel()
         size = CYCLES if space == FLAGS else SPACES[view.where.space].words
@@ -102,11 +102,11 @@ class Recorder:
     def _record(self, at: At, cycle: int | None) -> Record:
         return self.records.setdefault((at, cycle), Record(self.op.unit, cycle, at))
 
-    def _read(self, view: View, part: Part, value: Value) -> None:
+    def _read(self, view: View, part: Portion, value: Value) -> None:
         shares = self.origins.shares(view.reach(part), part.cycle, part.holder)
         self._record(part.at, part.cycle).reads.append(value._replace(shares=shares))
 
-    def _input_note(self, access: Access, part: Part) -> str:
+    def _input_note(self, access: Access, part: Portion) -> str:
         op, taps = self.op, access.taps
         if access.space in self.state.invalid:
             return "invalid"
@@ -154,7 +154,7 @@ class Recorder:
         for steered in None, *(each for each in op.outputs if each.operand):
             self._steering(steered)
 
-    def _output_note(self, part: Part) -> str:
+    def _output_note(self, part: Portion) -> str:
         at, mabs = part.at, [member // PES for member in part.senders]
         if self.op.unit != COLLECT:
             return "reduced over the L1Bs" * (self.op.unit == L2BM and bool(self.op.tree))

@@ -28,7 +28,7 @@ MATRICES = [name for name, place in PLACES.items() if place.kind == "matrix"]
 _PES = np.arange(PES)
 
 
-class Part(NamedTuple):
+class Portion(NamedTuple):
     at: At  # who sees it
     cycle: int | None
     pick: tuple[Any, ...]  # its index
@@ -89,37 +89,37 @@ class View:
         placed = access._replace(space="t") if access.space in CONSTANTS else access
         self.where, self.level = picked(reach(state, placed), ...), SPACES[placed.space].level
 
-    def reach(self, part: Part) -> Reach:
+    def reach(self, part: Portion) -> Reach:
         return Reach(self.access.space, self.where.units[part.pick], self.where.words[part.pick])
 
-    def parts(self, owners: Iterable[At]) -> Iterator[Part]:
+    def parts(self, owners: Iterable[At]) -> Iterator[Portion]:
         return (part for at in owners for part in self._parts(at))
 
-    def _parts(self, at: At) -> Iterator[Part]:
+    def _parts(self, at: At) -> Iterator[Portion]:
         if self.op.unit == MV:
             return self._of_each_memory()
         if self.access.space in MATRICES:
             return self._rows(at)
         return self._in_pe(at) if self.level == "p" else self._in_lane(at)
 
-    def _in_pe(self, at: At) -> Iterator[Part]:
+    def _in_pe(self, at: At) -> Iterator[Portion]:
         mab, taps = mab_columns(self.state, at), self.access.taps
         if taps:  # the bus has a lane for each PE, which holds the words of another
             mab = l1b_column(self.state, at) + self.state.shape.l1b_count * (PES * at[3] + _PES)
         holder = (*at[:3], *divmod(taps.members[number(at) % (MABS * PES)], PES)) if taps else at
-        return (Part(at, c, (c, slice(None), mab[at[4]]), holder, mab) for c in range(CYCLES))
+        return (Portion(at, c, (c, slice(None), mab[at[4]]), holder, mab) for c in range(CYCLES))
 
-    def _rows(self, at: At) -> Iterator[Part]:
+    def _rows(self, at: At) -> Iterator[Portion]:
         """Whole rows: those that the MAB writes, or those that give the PE its lanes."""
         mab, count = mab_columns(self.state, at), lane_count(self.op.precision)
         long_words = np.arange(self.access.width).reshape(-1, 2)
         for cycle in range(CYCLES):
             for beat in [cycle] if self.writes else range(count * at[4], count * (at[4] + 1)):
                 yield from (
-                    Part(at, cycle, (beat, row, mab[:, None]), at, mab) for row in long_words
+                    Portion(at, cycle, (beat, row, mab[:, None]), at, mab) for row in long_words
                 )
 
-    def _in_lane(self, at: At) -> Iterator[Part]:
+    def _in_lane(self, at: At) -> Iterator[Portion]:
         """Members that are neighbours share a lane, if a transfer has fewer lanes than members."""
         taps, shape, holder = self.access.taps, self.state.shape, at
         assert taps
@@ -141,9 +141,11 @@ class View:
             holder = divmod(taps.members[lane], L2BS_PER_GROUP) if self.level == "c" else at
         present = self.where.units[..., column] != ABSENT
         for beat in np.flatnonzero(present.any(axis=1)).tolist():
-            yield Part(at, beat, (beat, present[beat], column), holder, (), senders(self.op, lane))
+            yield Portion(
+                at, beat, (beat, present[beat], column), holder, (), senders(self.op, lane)
+            )
 
-    def _of_each_memory(self) -> Iterator[Part]:
+    def _of_each_memory(self) -> Iterator[Portion]:
         """Of the L2BMs, only those of the traced PEs, if any of them takes part."""
         _, units, words = self.where
         _, size, per_address = SPACES[self.access.space]
@@ -154,4 +156,4 @@ class View:
             own = np.flatnonzero(units == unit)[::-1]  # of two writes to a word, the later stays
             own = own[np.unique(order.ravel()[own], return_index=True)[1]]
             holder = divmod(unit, L2BS_PER_GROUP) if in_l2bm else (unit,)
-            yield Part((), None, np.unravel_index(own, units.shape), holder)
+            yield Portion((), None, np.unravel_index(own, units.shape), holder)
