@@ -76,3 +76,8 @@ def test_command(cli, tmp_path):
     assert cli("check", "b.vsm").returncode == 0
     assert "needs `vsm optimize`" in cli("run", "a.vsm").stderr
     assert cli("optimize", "a.vsm", "--keep", "$q").returncode == 2
+
+
+def test_moves_merge_only_up_to_the_largest_size():
+    source = "mvp/n16384 $d0@0 $p0@0\nmvp/n16384 $d16384@0 $p16384@0\n"
+    assert vsm.assemble(vsm.optimize(source, keep=["PDM"])).moves == 2

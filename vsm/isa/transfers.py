@@ -6,6 +6,7 @@ from vsm.isa.statements import Expression, Operand
 
 LOW_OFFSET = PES  # in L1BM, a PE's second long word lies this far behind its first
 MV_UNIT = 64  # an MV moves this many long words at a time
+MV_MOST = 32768 - MV_UNIT  # and at most this many in all
 
 
 def l1bm_side(expression: Expression) -> Operand:

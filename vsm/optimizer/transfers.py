@@ -9,6 +9,7 @@ from vsm.ir.lower import Lowered, lower
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import SPACES
 from vsm.isa.statements import Move, Statement, Step
+from vsm.isa.transfers import MV_MOST
 from vsm.optimizer.atlas import SEGMENTED, Atlas
 from vsm.optimizer.demand import Analysis, rebuilt, step_of
 from vsm.rules.timing import extents
@@ -123,7 +124,8 @@ def with_longer_moves(analysis: Analysis) -> Listing:
             first = other.statement
             if not (_is_plain_move(other) and isinstance(first, Move) and isinstance(move, Move)):
                 continue
-            if _continues(first, other.ops[0], move, lowered.ops[0]):
+            fits = first.size + move.size <= MV_MOST
+            if fits and _continues(first, other.ops[0], move, lowered.ops[0]):
                 longer = first._replace(size=first.size + move.size)
                 program[earlier], groups[earlier], groups[index] = lower(longer), [longer], []
                 break

@@ -6,7 +6,7 @@ from vsm import isa
 from vsm.isa import Opcode
 from vsm.isa.chip import CHUNK
 from vsm.isa.statements import Move, Operand
-from vsm.isa.transfers import MV_UNIT
+from vsm.isa.transfers import MV_MOST, MV_UNIT
 from vsm.syntax import literals
 from vsm.syntax.expressions import parse_operands
 from vsm.syntax.grammar import Token, parts
@@ -15,7 +15,7 @@ from vsm.syntax.operands import check_alignment, check_plain
 from vsm.text.diagnostics import At, Problem, quoted
 
 _ALIGNMENT = {"c": MV_UNIT, "p": CHUNK, "d": CHUNK, "di": 1}
-_GREATEST = {"n": 32768 - MV_UNIT, "i": 0xFF, "nd": 31, "p": 3}
+_GREATEST = {"n": MV_MOST, "i": 0xFF, "nd": 31, "p": 3}
 
 
 def parse_move(words: list[Token]) -> Move:
