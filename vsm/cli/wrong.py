@@ -8,6 +8,7 @@ import numpy as np
 
 from vsm.cli import terminal
 from vsm.judge.compare import Checked, Comparison, comparisons_of
+from vsm.judge.pattern import pattern
 
 _ROWS, _TENSORS = 16, 4
 
@@ -30,7 +31,8 @@ def show_tensors(checked: Checked) -> None:
         terminal.table(*_window(comparison), err=True)
         first = next(comparison.mismatches(output))
         where = f"{first.location} lane {first.lane}, expected on line {first.line}"
-        terminal.write(f"first wrong: {list(first.index)} at {where}\n\n", err=True)
+        lines = [f"first wrong: {list(first.index)} at {where}"]
+        terminal.write_lines([*lines, *pattern(comparisons_of(checked), output), ""], err=True)
 
 
 def show_all_tensors(checked: Checked) -> None:

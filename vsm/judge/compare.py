@@ -95,6 +95,10 @@ class Comparison:
             chr(int(number)) if kind == "string" else float(number) if kind == "float" else number
         )
 
+    def short(self, number: object) -> str:
+        value = self.value(number)
+        return f"{value:.7g}" if isinstance(value, float) else ascii(value)
+
     def mismatches(self, output: int) -> Iterator[Mismatch]:
         """In row-major order."""
         notes, cells, rows, lanes, lines = self.expected
@@ -137,17 +141,13 @@ class Comparison:
             index = np.unravel_index(row * width, notes.shape)
             return f"[{','.join(map(str, index[:-1] or index))}]"
 
-        def short(number: object) -> str:
-            value = self.value(number)
-            return f"{value:.7g}" if isinstance(value, float) else ascii(value)
-
         rows, marked = [[label(row), *[""] * len(columns)] for row in shown], set()
         inside = np.flatnonzero(np.isin(row_of, shown) & np.isin(column_of, columns))
         for k in inside[np.argsort(self.wrong[inside], kind="stable")].tolist():
             y, x = int(row_of[k]) - top, int(column_of[k]) - left + 1
-            rows[y][x] = short(self.actual[k])
+            rows[y][x] = self.short(self.actual[k])
             if self.wrong[k]:
-                rows[y][x] += f" ({short(notes.values[k])})"
+                rows[y][x] += f" ({self.short(notes.values[k])})"
                 marked.add((y, x))
         prefix = "" if len(notes.shape) > 1 else "+"
         return ["", *(f"{prefix}{column}" for column in columns)], rows, marked
