@@ -135,12 +135,14 @@ def test_a_wrong_block_fails(page, folder):
 def test_the_notebook(tmp_path):
     notebook = nbformat.read(ROOT / "docs" / "example.ipynb", as_version=4)
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    assert not any(cell.outputs or cell.execution_count for cell in cells)
+    shipped = [output for cell in cells for output in cell.outputs]
     NotebookClient(notebook, timeout=120, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in cells for output in cell.outputs]
     assert [each.text for each in outputs if each.get("name") == "stderr"] == []
     # The magic shows a rejected cell and raises nothing, so look at what each cell showed.
-    views = [each.data["text/html"] for each in outputs if "data" in each]
-    shown = ["2 steps", "GRF0 from address 0", "H10", "gmread", "mismatch", "ACCEPTED!! score=8"]
-    for view, text in zip(views, shown, strict=True):
-        assert text in view
+    shown = ["2 steps", "GRF0 from address 0", "H10", "gmread", "mismatch", "LM1 from address 16"]
+    shown += ["but should be", "ACCEPTED!! score=8"]
+    for run in shipped, outputs:
+        views = [each.data["text/html"] for each in run if "data" in each]
+        for view, text in zip(views, shown, strict=True):
+            assert text in view

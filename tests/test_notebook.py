@@ -95,3 +95,31 @@ def test_tensors_and_memories_are_tables():
     page = Page(vsm.Machine().view("LM0", at=""))
     assert "table" in page.tags
     assert page.text.endswith("and 3,696 more rows")
+
+
+def test_the_machine_of_a_verdict_can_be_inspected(shell, cell):
+    shell.user_ns["problem"] = copying()
+    cell("--judge problem", WRONG)
+    held = shell.user_ns["judged"].get("LM1", 0, 8, at="n3c1b7m15p3", dtype="Int")
+    assert held.tolist() == [1, 2, 3, 4, 5, 6, 0, 0]
+    assert "machine" not in shell.user_ns
+
+
+def test_dirty(shell, cell):
+    shell.user_ns["problem"], relying = copying(), "ladd $lm0v $lr0v $ln0v"
+    assert cell("--judge problem", relying).accepted
+    verdict = cell("--judge problem --dirty -m machine", relying)
+    held = shell.user_ns["machine"].get("LM1", 0, 8, at="n0c0b0m0p0", dtype="Int")
+    assert [each.actual for each in verdict.mismatches] == held.tolist()
+    assert cell("--dirty", "d getf $r0n0c0b0m0p0 1 # expect=[0.0]").wrong == 1
+
+
+def test_a_trace_is_inline_in_a_frame_of_its_own(shell, cell, capsys):
+    shell.user_ns["problem"] = copying()
+    page = cell("--trace --judge problem --pe n0c0b0m1p2", f"{WRONG}nop # {TAGS}")
+    assert Page(page).tags == {"iframe"}
+    assert "Out(0)[6] is 0, but should be 7" in page._repr_html_()
+    assert "step 0, line 2: lpassa $lm0v $ln0v/1110\n  ALU n0c0b0m1p2" in str(page)
+    assert cell("--trace --pe x", "nop") is None and "`pes`" in capsys.readouterr().err
+    with pytest.raises(TypeError, match="steps"):
+        vsm.trace("nop", steps=3)

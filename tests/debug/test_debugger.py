@@ -1,11 +1,13 @@
 import hashlib
 import os
 import random
+import re
 
 import numpy as np
 import pytest
 
 import vsm
+from tests.debug.kernels import planted, rotating
 from tests.mixed import mixed_program
 from vsm.cli.debugshell import Shell
 from vsm.debug.debugger import Debugger
@@ -14,7 +16,9 @@ from vsm.debug.probes import Probe
 from vsm.engine.engine import Output
 from vsm.engine.initial import Initial
 from vsm.engine.shape import Shape
+from vsm.judge.testcase import Options
 from vsm.text.diagnostics import Problem
+from vsm.text.source import Source
 
 PE = (0, 0, 0, 0, 0)
 COUNTER = "iinc $r0 $r0\n"
@@ -275,3 +279,87 @@ def test_ctrl_c_and_ctrl_d_on_a_terminal(tmp_path):
         process.kill()
         os.close(ours)
         os.close(theirs)
+
+
+def said(capsys, shell, *commands):
+    """What the last of the commands prints, with single blanks."""
+    for command in commands:
+        capsys.readouterr()
+        shell.execute(command)
+    return re.sub(" +", " ", capsys.readouterr().out)
+
+
+def counting(count=6):
+    return Shell(Job(vsm.assemble(COUNTER * count, check=False)))
+
+
+def test_a_breakpoint_stops_only_where_its_condition_holds(capsys):
+    shell = counting()
+    said(capsys, shell, "break 2 if $r0 i > 1", "break 3 if $r0 i==2", "break 5 if $r0 i p* != 4")
+    assert said(capsys, shell, "continue").startswith("breakpoint 2\nstep 2,")
+    assert said(capsys, shell, "continue").startswith("at the end")
+    assert said(capsys, shell, "rc").startswith("breakpoint 2\nstep 2,")
+    assert said(capsys, shell, "rc").startswith("step 0,")
+
+
+def test_a_condition_alone_stops_where_it_starts_to_hold(capsys):
+    shell = counting()
+    assert "changed by line 3" in said(capsys, shell, "break if $r0 i >= 3", "continue")
+    assert said(capsys, shell, "continue").startswith("at the end")
+    assert "step 2, line 3" in said(capsys, shell, "rc")
+
+
+def test_what_is_set_stays_part_of_the_run(capsys):
+    shell = counting()
+    shell.debugger._interval = 1  # so that there are checkpoints to go stale
+    said(capsys, shell, "step 5", "goto 3", "set $r0 i = 100", "goto 6")
+    assert counter(shell.debugger) == 103
+    said(capsys, shell, "restart", "goto 5")
+    assert counter(shell.debugger) == 102
+    text = said(capsys, shell, "why $r0 i")
+    assert re.findall(r"(?m)^ ?([0-9]|`set`) ", text) == ["4", "3", "`set`"]
+    said(capsys, shell, "unset")
+    assert counter(shell.debugger) == 4
+
+
+@pytest.mark.parametrize(
+    "operand", ["$lr2v p*", "$llm8", "$t", "$ly3", "$lb5 2", "$llb0", "$lc7@1.1", "$p9@2", "$d64@3"]
+)
+def test_set_stores_what_print_shows_and_why_finds(capsys, operand):
+    shell = counting()
+    assert "(3fc00000_c0000000" in said(capsys, shell, f"set {operand} f = 1.5 -2")
+    assert " 0 " not in said(capsys, shell, f"print {operand} f").partition("=")[2].split("\n")[0]
+    text = said(capsys, shell, f"why {operand} f")
+    assert "`set` 1.5 -2" in text and "nothing has written" not in text
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("set $lr0", "set $lr0 = x", "set $lr0 = 1 2 3", "set $r0 d = 1", "set $r0 i = 1.5"),
+        *("set $aluf = 1", "set $imr0 = 1", "set $imr1 = 16", "set $lr0 bf = 1", "set $peid = 1"),
+        *("break if $r0", "break if < 1", "break 1 2 3", "break if $r0 > nan", "why", "why $peid"),
+    ],
+)
+def test_bad_edits_and_conditions_are_refused(command):
+    shell = counting()
+    with pytest.raises(Problem):
+        shell.execute(command)
+    assert not (shell.job.edits or shell.debugger.watches or shell.debugger.breakpoints)
+
+
+def test_why_and_a_repair_in_a_testcase(capsys):
+    source = Source(planted("$lr0 $ls0", "$lr0 $ls2"), "s.vsm")
+    shell = Shell(Job.solving(rotating(), source, Options()))
+    assert "NEVER WRITTEN" in said(capsys, shell, "why")
+    assert "made from In(0)[8:10]\n" in said(capsys, shell, "goto 7", "why $lb4")
+    assert "1,024 right, 0 wrong" in said(capsys, shell, "set $ls2 * = 1", "continue")
+
+
+def test_completion():
+    shell = Shell(Job(vsm.assemble("fvadd $lm8v $ln0v $nowrite")))
+    assert shell.completions("", "re") == ["restart", "reverse-continue"]
+    assert shell.completions("help ", "wh") == ["where", "why"]
+    assert shell.completions("p ", "$lm") == ["$lm", "$lm8v"]
+    assert shell.completions("print $lm0 ", "fl") == ["float"]
+    assert shell.completions("break 3 ", "i") == ["if"]

@@ -33,9 +33,20 @@ def _interruptible(debugger: Debugger) -> Iterator[None]:
         signal.signal(signal.SIGINT, previous)
 
 
-def _typed() -> Iterator[str]:
-    with suppress(ImportError):  # line editing and history, where Python has them
-        import_module("readline")
+def _complete_with(readline: Any, shell: Shell) -> None:
+    def complete(word: str, number: int) -> str | None:
+        found = shell.completions(readline.get_line_buffer()[: readline.get_begidx()], word)
+        return found[number] + " " * (found[number][0] != "$") if number < len(found) else None
+
+    readline.set_completer(complete)
+    readline.set_completer_delims(" ")
+    is_libedit = "libedit" in (readline.__doc__ or "")  # as on macOS
+    readline.parse_and_bind("bind ^I rl_complete" if is_libedit else "tab: complete")
+
+
+def _typed(shell: Shell) -> Iterator[str]:
+    with suppress(ImportError):  # line editing, history and completion, where Python has them
+        _complete_with(import_module("readline"), shell)
     while True:
         try:
             yield input(_PROMPT)
@@ -71,7 +82,7 @@ def debug(ctx: click.Context, /, **given: Any) -> None:
         raise click.UsageError("stdin carries the commands, so the program must be a file")
     shell, interactive, failed = Shell(jobs.load(ctx, **given)), sys.stdin.isatty(), False
     shell.greet()
-    for line in _typed() if interactive else _piped():
+    for line in _typed(shell) if interactive else _piped():
         try:
             with _interruptible(shell.debugger):
                 shell.execute(line)

@@ -1,26 +1,39 @@
 """The commands of `vsm debug`. A command's docstring is its help."""
 
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from vsm.cli import terminal, wrong
+from vsm.cli import jobs, terminal, wrong
+from vsm.debug.causes import answer
+from vsm.debug.causes.answer import Room
+from vsm.debug.causes.labels import CHOSEN, parts_of
+from vsm.debug.causes.walk import Seed, Walk
+from vsm.debug.conditions import Condition, assignment
 from vsm.debug.debugger import Change, Debugger, Stop
 from vsm.debug.job import Job
-from vsm.debug.probes import Probe, moved, parse_format
-from vsm.debug.tracing.records import input_type, result_type
+from vsm.debug.probes import FORMATS, Probe, moved, parse_format
+from vsm.debug.tracing.records import TYPES, input_type, result_type
+from vsm.engine import cells
 from vsm.ir.lower import lower
+from vsm.isa import PLACES
 from vsm.isa.chip import LEVELS, Location, location_name
 from vsm.isa.statements import Move, Operand, Step
+from vsm.judge.compare import Checked, Comparison, comparisons_of
+from vsm.judge.contents import outputs_of
 from vsm.judge.selfcheck import Watcher
 from vsm.syntax.numbers import natural
 from vsm.syntax.printer import operand_text
 from vsm.text.diagnostics import Error, Problem, counted, printable, quoted, suggestion
+from vsm.text.source import code_of
 
 _SHOWN, _CHANGES, _WRONG, _AROUND, _WIDTH = 256, 8, 10, 5, 160
+_LONG = ("grf", "lm", "matrix", "l1bm", "turnaround", "l2bm")  # the kinds that are spelt `$l...`
+_OPERANDS = [f"${'l' * (place.kind in _LONG)}{name}" for name, place in PLACES.items()]
 
 
 def _say(*lines: str) -> None:
@@ -46,7 +59,8 @@ class Shell:
         self.dtype = self.job.dtype or "Float"
         self._repeat = ""  # what an empty line does
         self._listed: int | None = None  # the line at which `list` goes on
-        self._watch_texts: dict[int, str] = {}
+        self._texts: dict[int, str] = {}  # of watches and conditions, as they were typed
+        self._edits: list[str] = []
 
     def greet(self) -> None:
         program = self.job.program
@@ -64,7 +78,7 @@ class Shell:
         self._repeat = ""
         name, slash, form = name.partition("/")  # as in `print/x`
         command = _command(name)
-        words += [form] * bool(slash and form and words)
+        words[1:1] = [form] * bool(slash and form and words)
         if not command.least <= len(words) <= command.most:
             raise Problem("", f"expected `{command.usage}`")
         command.run(self, *words)
@@ -95,8 +109,10 @@ class Shell:
 
     def _change(self, change: Change) -> None:
         probe, (number, position, old, new) = self.debugger.watches[change.number], change
-        _say(f"watch {number}, {self._watch_texts[number]}: changed by {self.job.where(position)}")
-        units = np.argwhere(new.differs(old)).tolist()
+        _say(f"watch {number}, {self._texts[number]}: changed by {self.job.where(position)}")
+        units = [tuple(each) for each in np.argwhere(new.differs(old)).tolist()]
+        if condition := self.debugger.conditions.get(number):
+            units = sorted(set(condition.units(new)) - set(condition.units(old)))
         for unit in units[:_CHANGES]:
             _say(f"  {probe.label(new, *unit)} = {probe.text(new, *unit)}")
             _say(f"  {'was':>{len(probe.label(new, *unit)) + 2}} {probe.text(old, *unit)}")
@@ -105,12 +121,11 @@ class Shell:
     def _verdict(self) -> None:
         """Show what `vsm judge`, or `vsm run` for a file alone, says of the whole run."""
 
-        def tick(done: int, total: int) -> None:
-            if self.debugger.interrupted:
-                raise Problem("", "interrupted before the verdict")
-
+        if self.job.edits:
+            self._edited_verdict()
+            return
         try:
-            outcome = self.job.outcome(tick)
+            outcome = self.job.outcome(self._tick)
         except Error as error:
             terminal.report(error.diagnostics, err=False)
             return
@@ -118,6 +133,88 @@ class Shell:
         wrong.list_values(outcome, _WRONG)
         sys.stderr.flush()
         _say(*str(outcome).splitlines())
+
+    def _edited_verdict(self) -> None:
+        testcase = self.job.testcase
+        if not testcase or self.debugger.position < self.debugger.end:
+            _say("after `set`, only the outputs of a testcase are checked, and only at the end")
+            return
+        listed = [each.listed for each in outputs_of(testcase)]
+        state = self.debugger.engine.state
+        checked = Checked([Comparison(each, cells.read(state, each.cells)) for each in listed])
+        wrong.list_values(checked, _WRONG)
+        sys.stderr.flush()
+        _say(f"with what was set: {checked.correct:,} right, {checked.wrong:,} wrong")
+
+    def _tick(self, done: int, total: int) -> None:
+        if self.debugger.interrupted:
+            raise Problem("", "interrupted before the answer")
+
+    def _why(self, *words: str) -> None:
+        """Show the lines that produced an operand, back to the inputs.
+
+        It takes what `print` takes, and `all` for more than a screenful. Without an operand, it
+        explains the first wrong value of the whole run, as `vsm why` does.
+        """
+        room = Room(None if "all" in words else jobs.screen_height())
+        state, position = self.debugger.engine.state, self.debugger.position
+        if not (named := [word for word in words if word != "all"]):
+            try:
+                comparisons = [] if self.job.edits else comparisons_of(self.job.outcome(self._tick))
+            except Error:
+                comparisons = []
+            if not comparisons:
+                raise Problem("", "there is no checked value to explain", help="name an operand")
+            _say(*answer.of_output(self.job, comparisons, "", room, self._tick))
+            return
+        probe = Probe.parse(named, self.pe, self.dtype)
+        where = probe.reach(state)
+        labels = np.full(
+            (len(where.words), where.words.shape[1] * parts_of(where.space), 1), CHOSEN
+        )
+        seed = Seed(position, where, labels.astype(np.uint16))
+        self._show(probe)
+        if probe.operand.place not in state.invalid:
+            walk = Walk(self.job, state.shape, position, self._tick)
+            _say("", *answer.of_place(walk, seed, probe.dtype * (probe.dtype in TYPES), room))
+
+    def _set(self, *words: str) -> None:
+        """Store values in an operand. They stay part of the run, also after going back.
+
+        Before `=` stands what `print` takes. The values repeat until all lanes are filled:
+        `set $lr0v f p* = 1.5 0`. In the formats x and b each is a word, and for `$imr1` four flags.
+        """
+        target, _, texts = (part.split() for part in " ".join(words).partition("="))
+        if not (target and texts):
+            raise Problem("", f"expected `{_NAMES['set'].usage}`")
+        probe = Probe.parse(target, self.pe, self.dtype)
+        self.debugger.edit(assignment(probe, texts, self.debugger.engine.state))
+        self._edits.append(
+            f"set before step {self.job.steps[self.debugger.position]}: {' '.join(words)}"
+        )
+        self._show(probe)
+
+    def _unset(self) -> None:
+        """Forget all that was set, and replay the run up to here without it."""
+        self._edits.clear()
+        self._report(self.debugger.forget_edits())
+
+    def completions(self, before: str, word: str) -> list[str]:
+        """What `word` may become, after the text `before` it."""
+        name, *given = before.split() or [""]
+        command = _NAMES.get(name.partition("/")[0])
+        if not name or command is _NAMES["help"]:
+            known = [each.usage.split()[0] for each in _COMMANDS]
+        elif not command:
+            known = []
+        elif word[:1] == "$" or (given[-1:] in ([], ["if"]) and "OPERAND" in command.usage):
+            near = range(max(0, self.debugger.position - _AROUND), self.debugger.end)[: 2 * _AROUND]
+            text = " ".join(code_of(self.job.text(position)) for position in near)
+            known = [*re.findall(r"\$[^\s;/]+", text), *_OPERANDS]
+        else:
+            known = [each for each in ("step", "if") if f"{each} " in command.usage[5:]]
+            known += list(FORMATS) * ("FORMAT" in command.usage or "if" in given)
+        return sorted({each for each in known if each.startswith(word) and each != "$nowrite"})
 
     def _step(self, count: str = "1") -> None:
         """Run one statement, or COUNT. A breakpoint or a watch ends it early."""
@@ -135,7 +232,7 @@ class Shell:
         """Go back to a breakpoint, to before the last change of a watch, or to the start."""
         self._report(self.debugger.backward(0))
 
-    def _position(self, first: str, second: str | None) -> int:
+    def _position(self, first: str, second: str | None = None) -> int:
         if second is None:
             position = self.debugger.position_of(_number(first, "LINE"))
             missing = f"there is no statement on or after line {first}"
@@ -156,12 +253,27 @@ class Shell:
         """Go to the start. Breakpoints and watches stay."""
         self._report(self.debugger.seek(0))
 
-    def _break(self, first: str | None = None, second: str | None = None) -> None:
-        """Stop before a line or step, or before the current one."""
-        position = self.debugger.position if first is None else self._position(first, second)
-        if position == self.debugger.end:
-            raise Problem("", "there is no statement here, at the end")
-        self._point(self.debugger.add(position))
+    def _break(self, *words: str) -> None:
+        """Stop before a line or step, or before the current one; with `if`, on a condition.
+
+        CONDITION is what `print` takes, one of == != < <= > >=, and a number: `$lr0v f p* < 0`.
+        It holds if any lane compares so. Without a line or step, `break if` stops after each
+        statement that makes it hold in another unit.
+        """
+        cut = words.index("if") if "if" in words else len(words)
+        place, text = words[:cut], " ".join(words[cut + 1 :])
+        if len(place) > 2:
+            raise Problem("", f"expected `{_NAMES['break'].usage}`")
+        condition = Condition.parse(text, self.pe, self.dtype) if cut < len(words) else None
+        if condition and not place:
+            number = self.debugger.add(condition.probe, condition)
+        else:
+            position = self._position(*place) if place else self.debugger.position
+            if position == self.debugger.end:
+                raise Problem("", "there is no statement here, at the end")
+            number = self.debugger.add(position, condition)
+        self._texts[number] = f"if {text}" * bool(condition)
+        self._point(number)
 
     def _watch(self, *words: str) -> None:
         """Stop when the bits of an operand change.
@@ -170,23 +282,25 @@ class Shell:
         """
         probe = Probe.parse(list(words), self.pe, self.dtype)
         number = self.debugger.add(probe)
-        self._watch_texts[number] = " ".join(words)
+        self._texts[number] = " ".join(words)
         self._point(number)
 
     def _point(self, number: int) -> None:
         if number in self.debugger.breakpoints:
             position = self.debugger.breakpoints[number]
             text = _short(self.job.text(position))
-            _say(f"breakpoint {number}, {self.job.where(position)}: {text}")
+            where = f"{self.job.where(position)} {self._texts[number]}".rstrip()
+            _say(f"breakpoint {number}, {where}: {text}")
             return
         first, *others = self.debugger.watches[number].locations
         more = f" and {len(others):,} more" * bool(others)
-        _say(f"watch {number}, {self._watch_texts[number]}: in {location_name(first)}{more}")
+        _say(f"watch {number}, {self._texts[number]}: in {location_name(first)}{more}")
 
     def _info(self) -> None:
-        """List the breakpoints and watches, the chosen PE and the format."""
+        """List the breakpoints and watches, what was set, the chosen PE and the format."""
         for number in sorted([*self.debugger.breakpoints, *self.debugger.watches]):
             self._point(number)
+        _say(*self._edits)
         self._pe()
         self._format()
 
@@ -316,11 +430,14 @@ _COMMANDS = (
     _Command("reverse-continue", ("rc",), Shell._reverse, repeats=True),
     _Command("goto LINE | step N", ("g",), Shell._goto, 2, 1),
     _Command("restart", (), Shell._restart),
-    _Command("break [LINE | step N]", ("b",), Shell._break, 2),
+    _Command("break [LINE | step N] [if CONDITION]", ("b",), Shell._break, 9),
     _Command("watch OPERAND [COUNT] [FORMAT] [LOCATION]", ("w",), Shell._watch, 4, 1),
     _Command("delete [NUMBER]", ("d",), Shell._delete, 1),
     _Command("info", ("i",), Shell._info),
     _Command("print [OPERAND] [COUNT] [FORMAT] [LOCATION]", ("p",), Shell._print, 4),
+    _Command("why [OPERAND] [COUNT] [FORMAT] [LOCATION] [all]", ("y",), Shell._why, 5),
+    _Command("set OPERAND [COUNT] [FORMAT] [LOCATION] = VALUE ...", (), Shell._set, sys.maxsize, 1),
+    _Command("unset", (), Shell._unset),
     _Command("pe [LOCATION]", (), Shell._pe, 1),
     _Command("format [FORMAT]", (), Shell._format, 1),
     _Command("list [LINE]", ("l",), Shell._list, 1),

@@ -1,5 +1,8 @@
-"""The arguments that `vsm trace` and `vsm debug` share."""
+"""The arguments that `vsm why`, `vsm trace` and `vsm debug` share."""
 
+import re
+import shutil
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -11,9 +14,30 @@ from vsm.debug.job import Job
 from vsm.engine.initial import starting
 from vsm.judge.testcase import Options, load_beside
 from vsm.text import source as files
+from vsm.text.diagnostics import quoted
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+_HEIGHT, _LEAST_HEIGHT = 40, 22
 _ALONE, _JUDGED = ("mode", "no_check", "seed", "host_tags"), ("enable_get", "enable_set")
+
+
+def span(ctx: click.Context, _: click.Parameter, text: str | None) -> range | None:
+    if text is None:
+        return None
+    match = re.fullmatch("([0-9]{0,15})(?:([-:])([0-9]{0,15}))?", text)
+    if not match or not (match[1] or match[3]):
+        raise click.BadParameter(f"{quoted(text)} is not a range such as 7, 10-20, 10- or -20")
+    first, last = int(match[1] or 0), int((match[3] if match[2] else match[1]) or sys.maxsize - 1)
+    if last < first:
+        raise click.BadParameter(f"{quoted(text)} ends before it starts")
+    return range(first, last + 1)
+
+
+def screen_height() -> int:
+    """The lines that an explanation may take."""
+    return (
+        max(shutil.get_terminal_size().lines - 2, _LEAST_HEIGHT) if sys.stdout.isatty() else _HEIGHT
+    )
 
 
 def arguments(command: _Command) -> _Command:
@@ -36,8 +60,10 @@ def arguments(command: _Command) -> _Command:
     return command
 
 
-def load(ctx: click.Context, file: str, solution: str | None, **given: Any) -> Job:
-    """Assembles the program, and reports its warnings."""
+def load(
+    ctx: click.Context, file: str, solution: str | None, warns: bool = True, **given: Any
+) -> Job:
+    """Assembles the program, and reports its warnings if it `warns`."""
     for parameter in ctx.command.params:
         name = parameter.name or ""
         typed = ctx.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE
@@ -56,5 +82,6 @@ def load(ctx: click.Context, file: str, solution: str | None, **given: Any) -> J
             source = files.read_source(solution)
             flags = Options(given["dirty"], given["enable_get"], given["enable_set"])
             job = Job.solving(load_beside(file, solution), source, flags, tick)
-    terminal.report_briefly(job.program.warnings)
+    if warns:
+        terminal.report_briefly(job.program.warnings)
     return job

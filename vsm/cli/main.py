@@ -21,6 +21,8 @@ _COMMANDS = {
     "check": ("check", "List every error and warning, without running."),
     "judge": ("judge", "Give the contest's verdict, or rank many solutions."),
     "explain": ("explain", "Look up an error code, a mnemonic or an operand."),
+    "describe": ("describe", "Summarise the inputs and outputs of a testcase."),
+    "why": ("why", "Show the lines that produced a wrong value."),
     "debug": ("debug", "Step through a program, forward and back."),
     "trace": ("trace", "Record what each unit reads and writes in each cycle."),
     "profile": ("profile", "Show what is busy, and which nops are needed."),

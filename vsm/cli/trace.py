@@ -1,7 +1,6 @@
 """`vsm trace`."""
 
 import os
-import re
 import sys
 from contextlib import nullcontext
 from typing import Any
@@ -9,24 +8,13 @@ from typing import Any
 import click
 
 from vsm.cli import jobs, options, terminal
+from vsm.debug.page import FIRST_PE, opened
 from vsm.debug.tracing.formats import FORMATS
 from vsm.debug.tracing.records import TYPES
 from vsm.debug.tracing.tracer import Trace, chosen_pes
 from vsm.isa.chip import Location
 from vsm.syntax.datalines import parse_location
-from vsm.text.diagnostics import RunError, counted, quoted
-
-
-def _range(ctx: click.Context, _: click.Parameter, text: str | None) -> range | None:
-    if text is None:
-        return None
-    match = re.fullmatch("([0-9]{0,15})(?:([-:])([0-9]{0,15}))?", text)
-    if not match or not (match[1] or match[3]):
-        raise click.BadParameter(f"{quoted(text)} is not a range such as 7, 10-20, 10- or -20")
-    first, last = int(match[1] or 0), int((match[3] if match[2] else match[1]) or sys.maxsize - 1)
-    if last < first:
-        raise click.BadParameter(f"{quoted(text)} ends before it starts")
-    return range(first, last + 1)
+from vsm.text.diagnostics import RunError, counted
 
 
 @click.command()
@@ -35,14 +23,15 @@ def _range(ctx: click.Context, _: click.Parameter, text: str | None) -> range | 
     "--pe",
     "locations",
     multiple=True,
-    default=["n0c0b0m0p0"],
-    show_default=True,
     metavar="LOCATION",
     callback=options.each_read_by(lambda text: map(parse_location, text.split(","))),
-    help="A PE to follow, or several, as in n0c0b0m1. May be repeated.",
+    help="A PE to follow, or several, as in n0c0b0m1. May be repeated.  "
+    "[default: n0c0b0m0p0; on a page, the PE behind the first wrong value]",
 )
-@click.option("--steps", metavar="A-B", callback=_range, help="Only these steps, counted from 0.")
-@click.option("--lines", metavar="A-B", callback=_range, help="Only these source lines.")
+@click.option(
+    "--steps", metavar="A-B", callback=jobs.span, help="Only these steps, counted from 0."
+)
+@click.option("--lines", metavar="A-B", callback=jobs.span, help="Only these source lines.")
 @click.option(
     "--format",
     "form",
@@ -77,7 +66,10 @@ def trace(
     render = FORMATS[form or (ending if ending in FORMATS else "text")]
     on_screen = output in (None, "-") and sys.stdout.isatty()
     with nullcontext() if on_screen else terminal.progress("tracing") as tick:
-        recording = Trace(job, chosen_pes(locations), steps, lines, tick)
+        if render is FORMATS["html"]:
+            recording = opened(job, locations, steps, lines, tick)
+        else:
+            recording = Trace(job, chosen_pes(locations or [FIRST_PE]), steps, lines, tick)
         if not recording.positions and (steps or lines):
             size = (
                 f"{counted(job.steps[-1], 'step')}, on lines up to {max(job.main.lines, default=0)}"

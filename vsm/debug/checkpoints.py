@@ -47,6 +47,11 @@ class Checkpoints:
         while self.size > self.budget:
             del self.saved[self._positions.pop(self._least_missed(position))]
 
+    def drop_from(self, position: int) -> None:
+        """Forgets the states that a change at this position has made stale."""
+        while self._positions[-1] >= max(position, 1):
+            del self.saved[self._positions.pop()]
+
     def _least_missed(self, now: int) -> int:
         """Gaps may grow with their distance from now, so that a short way back stays quick."""
         marks = [*self._positions, self._positions[-1]]

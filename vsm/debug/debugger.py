@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from vsm.debug.checkpoints import Checkpoints
+from vsm.debug.conditions import Condition
 from vsm.debug.job import Job
 from vsm.debug.probes import Probe, Sample
+from vsm.engine.access import Write
 from vsm.engine.engine import Engine, Output
 from vsm.text.diagnostics import Diagnostic, RunError
 
@@ -42,6 +44,8 @@ class Debugger:
         self.checkpoints = Checkpoints(budget)
         self.breakpoints: dict[int, int] = {}  # for each number, a position
         self.watches: dict[int, Probe] = {}
+        # A breakpoint with one stops only where it holds, a watch only where it starts to hold.
+        self.conditions: dict[int, Condition] = {}
         self.interrupted = False  # set from outside, it ends a move after the current statement
         self._output, self._interval = output, interval
         self._numbers = self._work = self.position = 0
@@ -56,8 +60,11 @@ class Debugger:
         position = bisect_right(self.job.steps, step) - 1
         return position if position < self.end else None
 
-    def add(self, point: int | Probe) -> int:
+    def add(self, point: int | Probe, condition: Condition | None = None) -> int:
         """Sets a breakpoint at a position, or a watch, and returns its number."""
+        if condition:
+            condition.probe.read(self.engine.state)
+            self.conditions[self._numbers + 1] = condition
         if isinstance(point, Probe):
             point.read(self.engine.state)  # so that one which cannot be read is refused now
             self.watches[self._numbers + 1] = point
@@ -65,6 +72,34 @@ class Debugger:
             self.breakpoints[self._numbers + 1] = point
         self._numbers += 1
         return self._numbers
+
+    def edit(self, write: Write) -> None:
+        """Stores words here, and again whenever a replay comes by."""
+        write.apply(self.engine.state)
+        self.job.edits.setdefault(self.position, []).append(write)
+        self.checkpoints.drop_from(self.position)
+
+    def forget_edits(self) -> Stop:
+        self.checkpoints.drop_from(min(self.job.edits, default=self.end + 1))
+        self.job.edits.clear()
+        self._restore(target := self.position)
+        return self.seek(target)
+
+    def _noticed(self, number: int, old: Sample, new: Sample) -> bool:
+        if not new.differs(old).any():
+            return False
+        condition = self.conditions.get(number)
+        return not condition or bool(set(condition.units(new)) - set(condition.units(old)))
+
+    def _breakpoint(self) -> int:
+        """The number of one that stops here, or 0."""
+        for number, position in self.breakpoints.items():
+            condition = self.conditions.get(number) if position == self.position else None
+            if condition and not condition.units(condition.probe.read(self.engine.state)):
+                continue
+            if position == self.position:
+                return number
+        return 0
 
     def _restore(self, position: int) -> None:
         """Goes to the latest checkpoint up to `position`."""
@@ -96,20 +131,25 @@ class Debugger:
         while self.position < stop and not self.interrupted:
             self._advance(self.position + 1 if olds else stop, output)
             news = {number: probe.read(self.engine.state) for number, probe in self.watches.items()}
-            changed = [number for number in news if news[number].differs(olds[number]).any()]
+            changed = [
+                number for number in news if self._noticed(number, olds[number], news[number])
+            ]
             if changed:
                 yield tuple(Change(k, self.position - 1, olds[k], news[k]) for k in changed)
             olds = news
 
     def forward(self, target: int) -> Stop:
         """Stops before the statement of a breakpoint, or after one that a watch notices."""
-        ahead = [(at, k) for k, at in self.breakpoints.items() if self.position < at <= target]
-        target, number = min(ahead, default=(min(target, self.end), 0))
-        try:
-            changes = next(self._watched(target, self._output), ())
-        except RunError as error:
-            return Stop(fault=error.diagnostics[0])
-        return Stop(number * (self.position == target), changes)
+        ahead = {at for at in self.breakpoints.values() if self.position < at <= target}
+        for stop in sorted(ahead | {min(target, self.end)}):
+            try:
+                changes = next(self._watched(stop, self._output), ())
+            except RunError as error:
+                return Stop(fault=error.diagnostics[0])
+            number = self._breakpoint() if self.position in ahead else 0
+            if number or changes or self.interrupted:
+                return Stop(number, changes)
+        return Stop()
 
     def seek(self, target: int) -> Stop:
         """Goes to a position in silence, past breakpoints and watches."""
@@ -124,8 +164,17 @@ class Debugger:
 
     def backward(self, target: int) -> Stop:
         """Stops before the statement of a breakpoint, or before one that a watch notices."""
-        behind = [(at, k) for k, at in self.breakpoints.items() if target <= at < self.position]
-        target, number = max(behind, default=(max(target, 0), 0))
+        behind = {at for at in self.breakpoints.values() if target <= at < self.position}
+        for stop in sorted(behind | {max(target, 0)}, reverse=True):
+            changes = self._back_to(stop)
+            if self.interrupted:
+                break
+            number = self._breakpoint() if self.position in behind else 0
+            if number or changes:
+                return Stop(number, changes)
+        return Stop()
+
+    def _back_to(self, target: int) -> tuple[Change, ...]:
         stop = self.position
         changes: tuple[Change, ...] = ()
         while self.watches and stop > target and not changes and not self.interrupted:
@@ -136,4 +185,4 @@ class Debugger:
             stop = start
         if not self.interrupted:
             self.seek(changes[0].position if changes else target)
-        return Stop() if self.interrupted else Stop(number * (self.position == target), changes)
+        return changes

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from vsm.assembler.program import Program, listing_of
+from vsm.engine.access import Write
 from vsm.engine.engine import Engine, Output
 from vsm.engine.initial import Initial
 from vsm.engine.pruning import Needs
@@ -48,6 +49,8 @@ class Job:
     ) -> None:
         self.program, self.initial, self.host_tags = program, initial, host_tags
         self.testcase, self.options = testcase, options
+        # What a debugger has stored before a position. With any, the whole chip must be simulated.
+        self.edits: dict[int, list[Write]] = {}
         self.dtype = judging.input_dtype(testcase) if testcase else ""
         self.main = listing_of(program)
         suffix = judging.suffix_program(testcase, options) if testcase else None
@@ -108,14 +111,21 @@ class Job:
         state = State(shape, self.initial)
         if self.testcase:
             judging.load_inputs(self.testcase, state)
+        self._edit(state, 0)
         return state
+
+    def _edit(self, state: State, position: int) -> None:
+        for write in self.edits.get(position, ()):
+            write.apply(state)
 
     def batch(self, position: int, stop: int) -> range:
         """One statement, or the run of data lines that starts here, which is quick as a whole."""
         listing, first = self._part(position)
         end, stop = position + 1, min(stop, first + len(listing.statements))
         if isinstance(self.statements[position], DataLine):
-            while end < stop and isinstance(self.statements[end], DataLine):
+            while (
+                end < stop and isinstance(self.statements[end], DataLine) and end not in self.edits
+            ):
                 end += 1
         return range(position, end)
 
@@ -125,10 +135,18 @@ class Job:
         engine.run(listing, output, range(batch.start - first, batch.stop - first))
         if engine.stall:
             raise RunError(engine.stall)
+        self._edit(engine.state, batch.stop)
+
+    def advance(self, engine: Engine, part: range) -> None:
+        """Runs any statements in silence, as many at a time as can be."""
+        cuts = (each for each in (len(self.main.statements), *self.edits) if each in part)
+        for start, stop in pairwise(sorted({part.start, *cuts, part.stop})):
+            self.run(engine, range(start, stop), Output())
 
     def culprit(self, batch: range, fault: Diagnostic) -> int:
         """The position of the statement that faulted."""
-        return next((each for each in batch if self.lines[each] == fault.line), batch.start)
+        there = (each for each in batch if self.lines[each] == fault.line)
+        return next((each for each in there if self.source(each).name == fault.file), batch.start)
 
     def outcome(self, tick: Tick | None = None) -> Verdict | Result:
         """What `vsm judge` or `vsm run` says of the whole run."""

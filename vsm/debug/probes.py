@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vsm.arith.lanes import Array
+from vsm.debug.causes.labels import reach_of
 from vsm.debug.tracing.records import (
     TYPES,
     block_exponents,
@@ -209,6 +210,35 @@ class Probe:
     def read(self, state: State) -> Sample:
         return _READERS.get(self.operand.kind, Probe._shared)(self, state)
 
+    def reach(self, state: State) -> Reach:
+        """[location and unit, word, 1]: the words that `read` gives."""
+        operand, sample = self.operand, self.read(state)
+        if operand.kind in ("constant", "turnaround"):
+            raise Problem("", f"`${operand.place}` is not a memory")
+        space, addresses = operand.memory, sample.addresses.ravel()
+        at, length = self._at.repeat(sample.addresses.shape[1], axis=0), sample.words.shape[-1]
+        if SPACES[space].level != "p" and space != DAR:
+            return reach_of(state, Cells(space, length, addresses, at))[1]
+        if space == DAR:
+            return Reach(DAR, at[:, :1, None], addresses[:, None, None])
+        columns, words = mab_columns(state, list(at.T)), np.arange(length)
+        if operand.kind == "matrix":  # a row has a long word in each PE
+            precision = self._precision() if self.dtype in TYPES else "h"
+            units, words = columns[:, words // 2], words % 2
+            addresses = addresses * matrix_rows(precision).step
+        else:
+            units = columns[np.arange(len(at)), at[:, -1], None]
+            addresses = addresses * (CYCLES if operand.kind == "flags" else 1)
+        words = (addresses[:, None] + words) % SPACES[space].size
+        return Reach(space, units[..., None], words[..., None])
+
+    def lanes(self, sample: Sample, location: int, unit: int) -> tuple[str, ...]:
+        """In its format. Where that is for the bits alone, each word is a number."""
+        raw = self.operand.kind in ("base", "dar", "flags") or self.dtype not in TYPES
+        exponents = () if sample.exponents is None else sample.exponents[location, unit].tolist()
+        words = tuple(sample.words[location, unit].tolist())
+        return values(words, "UInt" if raw else self.dtype, tuple(exponents))
+
     def label(self, sample: Sample, location: int, unit: int) -> str:
         kind, address = self.operand.kind, sample.addresses[location, unit]
         name = memory_name(self.operand.place)
@@ -228,9 +258,7 @@ class Probe:
             return " ".join(f"{word >> 16:016b}_{word & 0xFFFF:016b}" for word in words)
         if self.dtype == "hex":
             return hex_text(words)
-        exponents = () if sample.exponents is None else sample.exponents[location, unit].tolist()
-        dtype = "UInt" if kind in ("base", "dar") else self.dtype
-        return f"{' '.join(values(words, dtype, tuple(exponents)))}  ({hex_text(words)})"
+        return f"{' '.join(self.lanes(sample, location, unit))}  ({hex_text(words)})"
 
 
 _READERS = {

@@ -38,6 +38,12 @@ def _native(notes: Notes) -> Array | str:
     return values.astype(notes.dtype.decode(notes.dtype.unpack(np.zeros(2))).dtype)
 
 
+def layout_text(source: Source, block: Block) -> str:
+    """As the block's header spells it, if it has one."""
+    header = _HEADER.match(source.line(block.header))
+    return header[2].strip() if header else ""
+
+
 def _layout(source: Source, block: Block) -> TensorLayout | None:
     header = _HEADER.match(source.line(block.header))
     try:

@@ -183,6 +183,10 @@ def output_cells(testcase: Testcase) -> list[cells.Cells]:
     return [output.cells for output in testcase._outputs]
 
 
+def sections_of(testcase: Testcase) -> tuple[Source, reader.Parts, list[reader.OutputLines]]:
+    return testcase._source, testcase._parts, testcase._outputs
+
+
 def input_dtype(testcase: Testcase) -> str:
     """The Dtype of its inputs, if they all have the same one."""
     blocks = reader.blocks(testcase._source, testcase._parts.inputs)

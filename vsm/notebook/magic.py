@@ -2,12 +2,16 @@
 
 import os
 import shlex
+from contextlib import suppress
 from typing import Any
 
 import click
 
 import vsm
 from vsm.cli import terminal
+from vsm.debug.job import Job
+from vsm.engine.engine import Engine
+from vsm.judge.testcase import Options
 from vsm.text import markup
 
 
@@ -15,12 +19,12 @@ from vsm.text import markup
 @click.option(
     "-m",
     "--machine",
-    default="machine",
-    show_default=True,
     metavar="NAME",
-    help="The variable that holds the Machine. It is made if it is missing.",
+    help="The variable that holds the Machine. It is made if it is missing.  "
+    "[default: machine; with --judge, judged]",
 )
 @click.option("--reset", is_flag=True, help="Start from a new Machine.")
+@click.option("--dirty", is_flag=True, help="Start from a new Machine whose memories hold junk.")
 @click.option("-o", "--output", metavar="NAME", help="Keep the assembled Program in this variable.")
 @click.option(
     "--judge", "testcase", metavar="TESTCASE", help="Judge the cell on a Testcase variable or file."
@@ -30,13 +34,19 @@ from vsm.text import markup
     "--profile", "action", flag_value="profile", help="Only assemble, and show the profile."
 )
 @click.option(
+    "--trace", "action", flag_value="trace", help="Show the page of a run from the start."
+)
+@click.option("--pe", "pes", multiple=True, metavar="LOCATION", help="A PE that --trace follows.")
+@click.option(
     "--no-check", is_flag=True, help="Skip the rules that look at neighbouring statements."
 )
 @click.pass_obj
 def _cell(
     given: tuple[dict[str, Any], str],
-    machine: str,
+    machine: str | None,
     reset: bool,
+    dirty: bool,
+    pes: tuple[str, ...],
     output: str | None,
     testcase: str | None,
     action: str | None,
@@ -44,13 +54,18 @@ def _cell(
 ) -> object:
     """Run the cell as VSM, on a machine that keeps its state between cells."""
     variables, source = given
+    if pes and action != "trace":
+        raise click.UsageError("--pe is for --trace")
     if testcase:
         known = variables.get(testcase)
         loaded = known if isinstance(known, vsm.Testcase) else vsm.Testcase.load(testcase)
-        verdict = loaded.judge(source, name="<cell>")
-        if output and verdict.program:
+        verdict, machine = loaded.judge(source, name="<cell>", dirty=dirty), machine or "judged"
+        if not verdict.program:
+            return verdict
+        if output:
             variables[output] = verdict.program
-        return verdict
+        _replace(variables, machine, _after_judging(loaded, verdict.program, Options(dirty)))
+        return _page(verdict.program, loaded, pes, dirty) if action == "trace" else verdict
     if action == "profile":
         return vsm.profile(source, name="<cell>")
     program = vsm.assemble(source, name="<cell>", check=not no_check)
@@ -58,11 +73,39 @@ def _cell(
         variables[output] = program
     if action == "check":
         return program
-    if reset or machine not in variables:
-        variables[machine] = vsm.Machine()
-    if not isinstance(variables[machine], vsm.Machine):
-        raise click.UsageError(f"the variable {machine!r} is not a vsm.Machine")
+    if action == "trace":
+        return _page(program, None, pes, dirty)
+    machine = machine or "machine"
+    if reset or dirty or machine not in variables:
+        variables[machine] = vsm.Machine(dirty=dirty)
+    _replace(variables, machine, variables[machine])
     return variables[machine].run(program)
+
+
+def _replace(variables: dict[str, Any], name: str, machine: vsm.Machine) -> None:
+    if not isinstance(variables.get(name, machine), vsm.Machine):
+        raise click.UsageError(f"the variable {name!r} is not a vsm.Machine")
+    variables[name] = machine
+
+
+def _after_judging(testcase: vsm.Testcase, program: vsm.Program, options: Options) -> vsm.Machine:
+    """The judge simulates only a part of the chip, so the run is made again on all of it."""
+    job = Job(program, options.initial, (), testcase, options)
+    engine, machine = Engine(job.start()), vsm.Machine()
+    with suppress(vsm.RunError):  # the verdict reports it
+        job.advance(engine, range(len(job.statements)))
+    engine.state.stalled = False
+    machine.restore(vsm.Snapshot(engine.state, None, 0, 0))
+    return machine
+
+
+def _page(
+    program: vsm.Program, testcase: vsm.Testcase | None, pes: tuple[str, ...], dirty: bool
+) -> vsm.TracePage:
+    try:
+        return vsm.trace(program, testcase, pes=pes, dirty=dirty)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
 
 
 class _Failure:

@@ -255,6 +255,7 @@ def _page_data(trace: Trace, dtype: str) -> dict[str, Any]:
         "pes": [location_name(at) for at in trace.pes],
         "units": [*isa.WORKING_UNITS, isa.MV],
         "fault": str(trace.fault or ""),
+        "opening": trace.opening._asdict() | {"pe": location_name(trace.opening.pe)},
         "faulted": trace.faulted,
         "statements": statements,
         "rows": rows,

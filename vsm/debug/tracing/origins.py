@@ -12,7 +12,7 @@ import numpy as np
 
 from vsm.arith.lanes import Array
 from vsm.debug.job import Job
-from vsm.debug.tracing.records import DATA, HIDDEN, INITIAL, INPUT, UNIT, Origin, Share
+from vsm.debug.tracing.records import DATA, EDIT, HIDDEN, INITIAL, INPUT, UNIT, Origin, Share
 from vsm.debug.tracing.views import DEPTHS, At, picked, senders
 from vsm.engine import cells, debug
 from vsm.engine.access import Reach, Write, enabled, reach
@@ -83,6 +83,12 @@ class Origins:
             own, marks = marks[: len(store.words), None], marks[len(store.words) :]
             self._store(store._replace(words=own.repeat(store.cells.length, axis=1)))
 
+    def note_edit(self, position: int, where: Reach) -> None:
+        """Marks what a debugger stores."""
+        marks = np.full(np.broadcast(*where[1:]).shape, self._take(_Producer(EDIT, position), 1))
+        for shadow in self._shadows(where.space):
+            Write(where, marks.astype(np.uint32)).apply(shadow)
+
     def note_ops(self, position: int, ops: Iterable[tuple[Op, str]], updates: bool) -> None:
         """Marks what ops with results of these types write. Call it before they run."""
         pending: dict[State, list[Write]] = {self._high: [], self._low: []}
@@ -136,6 +142,16 @@ class Origins:
             mab, pe = divmod(senders(op, lane)[0], PES)
             return Origin(kind, position, unit, cycle, (*at[:3], None if op.tree else mab, pe))
         return Origin(kind, position, unit, cycle, at[: DEPTHS.get(unit)])
+
+    def writers(self, where: Reach, low: Array) -> dict[Origin, Array]:
+        """Which of some half words each statement wrote. `low` says which half each is."""
+        high, lows = self._marks(where, None).reshape(-1, 2).T
+        marks = np.where(low, lows, high)
+        found: dict[Origin, Array] = {}
+        for mark in np.unique(marks).tolist():
+            origin = Origin(*self._origin(mark, ())[:3])
+            found[origin] = found.get(origin, False) | (marks == mark)
+        return found
 
     def shares(self, where: Reach, cycle: int | None, at: At) -> tuple[Share, ...]:
         """The origins of the words that a read of one cycle finds in a memory of `at`."""

@@ -21,6 +21,7 @@ from vsm.text.source import code_of
 
 # Where a value comes from. HIDDEN: a step left it in a register without naming the unit.
 INITIAL, INPUT, DATA, UNIT, HIDDEN = "initial", "input", "data", "unit", "hidden"
+EDIT = "edit"  # of a debugger
 FLAGS = "Flags"  # the type of one cycle of a mask entry
 TYPES = (*(name for name, dtype in DTYPES.items() if dtype.kind != "string"), *BLOCK_DTYPES)
 _BLOCKS = {precision: name for name, (precision, _) in BLOCK_DTYPES.items()}

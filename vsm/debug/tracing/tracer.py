@@ -7,6 +7,7 @@ before the engine runs it, while addresses and masks are still those that it wil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,8 +35,19 @@ def chosen_pes(locations: Sequence[Location]) -> list[tuple[int, ...]]:
     return sorted({at for location in locations for at in product(*members(location, "p"))})
 
 
+class Opening(NamedTuple):
+    """What the page of a testcase shows first: the verdict, and a record to choose."""
+
+    verdict: Sequence[str] = ()
+    accepted: bool = False
+    position: int | None = None
+    unit: str = ""
+    cycle: int | None = None
+    pe: tuple[int, ...] = ()
+
+
 class Trace:
-    """Iterating runs the job, once, and gives a row for each PE or MV statement in the range."""
+    """Iterating runs the job, and gives a row for each PE or MV statement in the range."""
 
     def __init__(
         self,
@@ -44,8 +56,9 @@ class Trace:
         steps: range | None = None,
         lines: range | None = None,
         tick: Tick | None = None,
+        opening: Opening | None = None,
     ) -> None:
-        self.job, self.pes, self._tick = job, pes, tick
+        self.job, self.pes, self._tick, self.opening = job, pes, tick, opening or Opening()
         self.fault: Diagnostic | None = None  # known once the rows have ended
         self.faulted: int | None = None  # the position of the fault
         self._owners = {unit: len({at[: DEPTHS.get(unit)] for at in pes}) for unit in WORKING_UNITS}
@@ -77,6 +90,7 @@ class Trace:
 
     def __iter__(self) -> Iterator[Row]:
         job, needs = self.job, self.job.needs()
+        self.fault = self.faulted = None
         needs.observe(Cells("r", 1, np.zeros(len(self.pes), int), np.array(self.pes)))
         engine = Engine(job.start(needs.shape()), job.host_tags)
         columns = np.unique(mab_columns(engine.state, list(np.transpose(self.pes))))

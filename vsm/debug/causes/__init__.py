@@ -1,0 +1,6 @@
+"""From a value back to the lines that produced it.
+
+`walk` carries labels from the values in question back through a run: `labels` holds them, and
+`dependence` takes them from an op's result to its inputs. `evidence` runs the job again, to see
+the values and origins of the ops that are shown. `question` chooses the values, `answer` the words.
+"""
