@@ -42,9 +42,7 @@ class Evidence(NamedTuple):
 
 def _passes(op: Op) -> bool:
     """Compilers move floats with `ipassa`, and a value should look the same all along its way."""
-    return (
-        op.function == "passa" and op.inputs[0].space not in CONSTANTS and not op.inputs[0].convert
-    )
+    return op.passes and op.inputs[0].space not in CONSTANTS and not op.inputs[0].convert
 
 
 def _place(state: State, touch: Touch) -> Reach:
