@@ -29,7 +29,7 @@ nop; wait i02
 
 @cache
 def rotating():
-    x = np.float32(np.random.default_rng(1).permutation(1024))
+    x = np.float32(2 * np.random.default_rng(1).permutation(1024))  # no x equals a y
     y = 2 * np.roll(x.reshape(-1, 8), 2, axis=1).ravel() + 1
     return vsm.Testcase.from_arrays([vsm.Tensor(VECTOR, x)], [vsm.Tensor(VECTOR, y, base=1024)])
 

@@ -2,6 +2,7 @@ import hashlib
 import os
 import random
 import re
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -247,7 +248,7 @@ def test_a_bad_piped_command_sets_the_status_and_the_session_goes_on(cli, tmp_pa
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
-def test_ctrl_c_and_ctrl_d_on_a_terminal(tmp_path):
+def test_tab_ctrl_c_and_ctrl_d_on_a_terminal(tmp_path):
     import pty
     import select
     import signal
@@ -269,7 +270,7 @@ def test_ctrl_c_and_ctrl_d_on_a_terminal(tmp_path):
     process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs)
     try:
         until(b"(vsm) ")
-        os.write(ours, b"continue\n")
+        os.write(ours, b"cont\t\n" if find_spec("readline") else b"continue\n")
         until(b"DEBUG")
         process.send_signal(signal.SIGINT)
         assert b"interrupted\r\nstep " in until(b"(vsm) ")
@@ -363,3 +364,11 @@ def test_completion():
     assert shell.completions("p ", "$lm") == ["$lm", "$lm8v"]
     assert shell.completions("print $lm0 ", "fl") == ["float"]
     assert shell.completions("break 3 ", "i") == ["if"]
+
+
+def test_why_follows_a_base_register_into_the_address(capsys):
+    source = 'imm i"8" $nowrite\nipassa $aluf $mb\nimm f"1.5" $nowrite\nfvpassa $aluf $lm0\n'
+    shell = Shell(Job(vsm.assemble(source, check=False)))
+    assert "8 in BAR0 n0c0b0m0p0" in said(capsys, shell, "continue", "why $mb")
+    text = said(capsys, shell, "why $lm0")
+    assert "1.5 1.5 in LM0[8:10]" in text and "index of $lm0 = 8 in BAR0 <- line 2" in text

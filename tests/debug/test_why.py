@@ -1,4 +1,5 @@
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -73,6 +74,12 @@ def rows(text):
             ],
         ),
         ("$d1280@0", "$d1536@0", ["they are zero", "nothing has written DRAM[1280] n0", "line 14"]),
+        (
+            "$lb0 $lc0",
+            "$lb0 $lc64",
+            ["Out(0)[128] has the expected value", "by way of lines 3, 4, 6-9, 11\n"],
+        ),
+        ("$d1280@0", "$d1344@0", ["may have been meant is line 14: mvp/n256i02 $lc0@0.1 $d1344@0"]),
         ("$mauf $lb0", "$mauf $lb64", ["no output depends on lines 3, 4, 6-9"]),
     ],
 )
@@ -153,10 +160,11 @@ def test_what_cannot_be_explained_says_why(why, source, options, status, said):
 
 
 def test_a_file_is_explained_where_it_checks(call):  # noqa: F811
-    lines = ["d set $lm0 1 4000000040400000", "fvmul $lm0 $lm0 $lr0"]
+    lines = ["d set $lm0 1 0000000000000001", "d set $lm0 1 4000000040400000"]
+    lines += ["d set $lm2 1 0000000000000001", "fvmul $lm0 $lm0 $lr0"]
     lines += ["d getf $lr0n0c0b0m0p1 1 # expect=[4.0, 6.0]", "zero $lr0"]
     status, text, _ = call("why", "-", stdin="\n".join(lines))
-    assert (status, rows(re.sub(" +", " ", text))) == (1, [2, 1])
+    assert (status, rows(re.sub(" +", " ", text))) == (1, [4, 2])
     assert text.startswith("Out(0)[1] is 9, but should be 6; it lies in GRF0[1] n0c0b0m0p1")
     assert "checks no value" in call("why", "-", stdin="nop").err
 
@@ -179,3 +187,9 @@ def test_describe(call):  # noqa: F811
         " values 0 to 11.5",
         " tolerance atol 0.25",
     ]
+
+
+def test_a_verdict_has_the_pattern_on_a_terminal_only(call, monkeypatch):  # noqa: F811
+    assert "they are" not in call("judge", "t.vsm", "wrong.vsm").err
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert "wrong: Out(0)[6:8]\nthey are zero\n" in call("judge", "t.vsm", "wrong.vsm").err

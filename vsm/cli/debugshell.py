@@ -156,7 +156,7 @@ class Shell:
         It takes what `print` takes, and `all` for more than a screenful. Without an operand, it
         explains the first wrong value of the whole run, as `vsm why` does.
         """
-        room = Room(None if "all" in words else jobs.screen_height())
+        room = Room() if "all" in words else jobs.screen(3)
         state, position = self.debugger.engine.state, self.debugger.position
         if not (named := [word for word in words if word != "all"]):
             try:

@@ -10,6 +10,7 @@ import click
 
 from vsm.assembler.machinecode import from_bytes
 from vsm.cli import options, terminal
+from vsm.debug.causes.answer import Room
 from vsm.debug.job import Job
 from vsm.engine.initial import starting
 from vsm.judge.testcase import Options, load_beside
@@ -33,11 +34,12 @@ def span(ctx: click.Context, _: click.Parameter, text: str | None) -> range | No
     return range(first, last + 1)
 
 
-def screen_height() -> int:
-    """The lines that an explanation may take."""
-    return (
-        max(shutil.get_terminal_size().lines - 2, _LEAST_HEIGHT) if sys.stdout.isatty() else _HEIGHT
-    )
+def screen(spent: int = 0) -> Room:
+    """The room for an explanation, after some lines of other output."""
+    if not sys.stdout.isatty():
+        return Room(_HEIGHT - spent)
+    width, height = shutil.get_terminal_size()
+    return Room(max(height - 1, _LEAST_HEIGHT) - spent, None, max(width, 1))
 
 
 def arguments(command: _Command) -> _Command:

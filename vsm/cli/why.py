@@ -37,7 +37,7 @@ def why(
     firsts = {each.code: each for each in reversed(job.program.warnings)}
     warnings = [f"warning[{k}] line {each.line}: {each.message}" for k, each in firsts.items()]
     terminal.write_lines(list(map(printable, warnings)), err=True)
-    room = Room(None if everything else jobs.screen_height() - len(warnings) - 1, lines)
+    room = (Room() if everything else jobs.screen(len(warnings) + 1))._replace(lines=lines)
     with terminal.progress("explaining") as tick:
         try:
             status, text = _explained(job, index, room, tick)

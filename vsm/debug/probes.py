@@ -13,6 +13,7 @@ from vsm.debug.tracing.records import (
     block_exponents,
     hex_text,
     memory_name,
+    precision_of,
     precision_type,
     values,
 )
@@ -48,7 +49,6 @@ FORMATS = {
 _LOCATION = re.compile(r"(?:[ncbmp](?:[0-9]+|\*))+|\*")
 _SUFFIXED = re.compile(r"(\$l{0,2}[^l].*?)([nmp][0-9]+(?:[cbmp][0-9]+)*)")
 _MASK = re.compile(r"\$(?:ll)?[io]mr([0-9]+)")
-_PRECISIONS = {"Double": "d", "Long": "d", "Half": "h", "Short": "h"}
 
 
 def parse_format(text: str) -> str:
@@ -136,10 +136,6 @@ class Probe:
     def _each(self, addresses: Array) -> Array:
         return np.broadcast_to(addresses, (len(self._at), len(addresses)))
 
-    def _precision(self) -> str:
-        plain = BLOCK_DTYPES.get(self.dtype, ("", self.dtype))[1]
-        return _PRECISIONS.get(plain.removeprefix("U"), "f")
-
     def _of_mabs(self, state: State, firsts: Array, length: int) -> Array:
         """[location, unit, word, PE of its MAB], from the addresses in [location, unit]."""
         space, columns = self.operand.place, mab_columns(state, list(self._at.T))
@@ -163,7 +159,9 @@ class Probe:
     def _register(self, state: State) -> Sample:
         """T, a forwarding register or a constant: a bus for each cycle."""
         cycles = 1 if self.operand.kind == "constant" else CYCLES
-        bus = access.read(state, self._ports(state).read(self.operand), WIDTHS[self._precision()])
+        bus = access.read(
+            state, self._ports(state).read(self.operand), WIDTHS[precision_of(self.dtype)]
+        )
         of_mabs = np.moveaxis(bus[:cycles, :, mab_columns(state, list(self._at.T))], 2, 0)
         return self._own(self._each(np.array(BUS[:cycles])), of_mabs)
 
@@ -176,7 +174,7 @@ class Probe:
 
     def _matrix(self, state: State) -> Sample:
         """The format chooses the view; the bits alone come as all 16 physical rows."""
-        precision = self._precision() if self.dtype in TYPES else "h"
+        precision = precision_of(self.dtype) if self.dtype in TYPES else "h"
         size, operand = MATRIX_SIZES[precision], self.operand
         count = min(size, self.count or (1 if operand.addresses else size))
         lines = self._each((operand.address + np.arange(count)) % size)
@@ -215,7 +213,8 @@ class Probe:
         operand, sample = self.operand, self.read(state)
         if operand.kind in ("constant", "turnaround"):
             raise Problem("", f"`${operand.place}` is not a memory")
-        space, addresses = operand.memory, sample.addresses.ravel()
+        space = operand.place if operand.place in SPACES else operand.memory
+        addresses = sample.addresses.ravel()
         at, length = self._at.repeat(sample.addresses.shape[1], axis=0), sample.words.shape[-1]
         if SPACES[space].level != "p" and space != DAR:
             return reach_of(state, Cells(space, length, addresses, at))[1]
@@ -223,7 +222,7 @@ class Probe:
             return Reach(DAR, at[:, :1, None], addresses[:, None, None])
         columns, words = mab_columns(state, list(at.T)), np.arange(length)
         if operand.kind == "matrix":  # a row has a long word in each PE
-            precision = self._precision() if self.dtype in TYPES else "h"
+            precision = precision_of(self.dtype) if self.dtype in TYPES else "h"
             units, words = columns[:, words // 2], words % 2
             addresses = addresses * matrix_rows(precision).step
         else:

@@ -11,6 +11,12 @@ from vsm.isa.chip import LEVELS
 _MOST_RUNS, _MOST_LISTED = 4, 3
 
 
+def _distinct(numbers: Array) -> Array:
+    """As `np.unique`, which is many times slower on numbers that are nearly sorted."""
+    numbers = np.sort(numbers)
+    return numbers[np.diff(numbers, prepend=numbers[:1] - 1) > 0]
+
+
 def _runs(numbers: Array, most: int) -> list[range]:
     """At most this many runs that hold the sorted numbers. Only the widest gaps part them."""
     gaps = np.diff(numbers)
@@ -38,7 +44,7 @@ def _covers(numbers: Array) -> Iterator[tuple[int, str]]:
         runs = _runs(numbers, most)
         yield sum(map(len, runs)), " ".join(map(_slice, runs))
     for period in (1 << bits for bits in range(2, len(whole).bit_length())):
-        runs = _runs(np.unique(numbers % period), 2)
+        runs = _runs(_distinct(numbers % period), 2)
         periods = range(whole.start // period * period, -(-whole.stop // period) * period)
         size = sum(map(len, runs)) * len(periods) // period
         yield size, f"{' '.join(map(_slice, runs))} of every {period} in {_slice(periods)}"
@@ -46,11 +52,13 @@ def _covers(numbers: Array) -> Iterator[tuple[int, str]]:
 
 def cover(numbers: Array) -> tuple[int, str]:
     """The size and the text of a simple set that holds the numbers and few others."""
-    numbers = np.unique(numbers)
-    covers = list(_covers(numbers))
+    numbers, covers = _distinct(numbers), []
+    for size, text in _covers(numbers):
+        if size == len(numbers):
+            return size, text
+        covers.append((size, text))
     least = min(size for size, _ in covers)
-    slack = 0 if least == len(numbers) else least // 8
-    return next(each for each in covers if each[0] <= least + slack)
+    return next(each for each in covers if each[0] <= least + least // 8)
 
 
 def box(indices: Array) -> tuple[int, str]:
@@ -63,7 +71,7 @@ def elements_text(name: str, indices: Array) -> str:
     """Such as `In(0)[3, 0:8]`, or `5 of In(0)[3, 0:8]` if they are no simple set."""
     size, text = box(indices)
     flat = np.ravel_multi_index(tuple(indices.T), tuple(indices.max(axis=0) + 1))
-    count = len(np.unique(flat))
+    count = len(_distinct(flat))
     if count < size and count <= _MOST_LISTED:
         return " ".join(f"{name}{each}" for each in np.unique(indices, axis=0).tolist())
     return f"{count:,} of " * (count < size) + name + text

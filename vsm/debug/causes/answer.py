@@ -14,9 +14,10 @@ from vsm.debug.causes.labels import CHOSEN, RIGHT_SAMPLES, TWIN, WRONG_SAMPLES, 
 from vsm.debug.causes.places import Halves, Inputs
 from vsm.debug.causes.walk import Link, Seed, Touch, Walk
 from vsm.debug.job import Job
-from vsm.debug.tracing.records import DATA, EDIT, INITIAL, INPUT, UNIT
+from vsm.debug.tracing.records import DATA, EDIT, INITIAL, INPUT, UNIT, precision_of
+from vsm.ir.effects import extent
 from vsm.ir.ops import Access, Kind, Op
-from vsm.ir.spaces import CONSTANTS, FLAGS
+from vsm.ir.spaces import CONSTANTS, FLAGS, SPACES
 from vsm.isa import ALU, PRODUCERS
 from vsm.isa.statements import Step
 from vsm.judge.compare import Comparison
@@ -24,7 +25,7 @@ from vsm.judge.contents import inputs_of
 from vsm.judge.pattern import pattern
 from vsm.judge.testcase import stores_of
 from vsm.syntax.parse import parse_line
-from vsm.syntax.printer import mask_text, operand_text
+from vsm.syntax.printer import expression_text, mask_text, operand_text
 from vsm.text.clock import Tick
 from vsm.text.diagnostics import counted, printable
 from vsm.text.source import code_of
@@ -39,6 +40,10 @@ class Room(NamedTuple):
 
     height: int | None = None  # of the whole text
     lines: range | None = None  # of the source
+    width: int = 1 << 16  # at which the screen wraps a line
+
+    def needed(self, text: Sequence[str]) -> int:
+        return sum(max(1, -(-len(line) // self.width)) for line in text)
 
 
 @lru_cache(maxsize=1 << 12)
@@ -86,14 +91,14 @@ class Explanation:
         self.on_inputs = self.inputs.labelled(walk.labels)
         for store in stores_of(testcase) if testcase else ():
             if (where := reach_of(walk.state, store.cells)[1]).units.size:
-                spot = walk.labels.spot(where)
-                spot.keep(0 * spot.get())
+                walk.labels.take(where)
         self.unwritten = walk.unwritten(self.links, [self.touch])
         self.compares = False  # whether right and wrong samples were followed
         self.subject = self.place(self.touch, self.position)
 
-    def place(self, touch: Touch, position: int) -> str:
-        return Halves.of(touch.where(self.walk.steer(position)), touch.chosen).text(self.shape)
+    def place(self, touch: Touch, position: int, op: Op | None = None) -> str:
+        halves = Halves.of(touch.where(self.walk.steer(position)), touch.chosen)
+        return halves.text(self.shape, op.precision if op else precision_of(self.dtype))
 
     @cached_property
     def suspects(self) -> set[int]:
@@ -115,6 +120,8 @@ class Explanation:
 
     def _statement(self, position: int, op: Op | None) -> str:
         text = _expression(self.job.text(position), op.unit if op else "")
+        if len(text) > _STATEMENT and op and op.expression and op.inputs:
+            text = expression_text(op.expression)  # which spells lists of addresses as strides
         return text if len(text) <= _STATEMENT else text[: _STATEMENT - 3] + "..."
 
     def _lines(self, positions: Sequence[int]) -> str:
@@ -131,7 +138,7 @@ class Explanation:
             if kind == INPUT:
                 found += self.inputs.names(seen.origins[first]) or ["an input"]
             elif kind == INITIAL:
-                part = f"{seen.origins[first].text(self.shape)} " * (len(seen.origins) > 1)
+                part = "in part " * (len(seen.origins) > 1)
                 found.append(f"{part}NEVER WRITTEN")
             elif kind == EDIT:
                 found.append("`set`")
@@ -237,18 +244,48 @@ class Explanation:
             key=lambda pair: pair[0] >= 0 and self.links[pair[0]].labels & _RIGHT != 0,
         )
 
+    def _nearest_write(self, index: int, touch: Touch) -> Iterator[str]:
+        """What is read unwritten was often written at a slightly wrong address."""
+        stop = self.links[index].position if index >= 0 else self.position
+        halves = Halves.of(touch.where(self.walk.steer(stop)), touch.chosen)
+        address, way = (
+            int(halves.words.min()) // SPACES[halves.space].words,
+            set(self.walk.twin_way),
+        )
+        idle, found = {position for position, _ in self.walk.idle}, []
+        for position, lowered in enumerate(self.walk.lowered[:stop]):
+            for op in lowered.ops:
+                for write in (w for w in op.outputs if w.space == halves.space and w.operand):
+                    first, length = extent(write)
+                    distance = max(0, first - address, address - first - length + 1)
+                    # It carries the expected value elsewhere, or nothing reads its result.
+                    signs = (position in way) * 2 + (position in idle)
+                    found.append((-signs, distance, -position, op))
+        if found:
+            *_, latest, op = min(found, key=lambda each: each[:3])
+            text = f"{self.job.where(-latest)}: {self._statement(-latest, op)}"
+            yield f"  the write that may have been meant is {text}"
+
     def clues(self) -> Iterator[str]:
         for index, touch in self._unwritten_reads[:_MOST_CLUES]:
             if index < 0:
                 yield f"nothing has written {self.place(touch, self.position)}"
             else:
-                position = self.links[index].position
-                place = self.place(touch, position)
+                position, op, *_ = self.links[index]
+                place = self.place(touch, position, op)
                 yield f"{self.job.where(position)} reads {place}, which nothing has written"
+            if touch is self._unwritten_reads[0][1]:
+                yield from self._nearest_write(index, touch)
         if more := [
             self.links[k].position for k, _ in self._unwritten_reads[_MOST_CLUES:] if k >= 0
         ]:
             yield f"so {'does' if len(set(more)) == 1 else 'do'} {self._lines(more)}"
+
+    def detour(self) -> str:
+        """The lines that the twin passes, and the chosen value does not."""
+        own = {link.position for link in self.links}
+        others = [position for position in self.walk.twin_way if position not in own]
+        return f", by way of {self._lines(others)}" if others else ""
 
     def idle_lines(self) -> Iterator[str]:
         linked = set(map(self._key, range(len(self.links))))  # by what their masks spare
@@ -263,13 +300,15 @@ class Explanation:
     def text(self, head: Sequence[str], tail: Sequence[str], room: Room) -> list[str]:
         ranked = self._ranked(room.lines)
         wanted = len(ranked)
-        height = None if room.height is None else max(8, room.height - len(head) - len(tail) - 3)
+        height = (
+            None if room.height is None else max(8, room.height - room.needed([*head, *tail]) - 3)
+        )
         ranked = ranked[:height]
         witness = Witness(self.walk, self.links, set(ranked), self.dtype)
         evidence = witness.testify()
         table = self._table(evidence, ranked)
-        while height and len(table) > height:
-            del ranked[-max(1, (len(table) - height) // 4) :]
+        while height and room.needed(table) > height and len(ranked) > 1:
+            del ranked[-max(1, (room.needed(table) - height) // 12) :]
             table = self._table(evidence, ranked)
         if len(ranked) < wanted:
             positions = [link.position for link in self.links]
@@ -304,8 +343,9 @@ def of_output(
         for label, role in (TWIN, "has the expected value"), (RIGHT_SAMPLES[0], "is right"):
             if label in samples and (others := found.made_from(label)):
                 name = question.Element(chosen.output, samples[label]).name(comparisons)
-                differs = others != found.made_from(CHOSEN)
-                tail += [f"{name} {role}, and is made from {_listing(others, 4)}"] * differs
+                way = found.detour() if label == TWIN else ""
+                if way or others != found.made_from(CHOSEN):
+                    tail.append(f"{name} {role}, and is made from {_listing(others, 4)}{way}")
     if any(each.wrong.any() for each in comparisons):
         if unused := found.unused_inputs():
             tail.append(f"no output depends on {_listing(unused, 4)}")

@@ -94,6 +94,13 @@ class Labels:
             units = units.repeat(parts, axis=1)
         return Spot(array.reshape(-1), rows * count + units)
 
+    def take(self, where: Reach) -> Array:
+        """Removes the labels there, and returns them."""
+        spot = self.spot(where)
+        found = spot.get()
+        spot.keep(0 * found)
+        return found
+
     def add(self, where: Reach, labels: Array) -> None:
         self.spaces.add(where.space)
         array, cells, present = self.spot(where, adding=True)

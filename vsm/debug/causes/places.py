@@ -60,9 +60,9 @@ class Halves(NamedTuple):
             return np.stack(list(map(np.take, shape, indices)), axis=1)
         return np.stack(np.divmod(self.units, L2BS_PER_GROUP) if level == "c" else [self.units], 1)
 
-    def text(self, shape: Shape) -> str:
+    def text(self, shape: Shape, precision: str = "") -> str:
         """Such as `LM0[8:16] n0c0b0m3p*`."""
-        return f"{self.addresses()} {self.members(shape)}"
+        return f"{self.addresses(precision)} {self.members(shape)}"
 
     def members(self, shape: Shape) -> str:
         return locations_text(self.locations(shape))

@@ -9,14 +9,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vsm.arith.lanes import Array
 from vsm.debug.causes import dependence
 from vsm.debug.causes.dependence import fitted
-from vsm.debug.causes.labels import CHOSEN, Labels, Spot, reach_of
+from vsm.debug.causes.labels import CHOSEN, TWIN, Labels, Spot, reach_of
 from vsm.debug.job import Job
 from vsm.debug.tracing.origins import enabled_halves
 from vsm.engine import debug
@@ -118,6 +118,7 @@ class Walk:
         self.state = State(shape)  # holds only what steers the statement at hand
         self.labels = Labels(self.state)
         self.idle: list[tuple[int, Op]] = []  # the ops that met no label
+        self.twin_way: list[int] = []  # the statements with a share in the twin
         self.fault: Diagnostic | None = None
         self._steering: dict[int, list[tuple[Access, bytes]]] = {}
         self._look_ahead()
@@ -153,36 +154,52 @@ class Walk:
         planted = defaultdict(list)
         for seed in seeds:
             planted[min(seed.position, self.stop)].append(seed)
-        for position in reversed(range(self.stop + 1)):
+        position = self.stop
+        while True:
             if self.tick:
                 self.tick(self.stop - position, self.stop)
-            if position < self.stop:
-                yield from self._statement(position)
             for seed in planted.get(position, ()):
                 self.labels.add(seed.where, seed.labels)
             for edit in reversed(self.job.edits.get(position, ())):
-                yield from (
-                    each._replace(is_edit=True) for each in self._data(position, edit.where)
-                )
+                yield from (k._replace(is_edit=True) for k in self._data(position, edit.where))
+            if not position:
+                return
+            stop, position = position, position - 1
+            if not self._stores(position):
+                yield from self._statement(position)
+                continue
+            while position and self._stores(position - 1) and position not in self.job.edits:
+                position -= 1
+            yield from self._data_lines(range(position, stop))
+
+    def _stores(self, position: int) -> bool:
+        line = self.job.statements[position]
+        return isinstance(line, DebugSet | HostLine) and bool(line.payload)
+
+    def _data_lines(self, run: range) -> Iterator[Link]:
+        """There may be millions, so only a run that the chosen value needs is taken apart."""
+        lines: Any = self.job.statements[run.start : run.stop]
+        stores = (each for each in debug.stores(lines) if each.cells.place in self.labels.spaces)
+        places = [reach_of(self.state, each.cells)[1] for each in stores]
+        places = [where for where in places if where.units.size]
+        if len(run) > 1 and any((self.labels.spot(w).get() & CHOSEN).any() for w in places):
+            yield from self._data_lines(run[len(run) // 2 :])
+            yield from self._data_lines(run[: len(run) // 2])
+            return
+        for where in places:
+            yield from self._data(run.start, where)
 
     def _statement(self, position: int) -> Iterator[Link]:
-        statement, ops = self.job.statements[position], self.lowered[position].ops
-        if isinstance(statement, DebugSet | HostLine) and statement.payload:
-            if statement.target.place in self.labels.spaces:
-                (store,) = debug.stores([statement])
-                yield from self._data(position, reach_of(self.state, store.cells)[1])
-        elif ops and ops[0].kind != Kind.DATA:
+        ops = self.lowered[position].ops
+        if ops and ops[0].kind != Kind.DATA:
             self.steer(position)
             for late in True, False:
                 yield from self._ops(position, [op for op in ops if op.late == late])
 
     def _data(self, position: int, where: Reach) -> Iterator[Link]:
-        if where.units.size:
-            spot = self.labels.spot(where)
-            met = spot.get()
-            spot.keep(0 * met)
-            if wrote := Touch.of(where, met):
-                yield Link(position, None, _union(met), wrote)
+        met = self.labels.take(where)
+        if wrote := Touch.of(where, met):
+            yield Link(position, None, _union(met), wrote)
 
     def _ops(self, position: int, ops: Sequence[Op]) -> list[Link]:
         """All writes are undone, the last cycle first, before any read takes labels."""
@@ -204,6 +221,7 @@ class Walk:
                 self.idle.append((position, op))
             if own:
                 found.append(self._link(position, op, own, spared))
+        self.twin_way += [position for link in found if link.labels & TWIN and link.op]
         return [link for link in found if link.labels & CHOSEN]
 
     def _link(

@@ -128,6 +128,11 @@ def hex_text(words: Sequence[int]) -> str:
     return " ".join("_".join([f"{word:08x}" for word in pair]) for pair in pairs)
 
 
+def precision_of(dtype: str) -> str:
+    """The float precision whose lanes are as wide as a type's; single for any other."""
+    return {64: "d", 16: "h"}.get(element(dtype).width if dtype in TYPES else 0, "f")
+
+
 def precision_type(precision: str, unsigned: bool = False) -> str:
     if precision in FLOATS:
         return _FLOATS[FLOATS[precision]]
