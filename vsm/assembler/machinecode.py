@@ -32,7 +32,7 @@ _VERSION = struct.Struct(">H")
 _RECORD = struct.Struct(">cI")  # the kind, and a repeat count or the length of a text
 _CHECKSUM = struct.Struct(">I")
 _TEXT = b"t"
-_WORD_LINE = re.compile(r"^[jim] [01]{16}", re.MULTILINE)
+_WORD_LINE = re.compile(r"\n[jim] [01]{16}")  # a literal start is found many times as fast as `^`
 _Record = tuple[Statement, Word | None]
 
 
@@ -45,7 +45,7 @@ def load(path: Path, *, mode: str = "flat", check: bool = True) -> Program:
 
 
 def is_machine_code(source: Source) -> bool:
-    return _WORD_LINE.search(source.text) is not None
+    return _WORD_LINE.search("\n" + source.text) is not None
 
 
 def from_bytes(

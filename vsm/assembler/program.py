@@ -53,7 +53,7 @@ class Program:
     @cached_property
     def board_cycles(self) -> int:
         """The estimated time on a board, with MVs and waits: a lower bound."""
-        return timing.board_cycles(self._listing)
+        return timing.board_cycles(self._listing) if self.moves else self.cycles
 
     def to_asm(self) -> str:
         """The text that the vendor's assembler prints."""

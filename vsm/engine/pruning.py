@@ -54,7 +54,7 @@ class Needs:
 
     def program(self, statements: Sequence[Statement]) -> None:
         targets: dict[tuple[bool, str], set[tuple[int | None, ...]]] = {}
-        for each in statements:
+        for each in set(statements):
             if type(each) is DebugGet or type(each) is DebugSet:
                 key = type(each) is DebugGet, each.target.place
                 targets.setdefault(key, set()).add(each.target.location)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from vsm.ir.forwarding import can_forward, forwarded_operand, is_steady
 from vsm.ir.lower import Lowered, lower
-from vsm.ir.ops import START
+from vsm.ir.ops import START, Context
 from vsm.isa import ALU, COLLECT, EMIT, FORWARDS, PLACES, REACH
 from vsm.isa.chip import CYCLES
 from vsm.isa.statements import Expression, Move, Span, Step
@@ -32,6 +32,10 @@ class _Broken(NamedTuple):
         return self.hazard.steps - self.found
 
 
+# A step's lowering and accesses, and whether it has to do with `$lbf` or the turnaround register.
+_Known = tuple[Lowered, Footprint, bool]
+
+
 def check(listing: Listing, tick: Tick | None = None) -> list[Diagnostic]:
     return _Checker(listing).run(tick)
 
@@ -44,6 +48,8 @@ class _Checker:
         # The latest working steps, the last first: their clock, statement and accesses.
         self.recent: deque[tuple[int, int, Footprint]] = deque(maxlen=REACH)
         self.context = START
+        self.tables: dict[Context, dict[Step, _Known]] = {START: {}}
+        self.known = self.tables[START]  # the steps met in this context
         self.busy_steps = 0
         self.updating = -1  # the latest step that replaced the forwarding registers
         self.forwarded = lower(NOP)  # and what it did
@@ -58,43 +64,53 @@ class _Checker:
                     else:
                         self.step(statement, index)
                 elif type(statement) is Move:
-                    self.distances(lower(statement, self.context), index)
+                    lowered = lower(statement, self.context)
+                    self.distances(lowered, footprint(lowered), index)
             if sum(each.severity == "error" for each in self.found) > limits.ERRORS:
                 break
         return self.found
 
+    def meet(self, step: Step) -> _Known:
+        lowered, units = lower(step, self.context), step.units
+        l1bm = _LBF in lowered.uses or EMIT in units or COLLECT in units or step is UNREADABLE
+        return self.known.setdefault(step, (lowered, footprint(lowered), l1bm))
+
     def step(self, step: Step, index: int) -> None:
-        lowered = lower(step, self.context)
-        accesses = self.distances(lowered, index)
-        if _LBF in lowered.uses:
-            self.unfilled_lbf(lowered, self.lines[index])
-        if EMIT in step.units and step.reads_turnaround:
-            self.turnaround(step.units[EMIT], self.lines[index])
-        if step is UNREADABLE or (COLLECT in step.units and (step.updates or self.collected < 0)):
-            self.collected = index
+        lowered, accesses, l1bm = self.known.get(step) or self.meet(step)
+        self.distances(lowered, accesses, index)
+        if l1bm:
+            self.registers(step, lowered, index)
         self.recent.appendleft((self.clock, index, accesses))
         self.clock += 1
         self.busy_steps += 1
-        self.context = lowered.after
+        if lowered.after is not lowered.before:
+            self.context = lowered.after
+            self.known = self.tables.setdefault(self.context, {})
         if lowered.updates:
             self.updating, self.forwarded = index, lowered
+
+    def registers(self, step: Step, lowered: Lowered, index: int) -> None:
+        if _LBF in lowered.uses:
+            self.unfilled_lbf(lowered, self.lines[index])
+        if step.reads_turnaround:
+            self.turnaround(step.units[EMIT], self.lines[index])
+        if step is UNREADABLE or (COLLECT in step.units and (step.updates or self.collected < 0)):
+            self.collected = index
 
     def step_at(self, index: int) -> Step:
         statement = self.statements[index] if index >= 0 else NOP
         assert isinstance(statement, Step)
         return statement
 
-    def distances(self, reader: Lowered, index: int) -> Footprint:
-        accesses = footprint(reader)
+    def distances(self, reader: Lowered, accesses: Footprint, index: int) -> None:
         for clock, _, writer in self.recent:
             found = self.clock - clock
             if found > REACH:
-                break
+                return
             rules = writer.writes & accesses.reads & BREAKABLE[found]
             if rules and distance(writer, accesses, False) > found:
                 self.too_close(reader, index)
-                break
-        return accesses
+                return
 
     def too_close(self, reader: Lowered, index: int) -> None:
         broken = [
