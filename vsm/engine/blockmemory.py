@@ -52,7 +52,8 @@ class BlockMemory:
         pages = flat >> _PAGE_BITS
         slots = self.slots[pages]
         if (writing or not self.initial.is_zero(self.place)) and not slots.all():
-            self._allocate(sorted(set(pages[slots == 0].tolist())))
+            new = pages[slots == 0]  # mostly in long runs of one page
+            self._allocate(sorted(set(new[np.diff(new, prepend=-1) != 0].tolist())))
             slots = self.slots[pages]
         return np.asarray(slots * PAGE + (flat & (PAGE - 1)))
 

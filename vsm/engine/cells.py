@@ -1,13 +1,14 @@
 """Reading and writing any memory by location, in bulk and outside the steps."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vsm.arith.lanes import Array
-from vsm.engine.shape import positions
+from vsm.engine.shape import Shape, positions
 from vsm.engine.state import BLOCK_MEMORIES, State
 from vsm.isa import PLACES
 from vsm.isa.chip import (
@@ -24,6 +25,7 @@ from vsm.isa.statements import Target
 from vsm.isa.transfers import LOW_OFFSET
 
 ALL = -1  # in `Cells.locations`: every member of the level
+_Index = tuple[Any, ...]  # into a `State.grid`
 
 
 class Cells(NamedTuple):
@@ -82,38 +84,61 @@ def _units(place: str, locations: Array) -> Array:
 
 def read(state: State, cells: Cells) -> Array:
     """[unit, word]. Each location is complete, and among the simulated ones."""
-    if cells.place in BLOCK_MEMORIES:
-        return state.block(cells.place).read(_units(cells.place, cells.locations), cells.addresses)
-    array, table = state.grid(cells.place), positions(state.shape)
-    columns = (table[level, cells.locations[:, level, None]] for level in range(array.ndim - 1))
-    return np.asarray(array[word_rows(cells), *columns])
+    return reading(state.shape, cells)(state)
 
 
 def write(state: State, store: Store) -> None:
     """Later units overwrite earlier ones. Locations that are not simulated are skipped."""
+    writing(state.shape, store)(state)
+
+
+def reading(shape: Shape, cells: Cells) -> Callable[[State], Array]:
+    """`read` for any number of states of one shape. Finding the words is most of the work."""
+    if cells.place in BLOCK_MEMORIES:
+        return partial(_read_block_memory, cells)
+    table, levels = positions(shape), range(depth(PLACES[cells.place].level))
+    columns = (table[level, cells.locations[:, level, None]] for level in levels)
+    return partial(_gather, cells.place, (word_rows(cells), *columns))
+
+
+def writing(shape: Shape, store: Store) -> Callable[[State], None]:
+    """`write` likewise."""
     cells, words = store
     if cells.place in BLOCK_MEMORIES:
-        _write_block_memory(state, store)
-        return
-    array, rows = state.grid(cells.place), word_rows(cells)
-    locations = cells.locations[:, : array.ndim - 1]
+        return partial(_write_block_memory, store)
+    rows, locations = word_rows(cells), cells.locations[:, : depth(PLACES[cells.place].level)]
     spread = locations == ALL
-    columns = positions(state.shape)[np.arange(locations.shape[1]), locations]
+    columns = positions(shape)[np.arange(locations.shape[1]), locations]
     present = (spread | (columns >= 0)).all(axis=1)
     # One assignment serves each run of units that leave out the same levels.
     changes = np.flatnonzero((spread[1:] != spread[:-1]).any(axis=1)) + 1
+    assignments = []
     for start, stop in pairwise([0, *changes.tolist(), len(rows)] if len(rows) else []):
         run = start + np.flatnonzero(present[start:stop])
         index = [
             slice(None) if every else columns[run, level, None]
             for level, every in enumerate(spread[start])
         ]
-        array[rows[run], *index] = words[run].reshape(
-            len(run), cells.length, *[1] * spread[start].sum()
-        )
+        values = words[run].reshape(len(run), cells.length, *[1] * spread[start].sum())
+        assignments.append(((rows[run], *index), values))
+    return partial(_scatter, cells.place, assignments)
 
 
-def _write_block_memory(state: State, store: Store) -> None:
+def _gather(place: str, index: _Index, state: State) -> Array:
+    return np.asarray(state.grid(place)[index])
+
+
+def _scatter(place: str, assignments: list[tuple[_Index, Array]], state: State) -> None:
+    array = state.grid(place)
+    for index, values in assignments:
+        array[index] = values
+
+
+def _read_block_memory(cells: Cells, state: State) -> Array:
+    return state.block(cells.place).read(_units(cells.place, cells.locations), cells.addresses)
+
+
+def _write_block_memory(store: Store, state: State) -> None:
     (place, _, addresses, locations), words = store
     levels = depth(PLACES[place].level)
     if (locations[:, :levels] != ALL).all():

@@ -8,7 +8,6 @@ invalid value. Those, and the data lines, are left to the interpreter.
 from bisect import bisect_left
 from collections.abc import Collection
 from itertools import accumulate
-from operator import attrgetter
 
 import numpy as np
 
@@ -32,17 +31,18 @@ class Plan:
         host_tags: Collection[int],
     ) -> None:
         self.listing, self.first, self.lowered = listing, first, lowered
-        packed = {each: pack(each) for each in dict.fromkeys(lowered)}
-        sizes = (len(each.code) for each in packed.values())
-        starts = dict(zip(packed, accumulate(sizes, initial=0), strict=False))
-        self.code = b"".join([each.code for each in packed.values()])
-        self.starts = np.fromiter(map(starts.__getitem__, lowered), np.int32, len(lowered))
-        self.spaces = frozenset[str]().union(*{each.spaces for each in packed.values()})
-        steps = np.fromiter(map(attrgetter("steps"), lowered), np.int64, len(lowered))
-        self._steps = np.concatenate([[0], steps.cumsum()])
+        numbers = {each: number for number, each in enumerate(dict.fromkeys(lowered))}
+        order = np.fromiter(map(numbers.__getitem__, lowered), np.intp, len(lowered))
+        packed = list(map(pack, numbers))
+        codes = [each.code for each in packed]
+        self.code = b"".join(codes)
+        self.starts = np.array([0, *accumulate(map(len, codes))], np.int32)[order]
+        self.spaces = frozenset[str]().union(*{each.spaces for each in packed})
+        self._steps = np.zeros(1 + len(order), np.int64)  # before each position
+        np.array([each.steps for each in numbers], np.int64)[order].cumsum(out=self._steps[1:])
         self._stops: list[int] = []
         self._tagged: list[int] = []
-        self._foresee({each for each in packed if _is_special(each)}, state, host_tags)
+        self._foresee(set(filter(_is_special, numbers)), state, host_tags)
 
     def _foresee(self, special: set[Lowered], state: State, host_tags: Collection[int]) -> None:
         invalid, finished = state.invalid, dict(state.finished)

@@ -22,6 +22,7 @@ from vsm.text.source import Source
 BLOCK_MEMORIES = ("c", "p", "d")
 SourceLine = tuple[Source, int]
 
+_SMALL = 1 << 15  # words: clearing so few is quicker than asking the system for pages
 _FIXED_FLAGS = np.array(
     [15 * has_cycle(Mask(e).cycles, c) for e in range(FIXED_ENTRIES, 32) for c in range(CYCLES)]
 )
@@ -134,6 +135,8 @@ def zeros(shape: tuple[int, ...]) -> Array:
 
     numpy would ask for huge pages, and a word in each L1B would bring in all of an LM.
     """
+    if prod(shape) <= _SMALL:
+        return np.zeros(shape, np.uint32)
     pages = mmap.mmap(-1, 4 * prod(shape), access=mmap.ACCESS_COPY)
     return np.frombuffer(pages, np.uint32).reshape(shape)
 

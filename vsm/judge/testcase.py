@@ -12,6 +12,7 @@ from vsm.engine.debug import Reading
 from vsm.engine.engine import Engine, Output
 from vsm.engine.initial import Initial
 from vsm.engine.pruning import Needs
+from vsm.engine.shape import Shape
 from vsm.engine.state import State
 from vsm.isa.statements import DebugGet, DebugSet, HostLine
 from vsm.judge import reader
@@ -58,6 +59,15 @@ class Options(NamedTuple):
         return Initial(0 if self.dirty else None, "zero" if self.device == "noto" else "unique")
 
 
+class _Wiring:
+    """How a testcase's inputs and outputs reach the states of one shape."""
+
+    def __init__(self, testcase: "Testcase", shape: Shape) -> None:
+        self.shape = shape
+        self.inputs = [cells.writing(shape, store) for store in testcase._stores]
+        self.outputs = [cells.reading(shape, output.cells) for output in testcase._outputs]
+
+
 class _Dump(Output):
     def __init__(self) -> None:
         self.lines: list[str] = []
@@ -93,6 +103,7 @@ class Testcase:
             raise InputError(source.diagnose(self._outputs[0].block.lines[0], problem))
         self._suffix = Source(parts.suffix.text(source), self.name, parts.suffix.first)
         self._suffix_programs: dict[Options, Program] = {}
+        self._wiring: _Wiring | None = None  # for the last shape, which most solutions share
         self._needs = Needs()
         for store in self._stores:
             self._needs.load(store.cells)
@@ -194,10 +205,17 @@ def input_dtype(testcase: Testcase) -> str:
     return names.pop() if len(names) == 1 and names <= DTYPES.keys() - {"String"} else ""
 
 
+def _wired(testcase: Testcase, shape: Shape) -> _Wiring:
+    wiring = testcase._wiring
+    if wiring is None or wiring.shape != shape:
+        wiring = testcase._wiring = _Wiring(testcase, shape)
+    return wiring
+
+
 def load_inputs(testcase: Testcase, state: State) -> None:
     with blaming(testcase.name):
-        for store in testcase._stores:
-            cells.write(state, store)
+        for write in _wired(testcase, state.shape).inputs:
+            write(state)
 
 
 def load_beside(path: Path, solution: Path) -> Testcase:
@@ -228,6 +246,8 @@ def assemble_solution(source: Source, options: Options, tick: Tick | None) -> Pr
     dropped: list[int] = []
 
     def select(listing: Listing) -> Listing:
+        if set(map(type, listing.statements)).isdisjoint(kinds):
+            return listing
         pairs = list(zip(listing.statements, listing.lines, strict=True))
         dropped.extend(line for statement, line in pairs if isinstance(statement, kinds))
         kept = [pair for pair in pairs if not isinstance(pair[0], kinds)]
@@ -302,7 +322,8 @@ def judge(
     if engine.stall:  # the vendor's emulator ends normally, so the frozen state is judged
         warnings.append(replace(engine.stall, severity="warning", help="nothing after it runs"))
     with blaming(testcase.name):
-        pairs = [(output, cells.read(state, output.cells)) for output in testcase._outputs]
+        words = [read(state) for read in _wired(testcase, state.shape).outputs]
+    pairs = list(zip(testcase._outputs, words, strict=True))
     comparisons = [Comparison(each, read) for output, read in pairs for each in output.expectations]
     sets = options.enable_set and any(type(each) is DebugSet for each in listings[0].statements)
     verdict = Verdict(

@@ -10,7 +10,7 @@ from array import array
 from binascii import unhexlify
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from io import BytesIO
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from vsm.isa import PLACES
 from vsm.isa.chip import EVERYWHERE, GROUPS, LEVELS, Location, location_name
 from vsm.isa.statements import DataLine, DebugGet, DebugSet, HostLine, Target
 from vsm.syntax.datalines import checked_location
+from vsm.text import limits
 from vsm.text.diagnostics import Problem
 
 DRAM = "r "
@@ -118,11 +119,12 @@ def runs(text: str, start: int = 0, stop: int = sys.maxsize) -> Iterator[Run]:
     while True:
         if found := _HEAD.match(text, start, stop):
             head = found[0]
-            line = rf"{re.escape(head)}{_FORMS[head][1]}(?: #.{{0,9999}}+|)(?:\n|\Z)"
+            line = rf"{re.escape(head)}{_FORMS[head][1]}(?: #.*+|)(?:\n|\Z)"
             if run := re.compile(f"(?:{line}){{1,{_MOST_LINES}}}").match(text, start, stop):
+                cut = _dram_run if head == DRAM else partial(_debug_run, head)
                 with suppress(Problem):
-                    is_dram = head == DRAM
-                    yield _dram_run(start, run[0]) if is_dram else _debug_run(head, start, run[0])
+                    if run.end() - start <= limits.DATA_LINE_CHARACTERS:  # so is each line, then
+                        yield cut(start, run[0])
                 start = run.end()
                 continue
         if not (later := _LATER_HEAD.search(text, start, stop)):
