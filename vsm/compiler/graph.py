@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from vsm.compiler.origin import Origin
 from vsm.tensors.dtypes import DTYPES, Dtype
+from vsm.text import limits
 
 Shape = tuple[int, ...]
 # For each axis of a tensor, the axis of another that it runs along. None goes with a length of 1.
@@ -49,6 +50,15 @@ class Node:
     def like(self, op: str, *inputs: "Node", detail: Any = None) -> "Node":
         """Another node of this type, shape and origin."""
         return Node(op, self.dtype, self.shape, inputs, detail, self.origin)
+
+
+def check_size(shape: Shape, origin: Origin) -> None:
+    """For a tensor that is stored. One that is only summed over may be larger."""
+    if 0 in shape:
+        raise origin.error("C1", f"an array of shape {shape} is empty")
+    if prod(shape) > limits.TENSOR_ELEMENTS:
+        most = f"{limits.TENSOR_ELEMENTS:,}"
+        raise origin.error("C3", f"shape {shape} has more than the {most} elements of a tensor")
 
 
 def own_axes(shape: Shape) -> Axes:

@@ -1,29 +1,19 @@
 """The inputs and outputs of a kernel: their types, and their places on the chip."""
 
 from dataclasses import replace
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vsm.arith.lanes import Array
 from vsm.compiler.front.nodes import chip_type, numpy_type
-from vsm.compiler.graph import Shape
+from vsm.compiler.graph import Shape, check_size
 from vsm.compiler.origin import here, unsupported
 from vsm.compiler.planner import ChipLayout
 from vsm.judge.writer import Tensor
 from vsm.tensors.dtypes import Dtype, as_array
 from vsm.tensors.layout import parse_layout
 from vsm.tensors.placement import Placement
-from vsm.text import limits
-
-
-def check_size(shape: Shape) -> None:
-    if prod(shape) > limits.TENSOR_ELEMENTS:
-        most = f"{limits.TENSOR_ELEMENTS:,}"
-        raise here().error("C3", f"shape {shape} has more than the {most} elements of a tensor")
-    if 0 in shape:
-        raise unsupported(f"an array of shape {shape} is empty", "")
 
 
 class Port(NamedTuple):
@@ -36,7 +26,7 @@ class Port(NamedTuple):
 
     @classmethod
     def in_dram(cls, name: str, dtype: np.dtype[Any], shape: Shape) -> "Port":
-        check_size(shape)
+        check_size(shape, here())
         return cls(name, dtype, ChipLayout.row_major("d", shape, chip_type(dtype).width))
 
     @classmethod
@@ -44,7 +34,7 @@ class Port(NamedTuple):
         cls, name: str, dtype: np.dtype[Any], shape: Shape, text: str, base: int | None
     ) -> "Port":
         """Raises ValueError if the layout cannot hold such an array."""
-        check_size(shape)
+        check_size(shape, here())
         element, sizes = chip_type(dtype), shape or (1,)
         placement = Placement(parse_layout(text), sizes, element, base or 0)
         placement.arrange(placement.long_words(), lambda _: np.ones(1, bool))

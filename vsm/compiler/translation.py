@@ -60,6 +60,7 @@ def _names(function: Callable[..., Any], count: int) -> list[str]:
 
 
 def _output(name: str, result: Traced, wish: str | Tensor | Port | None) -> Port:
+    graph.check_size(result.shape, result.node.origin)
     if wish is None:
         return Port.in_dram(name, result.dtype, result.shape)
     if isinstance(wish, str):

@@ -13,7 +13,7 @@ from vsm.compiler.back.products import Product
 from vsm.compiler.back.rearranging import rearrange, spell
 from vsm.compiler.back.stages import Context, Job, Lanewise, Stage
 from vsm.compiler.back.storage import along, price
-from vsm.compiler.graph import Node
+from vsm.compiler.graph import Node, check_size
 from vsm.compiler.planner import ChipLayout, NoRoom
 from vsm.compiler.planner.emitter import footprint
 from vsm.compiler.planner.layouts import BLOCK
@@ -22,6 +22,7 @@ MOST_STATEMENTS = 100_000
 _LEAVES, _TERMS = 6, 100  # the most that one stage takes on
 _WORTH = 0.85  # a grid is priced if its estimate is below this share of the best price so far
 _POOR, _LATENCY = 2, 20  # and more of them are if that price is this far above their estimates
+_ADVICE = "compile the function for a part of the data, and call it for each part"
 _FREE = (graph.VIEW, graph.SCALAR, graph.IOTA)
 _REARRANGING = (graph.SLICE, graph.RESHAPE)
 
@@ -118,24 +119,28 @@ class Builder:
 
     @contextmanager
     def _limits(self, node: Node) -> Iterator[None]:
-        advice = "compile the function for a part of the data, and call it for each part"
         try:
             yield
         except NoRoom as error:
-            raise node.origin.error("C3", f"this is too large: {error}", advice) from None
-        if len(self.emitter.lines) > MOST_STATEMENTS:
+            raise node.origin.error("C3", f"this is too large: {error}", _ADVICE) from None
+        self._check_length(node, 0)
+
+    def _check_length(self, node: Node, coming: int) -> None:
+        if len(self.emitter.lines) + coming > MOST_STATEMENTS:
             message = f"the kernel would have more than {MOST_STATEMENTS:,} statements"
-            raise node.origin.error("C3", message, advice)
+            raise node.origin.error("C3", message, _ADVICE)
 
     def _compute(self, job: Job) -> None:
         node = job.node
+        check_size(node.shape, node.origin)
         if node.op in (graph.TABLE, *_REARRANGING):
             self.emitter.comment(str(node.origin))
             (spell if node.op == graph.TABLE else rearrange)(self.context, node)
             return
         stage = (Product if node.op == graph.PRODUCT else Lanewise)(self.context, job)
-        room = self.storage.room()
-        grids = [grid for grid in stage.grids() if stage.extent(grid) <= room]
+        room, grids = self.storage.room(), stage.grids()
+        self._check_length(node, min(map(stage.steps, grids)))
+        grids = [grid for grid in grids if stage.extent(grid) <= room]
         if not grids:
             self._tile(stage)
             return

@@ -110,7 +110,13 @@ class Product(Stage):
             if grid := choices.taken_from(self.shape, layout, axes):
                 lacking = [axis for axis in (columns, rows) if axis not in axes]
                 found += [grid, spread(grid, lacking, choices.ORDERS[1])]
-        for axes in ((k, rows, columns), (k, columns, rows), (columns, rows, k), (rows, columns)):
+        for axes in (
+            (k, rows, columns),
+            (k, columns, rows),
+            (columns, rows, k),
+            (rows, columns),
+            (rows,),
+        ):
             found += [spread(local, axes, order) for order in choices.ORDERS[:2]]
         return list(dict.fromkeys(map(self._blocked, found)))
 
@@ -169,7 +175,10 @@ class Product(Stage):
         for (i, j), total in sums.items():
             corner = _at(slot, self.columns, blocks[j][0])
             vector = vectors([_at(corner, self.rows, start) for start in rows])[i]
-            code.store(total, reach.operand(vector, length=BUS_WORDS if letter == "h" else 2))
+            place = reach.operand(vector, length=BUS_WORDS if letter == "h" else 2)
+            if spare := CYCLES - len({*vector}):  # a transposed block has padding in those cycles
+                place += f"/{'ll' * (letter == 'h')}{'1' * (CYCLES - spare)}{'0' * spare}"
+            code.store(total, place)
 
     def _multiply(self, plane: str, x: Value, total: Value | None) -> Value:
         code, letter = self.code, self.letter
