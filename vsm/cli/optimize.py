@@ -20,9 +20,10 @@ from vsm.text import source as files
     multiple=True,
     metavar="OPERAND",
     callback=options.each_read_by(kept.spelt),
-    help="Keep this place: '$ln0v', '$d64:256' or LM1. May be repeated.",
+    help="Keep this place: '$ln0v', '$d64:256', LM1 or `nothing`. May be repeated.",
 )
 @for_hardware
+@click.option("--bytes", "terse", is_flag=True, help="Also spell it in as few bytes as we can.")
 @click.option(
     "--effort",
     type=click.IntRange(0),
@@ -37,6 +38,7 @@ def optimize(
     testcase: str | None,
     keep: list[Range],
     hardware: bool,
+    terse: bool,
     effort: int,
     seed: int,
 ) -> None:
@@ -47,8 +49,9 @@ def optimize(
     """
     source = files.read_source(file)
     problem = None if testcase is None else load_beside(testcase, file)
+    request = Request(problem, keep, hardware, effort, seed, terse)
     with terminal.progress("optimising") as tick:
-        text, words, after = shortened(source, Request(problem, keep, hardware, effort, seed), tick)
+        text, words, after = shortened(source, request, tick)
     terminal.report_briefly(after.warnings)
     terminal.deliver([text], output)
     terminal.write(f"score {words:,} -> {after.score:,}\n", err=True)

@@ -45,6 +45,15 @@ def to_grid(access: Access, chosen: int) -> int:
     return grid
 
 
+def lasting(write: Access, chosen: int) -> int:
+    """`to_grid`, without the cycles whose address a later cycle writes again."""
+    grid, addresses = to_grid(write, chosen), write.addresses
+    if write.mask is None and _by_word(write) and _by_cycle(write):
+        for cycle, first in enumerate(BUS):
+            grid &= ~(_CYCLE << first) if addresses[cycle] in addresses[cycle + 1 :] else ALL_WORDS
+    return grid
+
+
 def from_grid(access: Access, grid: int) -> int:
     """The addresses that it may touch in these words."""
     if not _by_cycle(access):

@@ -21,6 +21,11 @@ def copy(source: Operand, outputs: tuple[Operand, ...], precision: str = "") -> 
     )
 
 
+def literal(word: int, outputs: tuple[Operand, ...]) -> Expression:
+    """The same word all over the bus."""
+    return Expression(isa.opcode("imm" if word else "zero"), (), outputs, word)
+
+
 def is_copy(op: Op) -> bool:
     return op.passes and not op.inputs[0].convert
 

@@ -14,7 +14,7 @@ from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import BASES, CONSTANTS, DAR, DAR_BUFFER, FLAGS
 from vsm.ir.stream import each_lowered
-from vsm.isa import FORWARDS
+from vsm.isa import COLLECT, FORWARDS
 from vsm.isa.statements import NOWRITE, Expression, Move, Statement, Step, is_padding
 from vsm.optimizer.atlas import SEGMENTED, Atlas, Range
 from vsm.optimizer.liveness import effective_ops, live_registers
@@ -54,10 +54,33 @@ def is_plain_spoken(program: Sequence[Lowered]) -> bool:
     )
 
 
+def may_be_invalid(program: Sequence[Lowered]) -> set[tuple[int, str]]:
+    """The results of a product that the program never stores in full, by statement and unit.
+
+    Where its blocks are malformed, storing one would fault. So they stay forwarded.
+    """
+    sources: dict[tuple[int, str], list[tuple[int, str]]] = {}
+    stored, producers = [], dict[str, tuple[int, str]]()
+    for index, lowered in enumerate(program):
+        made = {}
+        for op in lowered.ops:
+            earlier = [producers[x.space] for x in op.inputs if x.space in producers]
+            if earlier or op.kind == Kind.MATRIX:
+                sources[index, op.unit] = earlier
+                made[FORWARDS.get(op.unit, "")] = index, op.unit
+                whole = (x.operand and not x.mask and x.space != FLAGS for x in op.outputs)
+                if op.function if op.unit == COLLECT else any(whole):
+                    stored.append((index, op.unit))
+        producers = made if lowered.updates else producers
+    while stored:
+        stored += sources.pop(stored.pop(), ())
+    return set(sources)
+
+
 def _grid(write: Access, cells: int) -> int:
     if write.space in SEGMENTED or write.space in _CONTEXT:
         return flow.ALL_WORDS
-    grid = flow.to_grid(write, cells)
+    grid = flow.lasting(write, cells)
     return grid & flow.FIRST_LONG_WORDS if write.space == FLAGS else grid
 
 

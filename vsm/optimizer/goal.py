@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 from vsm.ir.stream import each_lowered
+from vsm.judge.verdict import byte_count
 from vsm.optimizer import rewrite
 from vsm.optimizer.spacing import least_padding
+from vsm.optimizer.spelling import shortest
 from vsm.optimizer.waits import with_waits
 from vsm.rules.timing import board_cycles
 from vsm.syntax.parse import parse
@@ -14,13 +16,18 @@ from vsm.text.source import Source
 class Goal(NamedTuple):
     hardware: bool = False  # the time on a board comes before the words
     foreign: frozenset[int] = frozenset()  # tags that a later program waits for
+    terse: bool = False  # of equally short results, that with the fewest bytes
+    keeps_t: bool = True
 
     def finish(self, text: str) -> str:
-        return with_waits(text, self.foreign) if self.hardware else text
+        text = with_waits(text, self.foreign) if self.hardware else text
+        return shortest(text, self.keeps_t) if self.terse else text
 
     def cost(self, text: str) -> tuple[int, ...]:
-        listing = parse(Source(text))[0]
-        return board_cycles(listing) if self.hardware else 0, sum(listing.sizes())
+        source = Source(text)
+        listing = parse(source)[0]
+        time = board_cycles(listing) if self.hardware else 0
+        return time, sum(listing.sizes()), byte_count(source.lines) if self.terse else 0
 
 
 def without_stalls(text: str) -> str:

@@ -9,6 +9,7 @@ import heapq
 from bisect import bisect_right, insort
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from vsm.ir.effects import bits, touched
@@ -103,17 +104,24 @@ def _with(held: coissue.Claims, use: Use, memory: str) -> coissue.Claims | None:
     return coissue.merged(held, list(coissue.port_claims(*use, memory)))
 
 
+@lru_cache(maxsize=1 << 10)
+def _barred(held: frozenset[str], writes: bool) -> set[str]:
+    """The memories that a name cannot use in a step whose other operands take these parts."""
+    claims = {x: coissue.port_claims(named("%", 2), writes, x) for x in BANKS}
+    return {memory for memory in BANKS if any(each.part in held for each in claims[memory])}
+
+
 def _survey(statements: Sequence[Statement]) -> dict[str, Value]:
     values: dict[str, Value] = {}
     for index, statement in enumerate(statements):
         uses = uses_of(statement)
-        held = _claims(statement) if uses else {}
+        held = frozenset(_claims(statement) if uses else ())
         for position, use in enumerate(uses):
             operand, writes = use
             value = values.setdefault(operand.name, Value(operand.name, index))
             value.last, value.writers = index, value.writers + writes
             value.size = max(value.size, max(operand.addresses) // BUS_WORDS + 1)
-            barred = {memory for memory in BANKS if _with(held, use, memory) is None}
+            barred = _barred(held, writes)
             value.barred |= barred
             value.unwritable |= barred if writes else set()
             for other, other_writes in uses[:position]:
@@ -251,8 +259,10 @@ def planned(listing: Listing, kept: Iterable[Range]) -> tuple[Listing, Plan]:
         return listing, NO_NAMES
     space = free_space(listing, kept)
     planner = _Planner(listing, space)
-    listing = planner.run()
-    values = _survey(listing.statements)
+    listing, given = planner.run(), listing
+    values = (
+        planner.values if listing.statements == given.statements else _survey(listing.statements)
+    )
     for name, value in values.items():
         value.home = planner.values[name].home
     return listing, Plan(values, space)

@@ -24,11 +24,14 @@ from vsm.syntax.operands import parse_operand
 from vsm.syntax.parse import NOP
 from vsm.text.diagnostics import Problem, quoted
 
+_NOTHING = [Range("t", 0, 0)]  # which differs from giving no place at all
 _TITLES = {PLACES[name].title: name for name in "rsmntbcpd"}
 
 
 def spelt(text: str) -> list[Range]:
     """One argument of `--keep`. Raises ValueError."""
+    if text == "nothing":
+        return _NOTHING
     if text in _TITLES:
         return [whole(_TITLES[text])]
     word, colon, count = text.partition(":")
@@ -38,7 +41,7 @@ def spelt(text: str) -> list[Range]:
             raise Problem("S32", "it is not in a memory")
         if colon and not (count.isascii() and count.isdigit()):
             raise Problem("S3", "a decimal count follows the `:`")
-        return _spelt(operand, natural(count) if colon else None)
+        return _spelt(operand, natural(count) if colon else None) or _NOTHING
     except Problem as problem:
         forms = "an operand such as `$ln0v`, a range such as `$d64:256`, or a memory such as `LM1`"
         raise ValueError(f"cannot keep {quoted(text)}: {problem.message}; give {forms}") from None

@@ -9,15 +9,18 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from vsm.arith import alu
 from vsm.ir import effects, flow, rewrites
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import BUS, CONSTANTS, FLAGS
 from vsm.isa import ALU, COLLECT, FORWARDS, MAU, MWRITE, PRODUCERS
 from vsm.isa.chip import BUS_WORDS, CYCLES
 from vsm.isa.statements import NO_SPAN, NOWRITE, Expression, Mask, Operand, Step, has_cycle, named
-from vsm.optimizer.demand import Analysis, Demand, rebuilt, step_of
+from vsm.optimizer.demand import Analysis, Demand, may_be_invalid, rebuilt, step_of
 from vsm.optimizer.homes import BANKS
 from vsm.optimizer.names import namer
 from vsm.optimizer.transfers import BLOCKS, Ledger
@@ -91,27 +94,21 @@ def _starts(
     return tuple(found)
 
 
-def _may_be_invalid(analysis: Analysis) -> set[tuple[int, str]]:
-    """The results of a product that the program never stores in full, by statement and unit.
+def _every_cycle(grid: int) -> int:
+    """The words that the grid has in some cycle, in all of them."""
+    return sum(flow.FIRST_WORDS << k for k in range(BUS_WORDS) if grid & flow.FIRST_WORDS << k)
 
-    Where its blocks are malformed, storing one would fault. So they stay forwarded.
-    """
-    sources: dict[tuple[int, str], list[tuple[int, str]]] = {}
-    stored, producers = [], dict[str, tuple[int, str]]()
-    for index, lowered in enumerate(analysis.program):
-        made = {}
-        for op in lowered.ops:
-            earlier = [producers[x.space] for x in op.inputs if x.space in producers]
-            if earlier or op.kind == Kind.MATRIX:
-                sources[index, op.unit] = earlier
-                made[FORWARDS.get(op.unit, "")] = index, op.unit
-                whole = (x.operand and not x.mask and x.space != FLAGS for x in op.outputs)
-                if op.function if op.unit == COLLECT else any(whole):
-                    stored.append((index, op.unit))
-        producers = made if lowered.updates else producers
-    while stored:
-        stored += sources.pop(stored.pop(), ())
-    return set(sources)
+
+def _are_known(lanes: Sequence[Sequence[int | None]]) -> bool:
+    return all(number is not None and number < 0 for lane in lanes for number in lane)
+
+
+def _evaluated(op: Op, lanes: Sequence[Sequence[Any]]) -> list[int]:
+    """The result of the ALU for inputs of one or two known words."""
+    x, y = (np.resize([~word for word in lanes[k]], (1, 2, 1)).astype(np.uint32) for k in (0, -1))
+    result = x.copy()
+    alu.lane_wise(op.function, alu.LaneType(op.precision, op.unsigned), x, y, result)
+    return list(result.ravel().tolist())
 
 
 class _Numbering:
@@ -127,7 +124,7 @@ class _Numbering:
         self.holders: dict[int, _Result] = {}  # the earliest within reach, for each number
         self.origins: dict[int, tuple[str, int]] = {}  # where a word of no result was first read
         self.ledger = Ledger(analysis.atlas)
-        self.invalid = _may_be_invalid(analysis)
+        self.invalid = may_be_invalid(analysis.program)
         lead = (sum((x.op.unit == ALU) - (x.op.unit == MAU) for x in y) for y in analysis.demands)
         self.lead = list(accumulate(lead, initial=0))  # of the ALU over the MAU, up to a statement
         self.moved: list[tuple[int, int]] = []  # each statement that changed that, and by how much
@@ -207,7 +204,7 @@ class _Numbering:
             shape = [(x.taps, x.width, len(x.addresses)) for x in op.inputs + op.outputs]
             known = self.numbers[op.function, op.precision, *shape, *found]
             return [{0: known if found else self.fresh()}] * len(op.outputs)
-        inputs = [self._read(op, *each) for each in zip(op.inputs, demand.wanted, strict=True)]
+        grid, inputs = self._inputs(demand)
         for position, words in enumerate(inputs):
             if not self._redirect(result, position, words):
                 self._touch(op.inputs[position], False)
@@ -220,8 +217,22 @@ class _Numbering:
         if (self.index, op.unit) in self.invalid:
             result.words = [None] * (CYCLES * BUS_WORDS)
         else:
-            result.words = self._words(op, kind, inputs, demand.grid)
+            result.words = self._words(op, kind, inputs, grid)
         return [self._stored(result, kind, inputs, write) for write in op.outputs]
+
+    def _inputs(self, demand: Demand) -> tuple[int, list[Words]]:
+        """The words of the result that get a number, and those of the inputs.
+
+        A result that is the same in all cycles counts in all, so that any reader can forward it.
+        """
+        op = demand.op
+        if demand.grid != _every_cycle(demand.grid) and op.unit in (ALU, MAU) and not op.flush:
+            pairs = zip(op.inputs, map(_every_cycle, demand.wanted), strict=True)
+            inputs = [self._read(op, *each) for each in pairs]
+            if all(words == words[:BUS_WORDS] * CYCLES for words in inputs):
+                return _every_cycle(demand.grid), inputs
+        pairs = zip(op.inputs, demand.wanted, strict=True)
+        return demand.grid, [self._read(op, *each) for each in pairs]
 
     def _words(self, op: Op, kind: int, inputs: list[Words], grid: int) -> Words:
         words: Words = [None] * (CYCLES * BUS_WORDS)
@@ -244,6 +255,8 @@ class _Numbering:
                 number = inputs[1 - zero[0]][position]
             elif cancels and neutral and lanes[0] == lanes[1]:
                 number = _ZERO
+            elif op.kind == Kind.LANES and size < BUS_WORDS and _are_known(lanes):
+                number = ~_evaluated(op, lanes)[word % size]
             else:
                 number = self.numbers[kind, word % size, *lanes]
             if op.flush and (op.flush.wide or word <= 1) and number != _ZERO:
@@ -372,6 +385,7 @@ class _Numbering:
                     continue
             stays += [write] * bool(live)
         if op.unit in FORWARDS:
+            self._as_literal(result)
             self._balance(result, stays)
             for position, number in enumerate(result.words):
                 if number is not None and position % BUS_WORDS < op.words:
@@ -398,7 +412,7 @@ class _Numbering:
         """Moves an output to an earlier expression that has the same result."""
         if not (self.taste.folds and write.operand and write.space in _BUSES):
             return False
-        grid = flow.to_grid(write, live)
+        grid = flow.lasting(write, live)
         words = [word if grid >> k & 1 else None for k, word in enumerate(result.words)]
         if sum(word is not None for word in words) < grid.bit_count():
             return False
@@ -432,6 +446,15 @@ class _Numbering:
         latest = max(used.get(each, 0) for each in effects.bits(effects.spelt(write)))
         return max(latest, self.wiped.get(write.memory, 0)) <= 2 * index
 
+    @staticmethod
+    def _as_literal(result: _Result) -> None:
+        """An immediate needs no inputs, and they may die."""
+        op, outputs = result.op, result.expression.outputs
+        known = set(result.words) - {None}
+        flags = any(each.space == FLAGS for each in op.outputs)
+        if op.kind == Kind.LANES and not flags and len(known) == 1 and _are_known([[*known]]):
+            _accept(result, rewrites.literal(~(known.pop() or 0), outputs), {})
+
     def _balance(self, result: _Result, stays: list[Access]) -> None:
         """An expression that only stores known words may be a copy on either unit."""
         op, index = result.op, self.index
@@ -451,8 +474,7 @@ class _Numbering:
         if not pick or (op.unit == ALU and not precision) or (precision, pick.length) == ("d", 1):
             return
         copy = rewrites.copy(named("%", 2), result.expression.outputs, precision)
-        if _accept(result, copy):
-            result.picks.clear()
+        if _accept(result, copy, {}):
             self._take(result, 0, pick)
             self.moved.append((index, -2 if op.unit == ALU else 2))
 
@@ -472,14 +494,13 @@ def _current(result: _Result) -> Expression:
     return expression._replace(inputs=tuple(inputs))
 
 
-def _accept(result: _Result, expression: Expression) -> bool:
-    """Changes the expression, if its step stays legal."""
-    old, result.expression = result.expression, expression
-    picks = result.picks
-    if len(expression.inputs) < len(old.inputs):
-        result.picks = {}
+def _accept(result: _Result, expression: Expression, picks: dict[int, _Pick] | None = None) -> bool:
+    """Changes the expression and perhaps what it reads, if its step stays legal."""
+    old = result.expression, result.picks
+    result.expression, result.picks = expression, result.picks if picks is None else picks
     legal = not coissue.conflicts([_current(each) for each in result.step])
-    result.expression, result.picks = expression if legal else old, picks
+    if not legal:
+        result.expression, result.picks = old
     return legal
 
 

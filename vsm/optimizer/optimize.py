@@ -32,6 +32,7 @@ class Request(NamedTuple):
     hardware: bool = False
     effort: int = 1
     seed: int = 0
+    terse: bool = False
 
 
 def _kept(listing: Listing, request: Request) -> list[Range]:
@@ -70,7 +71,8 @@ def shortened(
     listing = declared(sequential(source, names=True))
     kept = _kept(listing, request)
     suffix = places.suffix_of(request.testcase)
-    goal = Goal(request.hardware, frozenset(each.wait for each in suffix))
+    keeps_t = any(each.space == "t" and each.stop for each in kept)
+    goal = Goal(request.hardware, frozenset(x.wait for x in suffix), request.terse, keeps_t)
     named, plan = planned(listing, kept)
     plain = as_planned(named, plan)
     texts = search(_drafts(listing, kept, goal, request.effort), request.effort, request.seed, tick)
@@ -92,6 +94,7 @@ def optimize(
     testcase: Testcase | None = None,
     keep: Iterable[str] = (),
     hardware: bool = False,
+    bytes: bool = False,
     effort: int = 1,
     seed: int = 0,
     name: str = "<source>",
@@ -101,8 +104,9 @@ def optimize(
     The statements are taken in their sequential meaning, and may use named values such as `%sum`.
     The results are every `d get`, the outputs of `testcase`, and the places in `keep`, such as
     "$ln0v", "$d64:256" or "LM1". With neither, they are all memories that the program names.
-    `hardware` adds the tags and waits that a board needs, and aims at its time. The search grows
-    with `effort`; 0 makes one try. Raises `AssemblyError`, or `RunError` if `source` faults.
+    `hardware` adds the tags and waits that a board needs, and aims at its time. `bytes` aims at the
+    contest's tie-break. The search grows with `effort`; 0 makes one try.
+    Raises `AssemblyError`, or `RunError` if `source` faults.
     """
     if not (testcase is None or isinstance(testcase, Testcase)):
         raise arguments.wrong_type("testcase", "a Testcase", testcase)
@@ -113,5 +117,6 @@ def optimize(
         arguments.flag("hardware", hardware),
         arguments.whole("effort", effort, 0),
         arguments.whole("seed", seed),
+        arguments.flag("bytes", bytes),
     )
     return shortened(Source(arguments.text("source", source), name), request)[0]

@@ -1,17 +1,19 @@
-"""Makes one expression of two that each use half of the bus.
+"""Makes one expression of two that each use at most half of the bus.
 
-Two expressions on single words whose outputs fill four long words become one on long words, and so
-do the pairs that feed only them. Likewise two copies of long words become one of two long words.
+Two expressions whose outputs one operand can cover become one, and so do the pairs that feed only
+them. Single words pair into long words, copies of long words into copies of two, and expressions
+that need only one or two of their cycles share the four through lists of addresses.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from vsm.ir import flow, rewrites
-from vsm.ir.effects import touched
+from vsm.ir.effects import bits, touched
 from vsm.ir.ops import Access, Kind, Op
-from vsm.isa import MAU
-from vsm.isa.chip import CYCLES
+from vsm.isa import ALU, MAU
+from vsm.isa.chip import BUS_WORDS, CYCLES
 from vsm.isa.statements import NO_SPAN, Expression, Operand, Statement, Step, named
 from vsm.optimizer.demand import Analysis, rebuilt
 from vsm.optimizer.homes import BANKS
@@ -25,27 +27,47 @@ _PARTNERS = 4  # that an expression tries
 _DEPTH = 64  # of the pairs that feed one
 
 Pair = tuple[int, int]  # of statements
-Layout = list[tuple[int, int]]  # for each half of each cycle: which of the two, and its cycle
 
 
-class _Plan(NamedTuple):
-    """For each input of a pair: an operand, the pair that makes it, or how to gather it."""
+class _Layout(NamedTuple):
+    """How two expressions share the bus."""
 
-    inputs: list[Operand | Pair | str]
+    width: int  # of each half of a cycle, in words; 0 if they take whole cycles
+    lanes: list[tuple[int, int]]  # for each half or cycle: which of the two, and its cycle there
+
+    def joined(self, operands: Sequence[Operand]) -> Operand | None:
+        """One operand that covers both, if their words lie that way."""
+        addresses = [operands[side].addresses[cycle] for side, cycle in self.lanes]
+        first, length = operands[0], 2 * self.width or operands[0].length
+        if self.width:
+            if addresses[1::2] != [each + self.width for each in addresses[::2]]:
+                return None
+            addresses = addresses[::2]
+        elif length != operands[1].length:
+            return None
+        if first.memory != operands[1].memory or any(each % length for each in addresses):
+            return None
+        return first._replace(length=length, addresses=tuple(addresses), stride=None, span=NO_SPAN)
+
+    def whole(self, name: str, part: Operand) -> Operand:
+        """A new value that holds both of a pair of operands such as `part`."""
+        return named(name, 2 * self.width or part.length)
+
+    def gathered(self, whole: Operand) -> Operand:
+        """How to read that value if each of the two writes its own `part`."""
+        addresses = tuple(whole.length * self.lanes.index(each) for each in self.lanes)
+        return whole if self.width else whole._replace(addresses=addresses)
+
+    def part(self, whole: Operand, side: int) -> Operand:
+        """Where one of the two has its cycles in that value. Those that nobody needs go behind."""
+        length, lanes = self.width or whole.length, self.lanes
+        slots = (lanes.index((side, k)) if (side, k) in lanes else CYCLES for k in range(CYCLES))
+        return whole._replace(length=length, addresses=tuple(length * slot for slot in slots))
 
 
+Source = Operand | Pair | str  # of a pair's input: an operand, its writers, or how to gather it
+Plans = dict[Pair, list[Source]]
 _BY_OUTPUTS, _BY_COPIES = "second outputs of its writers", "two copies"
-
-
-def _halves(operands: list[Operand], layout: Layout, width: int) -> Operand | None:
-    """One operand of twice the width that covers both, if their words lie that way."""
-    addresses = [operands[side].addresses[cycle] for side, cycle in layout]
-    firsts = tuple(addresses[::2])
-    if operands[0].memory != operands[1].memory or any(x % (2 * width) for x in firsts):
-        return None
-    if addresses[1::2] != [each + width for each in firsts]:
-        return None
-    return operands[0]._replace(length=2 * width, addresses=firsts, stride=None, span=NO_SPAN)
 
 
 class _Pairing:
@@ -65,20 +87,29 @@ class _Pairing:
         self.widths = list(map(self._width, range(len(self.groups))))
         self.changed: set[int] = set()
 
-    def _width(self, index: int) -> int:
-        """The words of each cycle that the statement's one expression uses, if it has room."""
+    def _width(self, index: int) -> int | None:
+        """That of a layout in which the statement's one expression could take part."""
         demands, step = self.analysis.demands[index], self.groups[index][0]
         if not isinstance(step, Step) or len(step.expressions) != 1 or len(demands) != 1:
+            return None
+        op, grid = demands[0].op, demands[0].grid
+        if self.live[index] or self.live[index + 1] or op.flush or op.unit not in (ALU, MAU):
+            return None
+        sides = (*op.inputs, op.outputs[0])
+        if len(step.expressions[0].outputs) > 1 or op.kind == Kind.LITERAL:
+            return None
+        if any(each.space not in BANKS or each.indexing or each.mask for each in sides):
+            return None
+        if len(self._cycles(index)) <= CYCLES // 2:
             return 0
-        op, spelt = demands[0].op, step.expressions[0]
-        if self.live[index] or self.live[index + 1] or op.flush or len(spelt.outputs) != 1:
-            return 0
-        if any(x.space not in BANKS or x.indexing or x.mask for x in (*op.inputs, op.outputs[0])):
-            return 0
-        if demands[0].grid == flow.FIRST_WORDS and flow.lane_words(op) == 1:
+        if grid == flow.FIRST_WORDS and flow.lane_words(op) == 1:
             return 1
-        long = all(each.width > 1 for each in op.inputs)
-        return 2 * (long and demands[0].grid == flow.FIRST_LONG_WORDS and rewrites.is_copy(op))
+        long = all(each.width > 1 for each in op.inputs) and grid == flow.FIRST_LONG_WORDS
+        return 2 if long and rewrites.is_copy(op) else None
+
+    def _cycles(self, index: int) -> list[int]:
+        grid = self.analysis.demands[index][0].grid
+        return sorted({word // BUS_WORDS for word in bits(grid)})
 
     def _expression(self, index: int) -> Expression:
         expression = self.analysis.demands[index][0].op.expression
@@ -89,9 +120,12 @@ class _Pairing:
         first, second = pair
         if not 0 < second - first <= _REACH or not self.changed.isdisjoint(pair):
             return False
-        if not self.widths[first] == self.widths[second] != 0:
+        if self.widths[first] is None or self.widths[first] != self.widths[second]:
             return False
-        shapes = [(x.opcode, [y.negate for y in x.inputs]) for x in map(self._expression, pair)]
+        shapes = [
+            (x.opcode, x.value, [(y.negate, y.convert) for y in x.inputs])
+            for x in map(self._expression, pair)
+        ]
         return shapes[0] == shapes[1]
 
     def _may_wait(self, access: Access, pair: Pair, writes: bool) -> bool:
@@ -113,53 +147,54 @@ class _Pairing:
         same = write.addresses == operand.addresses and len(set(write.addresses)) == CYCLES
         return writers[0] if same and not write.mask else None
 
-    def _plan(
-        self, pair: Pair, layout: Layout, plans: dict[Pair, _Plan], banned: set[Pair]
-    ) -> bool:
+    def _plan(self, pair: Pair, layout: _Layout, plans: Plans, banned: set[Pair]) -> bool:
         """Adds the pair and those that feed it. Only the first of all may need copies."""
         if pair in plans:
             return True
         if pair in banned or len(plans) > _DEPTH or not self._alike(pair):
             return False
-        op, width = self.analysis.demands[pair[0]][0].op, self.widths[pair[0]]
-        copies = not plans and self.gathers and op.unit == MAU
-        plans[pair] = plan = _Plan([])
+        needed = {(side, cycle) for side in (0, 1) for cycle in self._cycles(pair[side])}
+        if self.widths[pair[0]] != layout.width or needed != set(layout.lanes):
+            return False
+        op, known = self.analysis.demands[pair[0]][0].op, len(plans)
+        copies = not plans and self.gathers and op.unit == MAU and layout.width
+        plans[pair] = plan = []
         for position, read in enumerate(op.inputs):
             operands = [self._expression(each).inputs[position] for each in pair]
-            a, b = writers = [self._sole_writer(each) for each in operands]
-            both = _halves(operands, layout, width)
-            if both and self._may_wait(read, pair, False):
-                plan.inputs.append(both)
-            elif a and a == b and a[1].kind == Kind.LITERAL and _fills(a[1], operands[0], width):
-                plan.inputs.append(operands[0]._replace(length=2))
-            elif (
-                a
-                and b
-                and a[0] != b[0]
-                and width == self.widths[a[0]]
-                and self._plan((a[0], b[0]), layout, plans, banned)
-            ):
-                plan.inputs.append((a[0], b[0]))
-            elif (
-                a
-                and b
-                and a[0] != b[0]
-                and all(x and width in rewrites.output_lengths(x[1]) for x in writers)
-            ):
-                plan.inputs.append(_BY_OUTPUTS)
-            elif copies and _BY_COPIES not in plan.inputs:
-                plan.inputs.append(_BY_COPIES)
-            else:
-                for each in list(plans)[list(plans).index(pair) :]:
+            both = layout.joined(operands)
+            direct = both if both and self._may_wait(read, pair, False) else None
+            source = direct or self._from_writers(operands, layout, plans, banned)
+            if not source and not (copies and _BY_COPIES not in plan):
+                for each in list(plans)[known:]:
                     del plans[each]
                 return False
+            plan.append(source or _BY_COPIES)
         return True
 
-    def _misfit(self, seed: Pair, plans: dict[Pair, _Plan]) -> Pair | None:
+    def _from_writers(
+        self, operands: list[Operand], layout: _Layout, plans: Plans, banned: set[Pair]
+    ) -> Source | None:
+        first, second = map(self._sole_writer, operands)
+        if not (first and second) or (
+            not layout.width and operands[0].length != operands[1].length
+        ):
+            return None
+        if first[0] == second[0]:
+            fills = first[1].kind == Kind.LITERAL and _fills(first[1], operands[0], layout.width)
+            return operands[0]._replace(length=2) if fills else None
+        pair, length = (first[0], second[0]), layout.width or operands[0].length
+        same = layout.width or all(x[1].outputs[0].width == length for x in (first, second))
+        if same and self._plan(pair, layout, plans, banned):
+            return pair
+        fits = all(length in rewrites.output_lengths(op) for _, op in (first, second))
+        stored = all(x.width >= length for _, op in (first, second) for x in op.outputs if x.name)
+        return _BY_OUTPUTS if fits and stored else None
+
+    def _misfit(self, seed: Pair, plans: Plans) -> Pair | None:
         """A pair whose results are needed apart as well."""
         fed = defaultdict[Pair, set[tuple[int, int]]](set)
         for pair, plan in plans.items():
-            for position, source in enumerate(plan.inputs):
+            for position, source in enumerate(plan):
                 if not isinstance(source, Operand | str):
                     fed[source].update((index, position) for index in pair)
         members = [index for pair in plans for index in pair]
@@ -171,20 +206,23 @@ class _Pairing:
                 return pair
         return None
 
+    def _layout(self, seed: Pair, outputs: list[Operand]) -> _Layout:
+        width = self.widths[seed[0]] or 0
+        lanes = [(side, cycle) for side in (0, 1) for cycle in self._cycles(seed[side])]
+        lanes.sort(key=lambda lane: outputs[lane[0]].addresses[lane[1]])
+        return _Layout(width, lanes + lanes[-1:] * (CYCLES - len(lanes)))
+
     def _try(self, seed: Pair) -> bool:
-        outputs, width = [self._expression(each).outputs[0] for each in seed], self.widths[seed[0]]
-        halves = ((side, cycle) for side in (0, 1) for cycle in range(CYCLES))
-        layout = sorted(halves, key=lambda half: outputs[half[0]].addresses[half[1]])
-        output = _halves(outputs, layout, width)
-        if (
-            not output
-            or len(set(output.addresses)) < CYCLES
-            or {x.length for x in outputs} != {width}
-        ):
+        outputs = [self._expression(each).outputs[0] for each in seed]
+        layout = self._layout(seed, outputs)
+        output, lanes = layout.joined(outputs), set(layout.lanes)
+        if len({outputs[side].addresses[cycle] for side, cycle in lanes}) < len(lanes):
+            return False
+        if not output or (layout.width and {x.length for x in outputs} != {layout.width}):
             return False
         if not self._may_wait(self.analysis.demands[seed[0]][0].op.outputs[0], seed, True):
             return False
-        plans: dict[Pair, _Plan] = {}
+        plans: Plans = {}
         banned: set[Pair] = set()
         while self._plan(seed, layout, plans, banned):
             if not (misfit := self._misfit(seed, plans)):
@@ -193,19 +231,19 @@ class _Pairing:
             plans.clear()
         return False
 
-    def _apply(self, plans: dict[Pair, _Plan], layout: Layout, output: Operand) -> bool:
-        width = output.length // 2
-        outputs = {pair: named(self.fresh(), 2 * width) for pair in plans}
+    def _apply(self, plans: Plans, layout: _Layout, output: Operand) -> bool:
+        outputs = {x: layout.whole(self.fresh(), self._expression(x[0]).outputs[0]) for x in plans}
         outputs[next(iter(plans))] = output
         merged, gathered = {}, []
         for pair, plan in plans.items():
             expression, inputs = self._expression(pair[1]), []
-            for position, source in enumerate(plan.inputs):
+            for position, (old, source) in enumerate(zip(expression.inputs, plan, strict=True)):
                 if isinstance(source, str):
-                    gathered.append((pair, position, source, named(self.fresh(), 2 * width)))
-                    source = gathered[-1][-1]
-                new = source if isinstance(source, Operand) else outputs[source]
-                inputs.append(new._replace(negate=expression.inputs[position].negate))
+                    new = layout.gathered(layout.whole(self.fresh(), old))
+                    gathered.append((pair, position, source, new))
+                else:
+                    new = source if isinstance(source, Operand) else outputs[source]
+                inputs.append(new._replace(negate=old.negate, convert=old.convert))
             merged[pair] = expression._replace(inputs=tuple(inputs), outputs=(outputs[pair],))
         if any(coissue.conflicts([each]) for each in merged.values()):
             return False
@@ -214,13 +252,12 @@ class _Pairing:
             self.changed.update((first, second))
         for pair, position, how, whole in gathered:
             for side, index in enumerate(pair):
-                addresses = tuple(width * layout.index((side, cycle)) for cycle in range(CYCLES))
-                half = whole._replace(length=width, addresses=addresses)
-                source = self._expression(index).inputs[position]._replace(negate=False)
+                source, part = self._expression(index).inputs[position], layout.part(whole, side)
                 if how == _BY_COPIES:
-                    self.groups[index].insert(0, Step((rewrites.copy(source, (half,)),)))
+                    copy = rewrites.copy(source._replace(negate=False), (part,))
+                    self.groups[index].insert(0, Step((copy,)))
                 else:
-                    self._add_output(source.name, half)
+                    self._add_output(source.name, part)
         return True
 
     def _add_output(self, name: str, output: Operand) -> None:
@@ -240,7 +277,7 @@ class _Pairing:
     def run(self) -> Listing:
         recent = defaultdict[tuple[object, ...], list[int]](list)
         for index, width in enumerate(self.widths):
-            if width:
+            if width is not None:
                 expression = self._expression(index)
                 others = recent[expression.opcode, expression.outputs[0].memory]
                 pairs = ((each, index) for each in others[-_PARTNERS:])

@@ -76,7 +76,7 @@ def _steps(recipe: Recipe) -> Iterator[tuple[Any, ...]]:
     yield from ((transfers.without_round_trips,), sweep, (transfers.with_longer_moves,))
     yield (webs.with_matrices_in_turn,)
     if recipe.pairs:
-        yield from ((paired, recipe.gathers), sweep)
+        yield from ((paired, recipe.gathers), sweep) * 2  # four scalars are two pairs
     if recipe.thorough:
         yield from ((numbered, taste), sweep)
     yield webs.renamed, True

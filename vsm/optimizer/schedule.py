@@ -46,7 +46,8 @@ def best_of(texts: list[str], goal: Goal, name: str) -> str:
         message = "a nop is needed inside a run of `l2bmdars`, which would change its meaning"
         advice = "move the other expressions of those lines to steps of their own"
         raise AssemblyError(Diagnostic("X1", message, name, help=advice))
-    return min(map(goal.finish, texts), key=goal.cost)
+    finished = list(map(goal.finish, texts))
+    return min(finished, key=goal.cost) if len(texts) > 1 else finished[0]
 
 
 def shorten(

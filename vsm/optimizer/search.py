@@ -5,6 +5,7 @@ small changes to their best order. Effort counts nodes placed, so the result nev
 """
 
 import random
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -22,13 +23,15 @@ from vsm.text.listing import Listing
 
 _NODES = 30_000  # placed for each unit of effort
 _MOST_TRIES = 300  # likewise; a small program needs no more
+_EQUALS = 4  # timelines of one length that are compared, where more than their length counts
+_FINALISTS = 3  # drafts, likewise
 
 
 class _Try(NamedTuple):
     urgency: dict[Chain, float]
     habits: Habits
     timeline: Timeline
-    cost: tuple[int, int]  # the words, and how crowded the last steps are
+    words: int
 
 
 class Draft:
@@ -41,17 +44,26 @@ class Draft:
         self.moves = sum(node.is_move for node in self.nodes)
         self.bound = self.moves + max([critical_path(self.nodes), *pressures(self.nodes).values()])
         self.best: _Try | None = None
+        self.equals = deque[Timeline](maxlen=_EQUALS if goal.terse or goal.hardware else 1)
 
     @property
     def words(self) -> float:
-        return self.best.cost[0] if self.best else float("inf")
+        return self.best.words if self.best else float("inf")
+
+    @property
+    def wants_more(self) -> bool:
+        """Whether another timeline of the same length could still be of use."""
+        return len(self.equals) < (self.equals.maxlen or 0)
 
     def attempt(self, urgency: dict[Chain, float], habits: Habits) -> None:
         timeline = Timeline(self.nodes, self.plan, habits)
         if timeline.fill(in_order(self.chains, urgency.__getitem__)):
-            cost = self.moves + timeline.length, sum(timeline.times)
-            if self.best is None or cost[0] <= self.best.cost[0]:
-                self.best = _Try(urgency, habits, timeline, cost)
+            words = self.moves + timeline.length
+            if words < self.words:
+                self.equals.clear()
+            if words <= self.words:
+                self.best = _Try(urgency, habits, timeline, words)
+                self.equals.append(timeline)
 
     def blend(self, weight: float) -> dict[Chain, float]:
         """From the program's own order at 0 to the critical path first at 1."""
@@ -74,8 +86,8 @@ class Draft:
         self.attempt(changed, habits)
 
     def texts(self) -> Iterator[str]:
-        if self.best:
-            text = rewrite.from_timeline(self.listing, self.best.timeline)
+        for timeline in self.equals:
+            text = rewrite.from_timeline(self.listing, timeline)
             yield without_stalls(text) if self.goal.hardware else text
 
 
@@ -85,7 +97,7 @@ def _habits(chance: random.Random) -> Habits:
 
 
 def search(drafts: Iterable[Draft], effort: float, seed: int, tick: Tick | None) -> list[str]:
-    """The text of the best timeline, or for a board that of several. None may have worked."""
+    """The texts of the best timelines. There is none if no try has worked."""
     chance, found = random.Random(seed), list[Draft]()
     for draft in drafts:
         found.append(draft)
@@ -98,14 +110,11 @@ def search(drafts: Iterable[Draft], effort: float, seed: int, tick: Tick | None)
         if tick:
             tick(done, tries)
         found.sort(key=lambda each: each.words)
-        hopeful = [each for each in found if each.bound < found[0].words]
+        hopeful = [each for each in found if each.bound < found[0].words + each.wants_more]
         if not hopeful:
             break
         # The field narrows as the effort runs out.
         chance.choice(hopeful[: 1 + len(hopeful) * (tries - done) ** 2 // tries**2]).vary(chance)
     found.sort(key=lambda each: each.words)
-    return [
-        text
-        for each in found[: 3 if found and found[0].goal.hardware else 1]
-        for text in each.texts()
-    ]
+    finalists = [x for x in found[:_FINALISTS] if x is found[0] or x.goal.terse or x.goal.hardware]
+    return [text for each in finalists for text in each.texts()]
