@@ -1,0 +1,106 @@
+"""Each rewrite on a program that needs it. `optimize` itself compares what the two compute."""
+
+import random
+
+import numpy as np
+import pytest
+
+import vsm
+from tests.optimizer import plain
+from tests.optimizer.test_optimize import code
+from vsm.optimizer import passes
+
+LOAD = "mvb2/n64 $d0 $lc0\nl2bmb $lc0 $lb0\nl1bmm $lb0 $lm0v\n"
+MATRIX = "fbfn $lm{0}v $nowrite\nfmwrite $aluf $ly0\nfbfn $lm{1}v $nowrite\nfmwrite $aluf $ly4\n"
+PRODUCT = "fbfn $lm{0}v $nowrite\nfmmul $ly $aluf $ln{0}v\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("linc $lm0v $lr0v $ln0v\nzero $ls0v\nl1bmd $ls0v $lb0", ["linc $lm0v $ln0v"]),
+        ("lpassa $lm0v $lr0v\nlpassa $lr0v $t\nlinc $t $ln0v", ["linc $lm0v $ln0v"]),
+        ("linc $lm0v $lr0v\nlpassa $lr[6,4,2,0] $ln0v", ["linc $lm0v $ln[6,4,2,0]"]),
+        ('imm i"3" %a\niinc %a %b\nilsl %a %b $ln0v', ['imm ui"0x00000030" $ln0v']),
+        ("lpassa $lm0v4 $ln0v4\nlpassa $lm2v4 $ln2v4", ["lpassa $llm0v $lln0v"]),
+        ("iinc $m0v $n0v\niinc $m4v $n4v", ["iinc $lm0v $ln0v"]),
+        (
+            "\n".join(f"linc $lm{k} $lr0\nladd $lr0 $ls{k} $ln{k}" for k in (0, 2, 6, 10)),
+            ["linc $lm[0,2,6,10] $nowrite", "ladd $aluf $ls[0,2,6,10] $ln[0,2,6,10]"],
+        ),
+    ],
+)
+def test_what_is_left(source, expected):
+    assert code(vsm.optimize(source, keep="LM1")) == expected
+
+
+def test_a_long_lane_is_not_made_of_two_single_words():
+    assert len(code(vsm.optimize("linc $m0v $n0v\nlinc $m4v $n4v", keep="LM1"))) == 2
+
+
+def test_a_repeated_load_goes():
+    source = LOAD + "linc $lm0v $ln0v\nzero $lm0v\n" + LOAD + "ldec $lm0v $ln8v"
+    assert vsm.optimize(source, keep="LM1").count("mvb2") == 1
+
+
+def test_a_load_stays_if_its_source_has_changed():
+    source = LOAD + "linc $lm0v $ln0v\nmvp/n64 $p0@0 $d0@0\n" + LOAD + "ldec $lm0v $ln8v"
+    assert vsm.optimize(source, keep="LM1").count("mvb2") == 2
+
+
+def test_a_round_trip_goes():
+    source = "mvp/n64 $lc0@.0 $d0\nmvp/n64 $d0 $lc0@.0"
+    assert not code(vsm.optimize(source, keep="L2BM"))
+
+
+def test_moves_merge_and_lose_their_waits():
+    source = "mvb2/n64i01 $d0 $lc0\nnop; wait i01\nmvb2/n64i01 $d64 $lc64\nnop; wait i01"
+    assert code(vsm.optimize(source)) == ["mvb2/n128 $d0 $lc0"]
+    assert code(vsm.optimize(source, hardware=True)) == ["mvb2/n128i01 $d0 $lc0", "nop; wait i01"]
+
+
+def test_two_matrices_are_loaded_once_each():
+    source = "".join(
+        MATRIX.format(*rows) + PRODUCT.format(8 * k)
+        for k, rows in enumerate([(64, 72), (80, 88)] * 2)
+    )
+    assert vsm.optimize(source, keep="LM1").count("fmwrite") == 4
+
+
+def test_a_product_that_was_stored_only_under_a_mask_is_not_stored_whole():
+    source = "fmmul $lx $lr0v $nowrite\nfvadd $mauf $ls0v $nowrite\nlinc $mauf $ln0v/$imr1"
+    assert vsm.optimize(source, keep="LM1").count("$nowrite") == 2
+
+
+@pytest.mark.parametrize(("literal", "moves"), [('f"1.5"', True), ('i"1"', False)])
+def test_the_mau_copies_only_what_it_leaves_unchanged(literal, moves):
+    lines = (f"ixor $lm{8 * k}v $ls0v $omr1\nipassa $t $ln{8 * k}v/$imr1" for k in range(6))
+    result = vsm.optimize(f"imm {literal} $t\n" + "\n".join(lines), keep="LM1")
+    assert ("vpassa" in result) == moves
+
+
+def test_a_testcase_gives_the_places_and_what_its_suffix_reads():
+    layout = "((4:1, 2_W:1))@{}"
+    values = np.arange(8, dtype=np.int32)
+    testcase = vsm.Testcase.from_arrays(
+        [vsm.Tensor(layout.format("LM0"), values)],
+        [vsm.Tensor(layout.format("LM1"), values + 2)],
+        suffix="nop/2\niinc $lr0v $ln0v",
+    )
+    result = vsm.optimize("iinc $lm0v $lr0v $ls0v\nzero $lr8v", testcase=testcase)
+    assert code(result) == ["iinc $lm0v $lr0v"]
+    assert testcase.judge(result, dirty=True).status == "accepted"
+
+
+def test_bytes():
+    source = 'imm f"0.50000" %a\nfvmul $lm[0,2,4,6] %a $ln[0,2,4,6]'
+    result = vsm.optimize(source, keep="LM1", bytes=True)
+    assert code(result) == ['imm f".5" $t', "fvmul $lm0v $aluf $ln0v"]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_every_recipe_passes_the_safety_check(seed, monkeypatch):
+    recipes = [*passes.recipes(1, 1), *passes.FRUGAL]
+    monkeypatch.setattr(passes, "_QUICK", recipes[seed % len(recipes)])
+    source, keep = plain.program(random.Random(seed), 25)
+    assert not vsm.check(vsm.optimize(source, keep=keep, effort=0))
