@@ -92,6 +92,18 @@ def test_a_testcase_gives_the_places_and_what_its_suffix_reads():
     assert testcase.judge(result, dirty=True).status == "accepted"
 
 
+def test_a_short_write_to_a_long_name_clears_its_second_long_word():
+    source = "l1bmd $lb0 %a\nlpassa $llm0v %a/$llimr1\nlpassa %a $lln0v"
+    machine = vsm.Machine(dirty=True)
+    machine.run(vsm.optimize(source, keep="LM1"))
+    assert not machine.get("LM1", 0, 16, at="n0c0b0m0p0").reshape(4, 4)[:, 2:].any()
+
+
+def test_an_input_of_which_only_the_padding_is_used():
+    source = "isub $ln0 $lr8v $lls0v4/$imr1p\n" * 2 + "l1bmd $ls0v $lb0\nl1bmm $llb64 $lls0v\n"
+    assert not vsm.check(vsm.optimize(source + "isub $t $ls8 $ln0v", keep=["T", "$ln0:16"]))
+
+
 def test_bytes():
     source = 'imm f"0.50000" %a\nfvmul $lm[0,2,4,6] %a $ln[0,2,4,6]'
     result = vsm.optimize(source, keep="LM1", bytes=True)

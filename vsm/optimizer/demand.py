@@ -101,6 +101,8 @@ def _demand(op: Op, live: dict[str, int], atlas: Atlas, stays: bool) -> Demand:
         for read, words in zip(op.inputs, wanted, strict=True)
         if read.space not in CONSTANTS
     ]
+    # A name needs a writer, even where only the zeros behind its length are used.
+    reads = [(x, atlas.touched(x) if x.name and not cells else cells) for x, cells in reads]
     dead = [write.operand for write, cells in zip(op.outputs, stored, strict=True) if not cells]
     for read in op.steering:
         if not (op.unit in FORWARDS and read.operand and any(read.operand is x for x in dead)):

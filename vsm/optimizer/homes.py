@@ -13,14 +13,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from vsm.ir.effects import bits, touched
-from vsm.ir.rewrites import copy
 from vsm.ir.spaces import SPACES
 from vsm.ir.stream import each_lowered
-from vsm.isa import NOFORWARD, PLACES, opcode
+from vsm.isa import PLACES
 from vsm.isa.chip import BUS_WORDS
-from vsm.isa.statements import Expression, Operand, Statement, Step, named
+from vsm.isa.statements import Operand, Statement, Step, named
 from vsm.optimizer.atlas import Range, accesses
-from vsm.optimizer.names import Use, as_spelt, namer, uses_of, with_operands
+from vsm.optimizer.names import Use, as_spelt, inserted_copy, namer, uses_of, with_operands
 from vsm.syntax import coissue
 from vsm.text.diagnostics import AssemblyError, Problem, quoted
 from vsm.text.listing import Listing
@@ -29,7 +28,6 @@ GRFS, LMS = ("r", "s"), ("n", "m")
 BANKS = (*GRFS, *LMS)
 _BRIEF = 24  # statements; a value that lives longer leaves the last of a GRF to those that do not
 _RESERVE = 48  # quads
-_HOLD = Expression(opcode(NOFORWARD))
 
 Space = dict[str, list[int]]  # the free quads of each memory
 
@@ -224,8 +222,8 @@ class _Planner:
             whole = named(self.fresh(), old.length)
             double = Value(whole.name, index, index, old.length)
             self._house(double, (each for each in usable if each != value.home), index)
-            move = copy(old._replace(negate=False, convert=""), (whole,))
-            self.copies.setdefault(index, []).append(Step((move, _HOLD)))
+            move = inserted_copy(old._replace(negate=False, convert=""), whole)
+            self.copies.setdefault(index, []).append(move)
             new = whole._replace(negate=old.negate, convert=old.convert)
         self.steps[index] = with_operands(
             self.steps[index], lambda each, writes: new if each == old and not writes else each

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from vsm.ir.forwarding import consumed_words
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Op
+from vsm.ir.rewrites import copy, input_lengths, output_lengths
 from vsm.ir.stream import each_lowered
-from vsm.isa import ALU, EMIT, FORWARDS, MWRITE
+from vsm.isa import ALU, EMIT, FORWARDS, MWRITE, NOFORWARD, opcode
 from vsm.isa.chip import BUS_WORDS
 from vsm.isa.statements import NO_SPAN, Expression, Operand, Statement, Step, named
 from vsm.optimizer.liveness import live_registers
@@ -123,22 +124,38 @@ def _gives(op: Op, given: set[str]) -> bool:
     return op.words == BUS_WORDS and not narrow and (not source or source in given)
 
 
-def _sized(lowered: Lowered, wide: set[str]) -> Statement:
-    """An input that is wider than its port takes would be a form that the manual forbids."""
+def _sized(lowered: Lowered, wide: set[str]) -> list[Statement]:
+    """An operand is never longer than its port allows. A copy completes such an output."""
     short = {
-        op.inputs[0].operand
+        access.operand
         for op in lowered.ops
-        if op.unit == MWRITE and consumed_words(op, 0, False) < BUS_WORDS
+        for access, lengths in [
+            *((read, input_lengths(op, k)) for k, read in enumerate(op.inputs)),
+            *((write, output_lengths(op)) for write in op.outputs),
+        ]
+        if access.name and BUS_WORDS not in lengths
     }
+    copies: list[Statement] = []
 
     def change(operand: Operand, writes: bool) -> Operand:
         if not operand.name:
             return operand
         whole = named(operand.name, BUS_WORDS if operand.name in wide else 2)
-        length = 2 if operand in short else whole.length
-        return operand._replace(length=length, addresses=whole.addresses, span=NO_SPAN)
+        new = operand._replace(length=whole.length, addresses=whole.addresses, span=NO_SPAN)
+        if operand not in short or operand.name not in wide:
+            return new
+        if not writes:
+            return new._replace(length=2)
+        half = named(operand.name + _MARK, 2)
+        copies.append(inserted_copy(half, new))
+        return half
 
-    return with_operands(lowered.statement, change)
+    return [with_operands(lowered.statement, change), *copies]
+
+
+def inserted_copy(source: Operand, target: Operand) -> Step:
+    """A step that may stand anywhere, since it leaves the forwarding registers alone."""
+    return Step((copy(source, (target,)), Expression(opcode(NOFORWARD))))
 
 
 def declared(listing: Listing) -> Listing:
@@ -147,4 +164,6 @@ def declared(listing: Listing) -> Listing:
         return listing
     program = each_lowered(_versioned(listing))
     wide = _wide(program)
-    return listing._replace(statements=[_sized(each, wide) for each in program])
+    groups = [_sized(each, wide) for each in program]
+    lines = [line for group, line in zip(groups, listing.lines, strict=True) for _ in group]
+    return Listing([each for group in groups for each in group], lines, listing.source)
