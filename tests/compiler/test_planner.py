@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import vsm
-from vsm.compiler.planner import ChipLayout, Emitter, Reduction, gather, move
+from vsm.compiler.planner import ChipLayout, Emitter, NoRoom, Reduction, cost, gather, move
 from vsm.compiler.planner.layouts import in_pe, levels_of
 from vsm.isa import PLACES
 from vsm.tensors.layout import ADDRESS, LANE, SPLITS, Factor
@@ -96,13 +96,23 @@ def neighbours(machine, layout):
     return np.delete(words, [address - first for address in own], axis=-1)
 
 
+def unwritten_reads(source, program):
+    """The warnings W4 of a program that comes after one which wrote the source."""
+    addresses = source.addresses() if in_pe(source.place) else []
+    before = "".join(f"linc $peid $l{source.place}{2 * each}\n" for each in addresses)
+    warnings = vsm.check(f"{before}nop/3\n{program}", hardware=True)
+    return [each for each in warnings if each.code == "W4"]
+
+
 def run(emitter, source, destination, values, dtype):
     """What the emitted statements leave in the destination, the same in its copies."""
     machine = dirty_machine()
     machine.write(str(source), values, base=source.address, dtype=dtype)
     before = neighbours(machine, destination)
     spaced = "".join(f"{line}\nnop/3\n" for line in emitter.lines)
-    assert not vsm.check(spaced)
+    assert not (found := vsm.check(spaced)), found[0]
+    if emitter.for_board and PLACES[source.place].level in "np":
+        assert not unwritten_reads(source, spaced)
     machine.run(spaced)
     assert np.array_equal(neighbours(machine, destination), before)
     assert np.array_equal(read(machine, source, dtype), values)
@@ -124,7 +134,7 @@ def bits(seed, shape, width):
 
 
 def check_move(seed):
-    chance, emitter = random.Random(seed), Emitter()
+    chance, emitter = random.Random(seed), Emitter(for_board=seed % 2)
     odd, width = chance.random() < 0.3, chance.choice((16, 32, 32, 64))
     shape = draw_shape(chance, odd)
     own = tuple(1 if chance.random() < 0.15 else n for n in shape)
@@ -152,7 +162,7 @@ REDUCTIONS = {
 
 
 def check_reduction(seed):
-    chance, emitter = random.Random(seed), Emitter()
+    chance, emitter = random.Random(seed), Emitter(for_board=seed % 2)
     odd, width = chance.random() < 0.2, chance.choice((16, 32, 32, 64))
     function = chance.choice([*REDUCTIONS, "fadd", "fadd"])
     shape = [chance.choice((2, 4, 8, 16, 64)), chance.choice((1, 2, 3, 8, 16))]
@@ -178,7 +188,7 @@ def check_reduction(seed):
 
 
 def check_gather(seed):
-    chance, emitter = random.Random(seed), Emitter()
+    chance, emitter = random.Random(seed), Emitter(for_board=seed % 2)
     width = chance.choice((16, 32, 64))
     source, destination = (
         settle(
@@ -207,3 +217,96 @@ def test_reductions_on_the_way(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_any_element_to_any_place(seed):
     check_gather(seed)
+
+
+def reserved(*texts, width=32):
+    """An emitter, and layouts given with their bases."""
+    emitter, layouts = Emitter(), [ChipLayout.parse(text, width, base) for text, base in texts]
+    for layout in layouts:
+        emitter.memory.reserve(layout)
+    return emitter, *layouts
+
+
+def check_copy(emitter, source, destination):
+    move(emitter, source, destination)
+    values = bits(0, source.shape, source.width)
+    assert np.array_equal(run(emitter, source, destination, values, UNSIGNED[source.width]), values)
+
+
+def test_tiles_where_scratch_space_is_short():
+    texts = "((32:4), (4:1, 2_W:1))@PDM", "((32:4), (4:1, 2_W:1))@LM1"
+    emitter, source, destination = reserved((texts[0], 64), (texts[1], 8))
+    emitter.memory.allocate("b", 8192 - 64)
+    check_copy(emitter, source, destination)
+    assert {line.split()[-1] for line in emitter.lines if "l2bmb" in line} == {"$lb8128"}
+
+
+def test_no_room_is_an_error():
+    emitter, source, destination = reserved(("((8:1))@DRAM", 0), ("((8:1))@LM0", 0), width=64)
+    emitter.memory.allocate("b", 8192)
+    with pytest.raises(NoRoom, match="L1BM has no room"):
+        move(emitter, source, destination)
+
+
+def test_a_transpose_in_place():
+    emitter, layout = reserved(("((4:8), (4:2))@LM0", 0), width=64)
+    move(emitter, layout.transposed((1, 0)), layout)
+    machine, values = dirty_machine(), bits(1, (4, 4), 64)
+    machine.write(str(layout), values)
+    machine.run("".join(f"{line}\nnop/3\n" for line in emitter.lines))
+    assert np.array_equal(read(machine, layout, "ULong"), values.T)
+
+
+def test_a_broadcast_to_members_that_no_bits_single_out():
+    emitter, source, destination = reserved(
+        ("((1), (8:1))@DRAM", 64), ("((3_L2B:3), (8:1))@LM0", 2)
+    )
+    move(emitter, source, destination)
+    values = bits(2, (1, 8), 32)
+    assert (run(emitter, source, destination, values, "UInt") == values).all()
+    assert len(emitter.lines) < 10
+
+
+def test_a_sum_that_every_mab_gets_turns_around():
+    texts = "((16_MAB:1), (4:1, 4_PE:1, 2_W:1))@LM0", "((1), (4:1, 4_PE:1, 2_W:1))@LM1"
+    emitter, source, destination = reserved((texts[0], 0), (texts[1], 2))
+    move(emitter, source, destination, Reduction("fadd", "f", (0,)))
+    assert emitter.lines == ["l1bmrffadd $lm0v $lbi", "l1bmm $lbi $ln2v"]
+
+
+@pytest.mark.parametrize("inward", [True, False])
+def test_rows_spread_over_all_mabs_at_the_rate_of_l2bm(inward):
+    spread = ChipLayout.parse("((8_L2B, 8:1, 8_MAB:2, 8_L1B), (2_MAB, 4_PE, 2_W))@LM0", 32, 2)
+    ends = ChipLayout.row_major("d", (4096, 16), 32).at(64), spread
+    source, destination = ends if inward else ends[::-1]
+    emitter = Emitter()
+    for each in ends:
+        emitter.memory.reserve(each)
+    check_copy(emitter, source, destination)
+    # Each L2B moves 4,096 long words, 256 a step; then come at most 8 MVs and the latencies.
+    words = vsm.assemble(vsm.schedule(emitter.source)).score
+    assert words <= 16 + 8 + 6
+    assert abs(cost(source, destination) - words) <= 3
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_views_agree_with_numpy(seed):
+    chance, found = random.Random(seed), 0
+    for _ in range(100):
+        layout = draw_layout(chance, draw_shape(chance, True), 32, odd=chance.random() < 0.5)
+        size, axis = prod(layout.shape), chance.randrange(len(layout.shape))
+        first = chance.choice([n for n in range(1, size + 1) if size % n == 0])
+        start = chance.randrange(layout.shape[axis])
+        chosen = range(start, chance.randint(start + 1, layout.shape[axis]), chance.choice((1, 2)))
+        numbers = np.arange(size).reshape(layout.shape)
+        for view, wanted in (
+            (layout.reshaped((first, size // first)), numbers.reshape(first, -1)),
+            (layout.sliced(axis, chosen), numbers.take(chosen, axis)),
+            (layout.broadcast_to((2, *layout.shape)), np.stack([numbers, numbers])),
+        ):
+            if view is not None:
+                found += 1
+                assert view.replicated == layout.replicated
+                for level, where in layout.coordinates().items():
+                    assert np.array_equal(view.coordinates()[level], where.flat[wanted])
+    assert found > 180

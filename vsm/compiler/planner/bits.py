@@ -52,6 +52,7 @@ class Task(NamedTuple):
     limits: tuple[Limit, ...]
     copies: frozenset[int]  # the positions over which the source is replicated
     function: str = ""  # the reduction, such as `ffadd`
+    for_board: bool = False
 
 
 class _Irregular(Exception):

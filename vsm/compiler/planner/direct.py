@@ -11,31 +11,28 @@ from vsm.compiler.planner.transfers import log2
 _SCRATCH = "mnbcpd"
 
 
-def _fits(plan: Plan, room: Room) -> bool:
-    most = dict(room)
-    return all(log2(size) <= most[plan.places[stage]] for stage, size in plan.sizes.items())
-
-
 def _room(memory: Allocator) -> Room:
-    """Half of what is free, since the stages on both sides of a transfer can be in one memory."""
-    return tuple((place, log2(memory.room(place)) - (place in "mn")) for place in _SCRATCH)
+    return tuple((place, log2(memory.room(place))) for place in _SCRATCH)
 
 
 _EMPTY = _room(Allocator())
 
 
 def plan_of(
-    memory: Allocator,
+    emitter: Emitter,
     source: ChipLayout,
     destination: ChipLayout,
     function: str = "",
     axes: tuple[int, ...] = (),
 ) -> Plan | None:
     task = task_of(source, destination, function, axes)
-    plan = task and best_plan(task, _EMPTY)  # mostly it fits, and is then found only once
-    if task and plan and not _fits(plan, _room(memory)):
+    if task is None:
+        return None
+    task, memory = task._replace(for_board=emitter.for_board), emitter.memory
+    plan = best_plan(task, _EMPTY)  # mostly it fits, and is then found only once
+    if plan and any(size > memory.room(place) for place, size in plan.scratch.items()):
         return best_plan(task, _room(memory))
-    return plan or None
+    return plan
 
 
 def attempt(
@@ -46,7 +43,7 @@ def attempt(
     axes: tuple[int, ...] = (),
 ) -> bool:
     """Whether there is such a chain. If so, its statements are emitted."""
-    plan = plan_of(emitter.memory, source, destination, function, axes)
+    plan = plan_of(emitter, source, destination, function, axes)
     if plan:
-        spelling.write(emitter, plan, (source.base, destination.base))
+        spelling.write(emitter, plan, source.base, destination.base)
     return plan is not None

@@ -13,16 +13,15 @@ class NoRoom(ValueError):
     """A memory has no free range that is long enough."""
 
 
-def _grain(place: str) -> int:
+def grain(place: str) -> int:
     """In a PE, ranges start at even long words, which operands of two long words need."""
     return 2 if in_pe(place) else BLOCK
 
 
 def footprint(layout: ChipLayout) -> range:
     """The addresses between the first and the last that a move to `layout` may overwrite."""
-    grain = 1 if in_pe(layout.place) else BLOCK
     end = layout.base + layout.extent
-    return range(layout.base - layout.base % grain, end + -end % grain)
+    return range(layout.base - layout.base % layout.block, end + -end % layout.block)
 
 
 class Allocator:
@@ -32,16 +31,11 @@ class Allocator:
         self._taken: dict[str, list[range]] = {place: [] for place in MEMORIES.values()}
         self._last = dict.fromkeys(self._taken, 0)  # where the latest scratch space ended
 
-    def copy(self) -> "Allocator":
-        twin = Allocator()
-        twin._taken = {place: list(ranges) for place, ranges in self._taken.items()}
-        return twin
-
     def _gaps(self, place: str) -> Iterator[range]:
-        start, size, grain = 0, long_words_of(place), _grain(place)
+        start, size, unit = 0, long_words_of(place), grain(place)
         for taken in (*sorted(self._taken[place], key=lambda each: each.start), range(size, size)):
-            yield range(start, taken.start - taken.start % grain)
-            start = max(start, taken.stop + -taken.stop % grain)
+            yield range(start, taken.start - taken.start % unit)
+            start = max(start, taken.stop + -taken.stop % unit)
 
     def room(self, place: str) -> int:
         """The longest free range."""
@@ -79,7 +73,7 @@ class Allocator:
     def scratch(self, place: str, long_words: int) -> Iterator[int]:
         """A range for a moment. It avoids the last ones, so that their statements can overlap."""
         base = self.allocate(place, long_words, self._last[place])
-        self._last[place] = base + long_words + -long_words % _grain(place)
+        self._last[place] = base + long_words + -long_words % grain(place)
         try:
             yield base
         finally:

@@ -124,6 +124,11 @@ class ChipLayout:
         return self.base * (2 if in_pe(self.place) else 1)
 
     @property
+    def block(self) -> int:
+        """How many long words a move to here overwrites together."""
+        return 1 if in_pe(self.place) else BLOCK
+
+    @property
     def factors(self) -> list[Factor]:
         return [factor for axis in self.axes for factor in axis]
 
@@ -155,10 +160,9 @@ class ChipLayout:
 
     def runs(self) -> list[range]:
         """The addresses that a move to here may overwrite, in ascending order."""
-        grain = 1 if in_pe(self.place) else BLOCK
-        units = np.unique(self.addresses() // grain)
+        units = np.unique(self.addresses() // self.block)
         parts = np.split(units, np.flatnonzero(np.diff(units) > 1) + 1)
-        return [range(grain * int(part[0]), grain * int(part[-1] + 1)) for part in parts]
+        return [range(self.block * int(part[0]), self.block * int(part[-1] + 1)) for part in parts]
 
     def coordinates(self) -> dict[str, Array]:
         """The address, lane, L2B, L1B, MAB and PE of each element, as arrays of its shape."""

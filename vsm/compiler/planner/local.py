@@ -103,6 +103,9 @@ def shuffle(
     Neighbours that stay neighbours move together, up to `widest` bits. The rest of a long word that
     is written may become junk.
     """
+    if emitter.for_board and width < LONG_WORD:  # whoever reads a long word finds all of it written
+        lanes = range(LONG_WORD // width)
+        moves = {k ^ lane: source ^ lane for k, source in moves.items() for lane in lanes} | moves
     pairs = {}
     if width < widest and (width < LONG_WORD or len(moves) > CYCLES):
         for target in {k // 2 for k in moves}:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from vsm import isa
-from vsm.compiler.planner import direct, local
-from vsm.compiler.planner.emitter import Allocator, Emitter, footprint
+from vsm.compiler.planner import direct, estimates, local
+from vsm.compiler.planner.emitter import Emitter, footprint
 from vsm.compiler.planner.fallback import gather
 from vsm.compiler.planner.layouts import BLOCK, LONG_WORD, ChipLayout, in_pe, merged
 from vsm.isa.chip import CYCLES, PES
@@ -49,8 +49,15 @@ def _overlap(source: ChipLayout, destination: ChipLayout) -> bool:
     ours, theirs = footprint(source), footprint(destination)
     if source.place != destination.place or ours.stop <= theirs.start or theirs.stop <= ours.start:
         return False
-    grain = 1 if in_pe(source.place) else BLOCK
-    return bool(np.isin(source.addresses() // grain, destination.addresses() // grain).any())
+    read, written = (each.addresses() // each.block for each in (source, destination))
+    return bool(np.isin(read, written).any())
+
+
+def _clear_padding(emitter: Emitter, layout: ChipLayout) -> None:
+    """On a board, code that runs through all long words of a tensor must find them written."""
+    if emitter.for_board and in_pe(layout.place) and layout.shape != layout.capacity:
+        unused = np.setdiff1d(layout.addresses(), layout.coordinates()[ADDRESS])
+        local.clear(emitter, layout.place, unused.tolist())
 
 
 def _copy(emitter: Emitter, source: ChipLayout, destination: ChipLayout) -> None:
@@ -160,15 +167,16 @@ def move(
         raise ValueError("a broadcast view cannot be a destination")
     if source == destination and not reduction:
         return
-    with ExitStack() as stack:
-        if _overlap(source, destination):
-            twin = stack.enter_context(_twin(emitter, destination))
+    if _overlap(source, destination):
+        with _twin(emitter, destination) as twin:
             move(emitter, source, twin, reduction)
-            _copy(emitter, twin, destination)
-        elif reduction:
-            _reduce(emitter, source, destination, reduction)
-        else:
-            _copy(emitter, source, destination)
+            move(emitter, twin, destination)
+        return
+    _clear_padding(emitter, destination)
+    if reduction:
+        _reduce(emitter, source, destination, reduction)
+    else:
+        _copy(emitter, source, destination)
 
 
 def cost(source: ChipLayout, destination: ChipLayout, reduction: Reduction | None = None) -> int:
@@ -184,8 +192,8 @@ def cost(source: ChipLayout, destination: ChipLayout, reduction: Reduction | Non
         source = _with_factors(source, reduction.axes, [f for f in factors if f not in slow])
     axes = reduction.axes if reduction else ()
     shape = [source.shape[k] if k in axes else n for k, n in enumerate(destination.shape)]
-    plan = direct.plan_of(Allocator(), source.broadcast_to(shape), destination, *_named(reduction))
-    return words + (ceil(plan.score.words) if plan else _slowly(destination) + _slowly(source))
+    plan = direct.plan_of(Emitter(), source.broadcast_to(shape), destination, *_named(reduction))
+    return words + (ceil(estimates.words(plan)) if plan else _slowly(destination) + _slowly(source))
 
 
 def _slowly(layout: ChipLayout) -> int:

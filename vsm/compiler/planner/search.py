@@ -10,11 +10,14 @@ from heapq import nsmallest
 from itertools import chain, combinations, compress, pairwise, product
 from math import inf
 from operator import getitem
+from typing import NamedTuple
 
+from vsm.compiler.planner import estimates
 from vsm.compiler.planner.bits import NOWHERE, Bit, Task
 from vsm.compiler.planner.layouts import in_pe
-from vsm.compiler.planner.plans import Plan, Room, Score
+from vsm.compiler.planner.plans import Plan, Room
 from vsm.compiler.planner.screening import can_finish, can_start, clashes
+from vsm.compiler.planner.seating import Seating
 from vsm.compiler.planner.tracks import Chain
 from vsm.compiler.planner.transfers import (
     COPY,
@@ -48,8 +51,15 @@ _AFTER: Leg = [
 ]
 _BEAM = 3
 _MOST_PLANS = 150  # on one way, after which no new round starts
+_NEARLY = 1.3  # times the best words: such a chain is also tried with the other seating
 _SCREENED = 100  # conflicts, so that any chain with a plan ranks higher
 _DETOUR = 20  # words; a longer way is not tried to save fewer
+
+
+class Score(NamedTuple):
+    conflicts: int
+    cost: float = inf  # its words, and for a board the time of its MVs
+    words: float = inf
 
 
 def _within_pes(task: Task, choices: Leg) -> Leg:
@@ -152,6 +162,7 @@ class _Search:
     def __init__(self, task: Task, room: Room) -> None:
         self.task, self.room = task, room
         self.best: Plan | None = None
+        self.score = Score(0)
         self._starts = cache(partial(can_start, task))
         self._finishes = cache(partial(can_finish, task))
         self._plans = 0
@@ -159,12 +170,23 @@ class _Search:
     def _score(self, transfers: Chain) -> Score:
         misfits = (not self._starts(transfers[0])) + (not self._finishes(transfers[-1]))
         if reasons := misfits + clashes(self.task, transfers):
-            return Score(_SCREENED + reasons, 0)
-        plan = Plan(self.task, transfers, self.room)
+            return Score(_SCREENED + reasons)
         self._plans += 1
-        if not plan.score.conflicts and (self.best is None or plan.score < self.best.score):
-            self.best = plan
-        return plan.score
+        seating = Seating(self.task, transfers)
+        score = self._offer(seating)
+        if seating.has_choice and score.words < _NEARLY * self.score.words:
+            score = min(score, self._offer(Seating(self.task, transfers, eager=True)))
+        return score
+
+    def _offer(self, seating: Seating) -> Score:
+        if seating.conflicts:
+            return Score(seating.conflicts)
+        plan = Plan(seating, self.room)
+        words = estimates.words(plan)
+        score = Score(plan.excess, words + self.task.for_board * estimates.waiting(plan), words)
+        if score < self.score:
+            self.best, self.score = plan, score
+        return score
 
     def _useful(self, legs: list[Leg]) -> list[Leg]:
         """Without the choices that cannot be at an end."""
@@ -185,8 +207,10 @@ class _Search:
             for k in range(max(len(legs) - 1, 1)):
                 for pair in product(*(range(len(leg)) for leg in legs[k : k + 2])):
                     choice = (*centre[:k], *pair, *centre[k + 2 :])
-                    limit = self.best.score.words if self.best else inf
-                    if choice not in scores and max(map(getitem, bounds[k:], pair)) <= limit:
+                    if (
+                        choice not in scores
+                        and max(map(getitem, bounds[k:], pair)) <= self.score.words
+                    ):
                         transfers = tuple(chain(*map(getitem, legs, choice)))
                         scores[choice] = self._score(transfers or (COPY,))
                 if len(done) == 1:  # the first round moves on at once, which saves several
@@ -200,7 +224,7 @@ def best_plan(task: Task, room: Room) -> Plan | None:
     source, destination = (PE if in_pe(place) else place for place in task.places)
     search = _Search(task, room)
     for way in _ways(source, destination):
-        if search.best and search.best.score.words < _DETOUR + _least_steps_on(task, way):
+        if search.score.words < _DETOUR + _least_steps_on(task, way):
             break
         if len(way) + (source == PE) > 1 and _reaches(task, way):
             search.descend(way)

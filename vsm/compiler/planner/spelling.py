@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from math import inf
 
 import numpy as np
 
 from vsm.arith.lanes import Array
 from vsm.compiler.planner import local
-from vsm.compiler.planner.bits import NOWHERE, Home
+from vsm.compiler.planner.bits import Home
 from vsm.compiler.planner.emitter import Emitter
 from vsm.compiler.planner.layouts import BLOCK, LONG_WORD, in_pe
 from vsm.compiler.planner.plans import Plan
@@ -22,6 +23,7 @@ from vsm.compiler.planner.transfers import (
 from vsm.isa import ALU, MV
 from vsm.isa.chip import CYCLES
 
+_Pair = tuple[Terminal, Terminal]
 _LONGEST_MV = 1 << 14
 
 
@@ -48,18 +50,19 @@ def _position_weights(homes: Sequence[Home], positions: range) -> list[int]:
 class _Hop:
     """The statements of one transfer for one tile. An index has a bit for each bit of the task."""
 
-    def __init__(self, emitter: Emitter, plan: Plan, hop: int, bases: tuple[int, int]) -> None:
-        self.emitter, self.plan, self.hop, self.bases = emitter, plan, hop, bases
-        self.transfer = plan.chain[hop]
-        self.homes = plan.homes[hop : hop + 2]
+    def __init__(self, plan: Plan, hop: int, bases: Sequence[int], tile: Array) -> None:
+        self.plan, self.hop, self.bases = plan, hop, bases[hop : hop + 2]
+        self.transfer, self.homes = plan.chain[hop], plan.homes[hop : hop + 2]
         self.picks = plan.picked(hop)
         first, last = plan.places[hop : hop + 2]
         self.places = first + "t" * bool(self.picks), last
-        self.crossing = {  # the tracks at the source, by their position
-            track.positions[hop - track.first]: track
-            for track in plan.tracks
-            if track.first <= hop <= track.last
-        }
+        loops = [k for k in plan.seating.loops(hop) if k not in plan.tiled]
+        shared = self.homes[in_pe(first)]  # go by the addresses outside the PEs
+        loops.sort(key=lambda k: shared[k].stride or inf)
+        if self.transfer.unit == MV:
+            loops.sort(key=lambda k: not all(homes[k].stride for homes in self.homes))
+        indices = _values(loops, tile)
+        self.indices = indices[self._exists(indices)]  # of each statement's first element
 
     def _exists(self, indices: Array) -> Array:
         found = indices >= 0
@@ -70,85 +73,65 @@ class _Hop:
     def _addresses(self, side: int, indices: Array) -> Array:
         return self.bases[side] + _weighted(indices, [home.stride for home in self.homes[side]])
 
-    def _members(self, side: int, indices: Array) -> Array:
-        return _weighted(indices, _position_weights(self.homes[side], range(MEMBER_BITS)))
+    def _by_cycle(self, side: int) -> Array:
+        """[statement, cycle]: the indices that an operand in a PE runs through."""
+        stage, positions = self.hop + 1 - side, self.transfer.cycles[1 - side]
+        return _values([self.plan.seating.rider_at(stage, k) for k in positions], self.indices)
 
-    def write(self, tile: Array) -> None:
-        loops = [k for k in self.plan.loops(self.hop) if k not in self.plan.tiled]
-        shared = int(in_pe(self.plan.places[self.hop]))  # go by the addresses outside the PEs
-        loops.sort(key=lambda k: self.homes[shared][k].stride or inf)
-        if self.transfer.unit == MV:
-            loops.sort(key=lambda k: not all(homes[k].stride for homes in self.homes))
-        indices = _values(loops, tile)
-        indices = indices[self._exists(indices)]
-        if self.picks and indices.size:
-            with self.emitter.memory.scratch("r", CYCLES) as base:
+    def touched(self, side: int) -> Array:
+        """The addresses that it reads or writes, where T is 0."""
+        indices = self._by_cycle(side)
+        firsts = self._addresses(side, indices[self._exists(indices)])
+        return np.add.outer(firsts, np.arange(1 << self.transfer.windows[side]))
+
+    def set_t(self, emitter: Emitter) -> None:
+        if self.picks:
+            with emitter.memory.scratch("r", CYCLES) as base:
                 for line in self.plan.setting_t(self.hop):
-                    self.emitter.emit(line.format(kept=f"$lr{2 * base}v"))
-        if self.transfer.unit == ALU:
-            self._shuffle(indices)
-        elif indices.size:
-            self._transfers(indices)
+                    emitter.emit(line.format(kept=f"$lr{2 * base}v"))
 
-    def _shuffle(self, indices: Array) -> None:
+    def shuffle(self, emitter: Emitter) -> None:
         width = self.plan.task.width if self.transfer is REPACK else LONG_WORD
-        lanes = lane_positions(width)
         sources, targets = (
-            self._addresses(side, indices) * (LONG_WORD // width)
-            + _weighted(indices, _position_weights(self.homes[side], lanes))
+            self._addresses(side, self.indices) * (LONG_WORD // width)
+            + _weighted(self.indices, _position_weights(self.homes[side], lane_positions(width)))
             for side in (0, 1)
         )
         moves = dict(zip(targets.tolist(), sources.tolist(), strict=True))
         widest = LONG_WORD * (1 if any(stride % 2 for _, stride in self.picks) else 2)
-        local.shuffle(self.emitter, self.places, moves, width, widest)
+        local.shuffle(emitter, self.places, moves, width, widest)
 
-    def _cycle_bits(self, side: int) -> list[int | None]:
-        """The bits that the cycles of the operand in a PE run through."""
-        tracks = self.crossing
-        if side == 0:
-            tracks = {t.positions[0]: t for t in self.plan.tracks if t.first == self.hop + 1}
-        return [self.plan.riders.get(tracks[k]) for k in self.transfer.cycles[1 - side]]
-
-    def _terminals(self, side: int, indices: Array) -> list[Terminal]:
-        members = self._members(side, indices).tolist()
+    def _operands(self, side: int) -> Sequence[int | str]:
+        if self.plan.turns_around(self.hop + side):
+            return ["i"] * len(self.indices)
         if not in_pe(self.plan.places[self.hop + side]):
-            free = self._free(side)
-            addresses = self._addresses(side, indices).tolist()
-            return [Terminal(*each, free) for each in zip(addresses, members, strict=True)]
-        cycles = _values(self._cycle_bits(side), indices)
-        words = np.ma.masked_array(
-            2 * self._addresses(side, cycles), ~self._exists(cycles)
-        ).tolist()
-        length = 2 << self.transfer.windows[side]
-        operands = (local.operand(self.places[side], each, length, side == 1) for each in words)
-        return [Terminal(*each) for each in zip(operands, members, strict=True)]
+            return [*self._addresses(side, self.indices).tolist()]
+        cycles, length = self._by_cycle(side), 2 << self.transfer.windows[side]
+        words = np.ma.masked_array(2 * self._addresses(side, cycles), ~self._exists(cycles))
+        return [local.operand(self.places[side], row, length, side == 1) for row in words.tolist()]
 
-    def _free(self, side: int) -> int:
-        """The positions in which a set of L1Bs takes both values."""
-        loops = self.plan.loops(self.hop)
-        chosen = {self.homes[side][k].position for k in loops}
-        if side == 0:  # all that it does not reduce is chosen
-            reduced = {
-                position
-                for position, track in self.crossing.items()
-                if track in self.plan.riders
-                and self.plan.task.bits[self.plan.riders[track]].destination is NOWHERE
-            }
-            chosen = set(self.transfer.gated - reduced)
-        return ~sum(1 << k for k in chosen & self.transfer.gated)
+    def _terminals(self, side: int) -> list[Terminal]:
+        """A set of L1Bs sends from those that it reduces, and to all that no bit tells apart."""
+        homes, seating = self.homes[side], self.plan.seating
+        members = _weighted(self.indices, _position_weights(homes, range(MEMBER_BITS))).tolist()
+        chosen = {homes[k].position for k in seating.loops(self.hop)}
+        fixed = (
+            self.transfer.gated & chosen
+            if side
+            else self.transfer.gated - {*seating.reduced(self.hop)}
+        )
+        free = ~sum(1 << k for k in fixed)
+        return [Terminal(*each, free) for each in zip(self._operands(side), members, strict=True)]
 
-    def _transfers(self, indices: Array) -> None:
-        function = self.plan.task.function if self.plan.reduces_at(self.hop) else SAME_COPIES
-        pairs = list(zip(self._terminals(0, indices), self._terminals(1, indices), strict=True))
-        runs = self._merged(pairs) if self.transfer.unit == MV else ((*p, 0) for p in pairs)
-        for source, destination, size in runs:
-            text = self.transfer.template.format(source, destination, function=function, size=size)
-            for line in text.splitlines():
-                self.emitter.emit(line)
+    def statements(self) -> Iterator[str]:
+        function = self.plan.task.function if self.plan.seating.reduced(self.hop) else SAME_COPIES
+        pairs = list(zip(self._terminals(0), self._terminals(1), strict=True))
+        runs = self._merged(pairs) if self.transfer.unit == MV else ((pair, 0) for pair in pairs)
+        for pair, size in runs:
+            text = self.transfer.template.format(*pair, function=function, size=size)
+            yield from text.splitlines()
 
-    def _merged(
-        self, pairs: list[tuple[Terminal, Terminal]]
-    ) -> Iterator[tuple[Terminal, Terminal, int]]:
+    def _merged(self, pairs: list[_Pair]) -> Iterator[tuple[_Pair, int]]:
         """MVs that go on where the last one ended become one, with its size."""
         steps = [1 << window for window in self.transfer.windows]
         start, count = pairs[0], 0
@@ -158,22 +141,55 @@ class _Hop:
                 for end, step in zip(start, steps, strict=True)
             )
             if pair != following or count * BLOCK == _LONGEST_MV:
-                yield *start, count * BLOCK
+                yield start, count * BLOCK
                 start, count = pair, 0
             count += 1
-        yield *start, count * BLOCK
+        yield start, count * BLOCK
 
 
-def write(emitter: Emitter, plan: Plan, bases: tuple[int, int]) -> None:
-    """`bases` are those of the source and the destination."""
+def _fill(emitter: Emitter, place: str, addresses: Array) -> None:
+    """Writes anything to these addresses of scratch space, and to others of their blocks."""
+    blocks = (np.unique(addresses // BLOCK) * BLOCK).tolist()
+    if in_pe(place):
+        local.clear(emitter, place, addresses.tolist())
+    elif place == "b":
+        for block in blocks:
+            emitter.emit("zero $nowrite")
+            emitter.emit(f"l1bmm4@0 $aluf $lb{block}")
+    elif place == "c" and blocks:
+        size = blocks[-1] + BLOCK - blocks[0]
+        for first in range(0, size, _LONGEST_MV):
+            part = min(size - first, _LONGEST_MV)
+            with emitter.memory.scratch("d", part) as base:
+                emitter.emit(f"mvb2/n{part} $d{base} $lc{blocks[0] + first}")
+
+
+def _write_tile(emitter: Emitter, plan: Plan, bases: Sequence[int], tile: Array) -> None:
+    hops = [_Hop(plan, hop, bases, tile) for hop in range(len(plan.chain))]
+    if not hops[0].indices.size:
+        return
+    for stage, hop in enumerate(hops, 1):
+        if emitter.for_board and stage < len(hops) and not plan.turns_around(stage):
+            _fill(emitter, plan.places[stage], np.setdiff1d(hops[stage].touched(0), hop.touched(1)))
+        hop.set_t(emitter)
+        if hop.transfer.unit == ALU:
+            hop.shuffle(emitter)
+        elif plan.turns_around(stage):
+            for line in chain(*zip(hop.statements(), hops[stage].statements(), strict=True)):
+                emitter.emit(line)
+        elif not plan.turns_around(stage - 1):
+            for line in hop.statements():
+                emitter.emit(line)
+
+
+def write(emitter: Emitter, plan: Plan, source: int, destination: int) -> None:
+    """`source` and `destination` are their bases."""
     for tile in _values(plan.tiled, np.array(0)):
-        base = bases[0]
-        with ExitStack() as held:
-            for hop in range(len(plan.chain)):
-                with held.pop_all():  # the space that this transfer reads is free after it
-                    target = bases[1]
-                    if hop + 1 in plan.sizes:
-                        space = emitter.memory.scratch(plan.places[hop + 1], plan.sizes[hop + 1])
-                        target = held.enter_context(space)
-                    _Hop(emitter, plan, hop, (base, target)).write(np.array(tile))
-                base = target
+        with ExitStack() as stack:
+            starts = {
+                place: stack.enter_context(emitter.memory.scratch(place, long_words))
+                for place, long_words in plan.scratch.items()
+            }
+            stages = zip(plan.places[1:], plan.offsets, strict=False)
+            bases = [source, *(starts[place] + offset for place, offset in stages), destination]
+            _write_tile(emitter, plan, bases, np.array(tile))

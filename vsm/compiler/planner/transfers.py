@@ -104,6 +104,7 @@ class Transfer:
     gated: frozenset[int] = frozenset()  # of those two, where a set of L1Bs can choose instead
     # Where members hold copies, each can read its own part through T.
     picks: frozenset[int] = frozenset()
+    rate: int = 0  # of an MV, in long words a cycle, at its slowest
 
     @cached_property
     def origins(self) -> dict[int, int]:
@@ -142,11 +143,9 @@ def _side(op: Op, access: Access, wired: list[int]) -> tuple[int, int]:
     return window, rate if rate * CYCLES == 1 << window else 1 << window
 
 
-def _lowered(template: str, function: str, length: int) -> Op | None:
-    """The op of a form at address 0, or None if the form does not exist or is unconfirmed."""
-    own, shared = Terminal(f"${PREFIXES[length]}{PE}0v"), Terminal(0, 0, -1)
-    sides = [own if f" {{{k}.address}}" in template else shared for k in (0, 1)]
-    listing, complaints = parse(Source(template.format(*sides, function=function, size=BLOCK)))
+def _lowered(statement: str) -> Op | None:
+    """None if the form does not exist or is unconfirmed."""
+    listing, complaints = parse(Source(statement))
     if complaints or any(caveats.warnings(listing, ("W9", "W10"))):
         return None
     return lower(listing.statements[0]).ops[0]
@@ -154,8 +153,14 @@ def _lowered(template: str, function: str, length: int) -> Op | None:
 
 def _derived(template: str, function: str, length: int = 2) -> Iterator[Transfer]:
     """The transfer of a form, if there is one. `length` is that of its operand in a PE."""
-    op = _lowered(template, function, length)
-    if op is None:
+    own, shared = Terminal(f"${PREFIXES[length]}{PE}0v"), Terminal(0, 0, -1)
+    first, last = (own if f" {{{k}.address}}" in template else shared for k in (0, 1))
+    # A plan chooses the groups of an MV freely, so the form must be legal between two as well.
+    op, apart = (
+        _lowered(template.format(first, each, function=function, size=BLOCK))
+        for each in (last, last._replace(member=count_within("n", "p")))
+    )
+    if op is None or apart is None:
         return
     accesses = read, write = op.inputs[0], op.outputs[0]
     source, destination = _ends(read), _ends(write)
@@ -213,7 +218,8 @@ def _mv_forms(function: str) -> Iterator[Transfer]:
             reduces = bool(isa.OPCODES.get(row["name"] + SAME_COPIES))
             operands = _mv_operand(0, row["source"]), _mv_operand(1, row["destination"])
             name = row["name"] + "{function}" * reduces
-            yield from _derived(" ".join((name + "/n{size}", *operands)), function)
+            for transfer in _derived(" ".join((name + "/n{size}", *operands)), function):
+                yield replace(transfer, rate=int(row["remote_rate"]))
 
 
 @cache
