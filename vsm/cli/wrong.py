@@ -1,21 +1,21 @@
 """Shows checked values, above all the wrong ones, to a person."""
 
 import math
-import shutil
 from itertools import islice
 
 import numpy as np
 
 from vsm.cli import terminal
 from vsm.judge.compare import Checked, Comparison, comparisons_of
-from vsm.judge.pattern import pattern
 
 _ROWS, _TENSORS = 16, 4
 
 
 def _window(comparison: Comparison) -> tuple[list[str], list[list[str]], set[tuple[int, int]]]:
     """As many columns as fit on the screen."""
-    room = shutil.get_terminal_size().columns
+    from shutil import get_terminal_size
+
+    room = get_terminal_size().columns
     for columns in 16, 8, 4, 2:
         header, rows, marked = comparison.window(_ROWS, columns)
         if sum(2 + max(map(len, column)) for column in zip(header, *rows, strict=True)) <= room:
@@ -25,6 +25,8 @@ def _window(comparison: Comparison) -> tuple[list[str], list[list[str]], set[tup
 
 def show_tensors(checked: Checked) -> None:
     """Each wrong tensor around its first wrong value, with the wrong cells marked."""
+    from vsm.judge.pattern import pattern
+
     wrong = [(k, each) for k, each in enumerate(comparisons_of(checked)) if each.wrong.any()]
     for output, comparison in wrong[:_TENSORS]:
         terminal.write(comparison.caption(output) + "\n", err=True)

@@ -63,12 +63,17 @@ class Engine:
         part: range | None = None,
         goes_on: bool = True,
         tick: Tick | None = None,
+        lowered: list[Lowered] | None = None,
     ) -> None:
-        """Runs the statements in `part`. `goes_on`: more steps may follow on this state."""
+        """Runs the statements in `part`. `goes_on`: more steps may follow on this state.
+
+        `lowered` is their `stream`, if the caller has it.
+        """
         state, (statements, lines, source) = self.state, listing
         first, stop = (0, len(statements)) if part is None else (part.start, part.stop)
-        plan = None if self.name == "numpy" else self._plan(listing, first, stop, goes_on)
-        lowered = plan.lowered if plan else stream(statements[first:stop], state.context, goes_on)
+        plan = None if self.name == "numpy" else self._plan(listing, first, stop, goes_on, lowered)
+        lowered = plan.lowered if plan else lowered
+        lowered = lowered or stream(statements[first:stop], state.context, goes_on)
         index = first
         try:
             while index < stop:
@@ -84,7 +89,9 @@ class Engine:
         except Problem as problem:
             raise RunError(source.diagnose(lines[index], problem)) from None
 
-    def _plan(self, listing: Listing, first: int, stop: int, goes_on: bool) -> Plan:
+    def _plan(
+        self, listing: Listing, first: int, stop: int, goes_on: bool, lowered: list[Lowered] | None
+    ) -> Plan:
         """A few are kept, for the programs that a machine runs again and again."""
         state, statements = self.state, listing.statements
         # A tag that nothing waits for counts up with every run, but a wait only asks if it is 1.
@@ -94,7 +101,7 @@ class Engine:
         if key not in self._plans:
             if len(self._plans) >= _KEPT_PLANS:
                 del self._plans[next(iter(self._plans))]
-            lowered = stream(statements[first:stop], state.context, goes_on)
+            lowered = lowered or stream(statements[first:stop], state.context, goes_on)
             self._plans[key] = Plan(listing, first, lowered, state, self.host_tags)
         return self._plans[key]
 

@@ -52,7 +52,8 @@ class Needs:
     def dirty(self) -> None:
         self.varying.update(_LEVELS)
 
-    def program(self, statements: Sequence[Statement]) -> None:
+    def program(self, statements: Sequence[Statement]) -> list[Lowered]:
+        """Returns their `stream`, so that an engine need not make it again."""
         targets: dict[tuple[bool, str], set[tuple[int | None, ...]]] = {}
         for each in set(statements):
             if type(each) is DebugGet or type(each) is DebugSet:
@@ -69,6 +70,7 @@ class Needs:
             self.may_fault = True
         elif any(map(_stores_forward_by_flags, ops)):
             self.may_fault |= _stores_invalid_by_flags(lowered)
+        return lowered
 
     def _op(self, op: Op) -> None:
         for source in op.inputs:

@@ -173,11 +173,11 @@ def run_alone(
     `prepare` may fill DRAM first.
     """
     listing, needs = listing_of(program), Needs()
-    needs.program(listing.statements)
+    lowered = needs.program(listing.statements)
     if initial.seed is not None:
         needs.dirty()
     engine = Engine(State(needs.shape(), initial), host_tags)
     if prepare:
         prepare(engine.state)
-    engine.run(listing, watcher, goes_on=False, tick=tick)
+    engine.run(listing, watcher, goes_on=False, tick=tick, lowered=lowered)
     return Result(watcher.comparisons, [], engine.state.steps, watcher.warnings), engine.stall

@@ -308,7 +308,7 @@ def judge(
         warnings += _boundary_warnings(source, testcase._suffix, tick)
         listings.append(listing_of(suffix))
     needs = needs_of(testcase)
-    needs.program([statement for listing in listings for statement in listing.statements])
+    lowered = needs.program([each for listing in listings for each in listing.statements])
     if options.dirty:
         needs.dirty()
     state = State(needs.shape(), options.initial)
@@ -316,7 +316,8 @@ def judge(
     load_inputs(testcase, state)
     try:
         for listing in listings:
-            engine.run(listing, dump, goes_on=listing is not listings[-1], tick=tick)
+            goes_on = listing is not listings[-1]
+            engine.run(listing, dump, None, goes_on, tick, None if suffix else lowered)
     except RunError as error:
         return Verdict(FAULTED, program, size, [*warnings, *error.diagnostics], dump=dump.lines)
     if engine.stall:  # the vendor's emulator ends normally, so the frozen state is judged

@@ -112,42 +112,53 @@ class Parser:
         self, grammar: str, starts: Sequence[str], builders: Mapping[str, Callable[..., Any]]
     ) -> None:
         loaded = json.loads(tables(grammar, starts))
-        self.states, self.rules, self.starts = loaded["states"], loaded["rules"], loaded["starts"]
-        self.builders = builders
+        self.states, self.starts = loaded["states"], loaded["starts"]
+        self.rules = [
+            (origin, size, _reducer(name, size, kept, builders.get(name)))
+            for origin, name, size, kept in loaded["rules"]
+        ]
 
     def parse(self, text: str, start: str, leaf: Callable[[re.Match[str], str], Any]) -> Any:
         """`leaf` makes the value of a terminal from the match and the name of its group."""
-        states, position = self.states, 0
-        stack: list[int] = [self.starts[start]]
+        states, rules, position = self.states, self.rules, 0
+        stack = [states[self.starts[start]]]
         values: list[Any] = []
         while True:
-            pattern, keywords, actions = states[stack[-1]]
+            pattern, keywords, actions = stack[-1]
             match: Any = _compiled(pattern).match(text, position)
             if not (group := match.lastgroup):
                 raise Unexpected(match.end())
-            terminal = keywords.get(match[group], group)
+            terminal = keywords.get(match[group], group) if keywords else group
             while (action := actions.get(terminal)) is not None and action < 0:
-                origin, name, size, kept = self.rules[~action]
-                value = self._reduced(name, kept, values[len(values) - size :])
-                del values[len(values) - size :], stack[len(stack) - size :]
-                if origin == start and terminal == _END and not values:
+                origin, size, reduce = rules[~action]
+                below = len(values) - size
+                value = reduce(values[below:])
+                if not below and origin == start and terminal == _END:
                     return value
-                values.append(value)
-                stack.append(states[stack[-1]][2][origin])
-                actions = states[stack[-1]][2]
+                state = states[stack[below][2][origin]]
+                values[below:], stack[below + 1 :], actions = (value,), (state,), state[2]
             if action is None:
                 raise Unexpected(match.start(group))
-            stack.append(action)
+            stack.append(states[action])
             values.append(leaf(match, group))
             position = match.end()
 
-    def _reduced(self, name: str, kept: list[int | None], values: list[Any]) -> Any:
-        parts: list[Any] = []
-        for index in kept:
-            if index is None or index >= 0:
-                parts.append(None if index is None else values[index])
+
+def _reducer(
+    name: str, size: int, kept: list[int | None], builder: Callable[..., Any] | None
+) -> Callable[[list[Any]], Any]:
+    """What makes the value of a rule from the values of its symbols."""
+
+    def reduce(values: list[Any]) -> Any:
+        parts = values if keeps_all else []
+        for index in () if keeps_all else kept:
+            if index is None:
+                parts.append(None)
+            elif index >= 0:
+                parts.append(values[index])
             else:
                 parts += values[~index]
-        if builder := self.builders.get(name):
-            return builder(*parts)
-        return parts if name[0] == "_" else Derivation(name, parts)
+        return builder(*parts) if builder else parts if splices else Derivation(name, parts)
+
+    keeps_all, splices = kept == list(range(size)), name[0] == "_"
+    return reduce
