@@ -10,6 +10,7 @@ import numpy as np
 from vsm.arith.lanes import Array
 from vsm.engine.shape import Shape, positions
 from vsm.engine.state import BLOCK_MEMORIES, State
+from vsm.ir.spaces import SPACES
 from vsm.isa import PLACES
 from vsm.isa.chip import (
     BUS_WORDS,
@@ -96,7 +97,7 @@ def reading(shape: Shape, cells: Cells) -> Callable[[State], Array]:
     """`read` for any number of states of one shape. Finding the words is most of the work."""
     if cells.place in BLOCK_MEMORIES:
         return partial(_read_block_memory, cells)
-    table, levels = positions(shape), range(depth(PLACES[cells.place].level))
+    table, levels = positions(shape), range(depth(SPACES[cells.place].level))
     columns = (table[level, cells.locations[:, level, None]] for level in levels)
     return partial(_gather, cells.place, (word_rows(cells), *columns))
 
@@ -106,7 +107,7 @@ def writing(shape: Shape, store: Store) -> Callable[[State], None]:
     cells, words = store
     if cells.place in BLOCK_MEMORIES:
         return partial(_write_block_memory, store)
-    rows, locations = word_rows(cells), cells.locations[:, : depth(PLACES[cells.place].level)]
+    rows, locations = word_rows(cells), cells.locations[:, : depth(SPACES[cells.place].level)]
     spread = locations == ALL
     columns = positions(shape)[np.arange(locations.shape[1]), locations]
     present = (spread | (columns >= 0)).all(axis=1)
