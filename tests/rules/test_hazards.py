@@ -253,3 +253,11 @@ def test_cycles_that_a_mask_leaves_live(before, mask, expected):
 
 def test_a_step_that_rewrites_its_own_mask_uses_the_old_entry():
     assert codes("ipassa $m0 $omr1/1000 | zero $s4/$imr1 $omr1 | nop | iinc $s4 $n0") == []
+
+
+def test_a_loop_that_was_harmless_hides_no_later_mistake():
+    loop = ["lpassa $lr0v $ls0v", "nop", "lpassa $ls0v $lr0v", "nop"] * 5
+    race = vsm.check("\n".join([*loop, loop[0], loop[2]]))
+    assert [(each.code, [x.line for x in each.labels]) for each in race] == [("H10", [22, 21])]
+    unfilled = vsm.check("\n".join([*loop, "lpassa $lbf $nowrite"]))
+    assert [(each.code, [x.line for x in each.labels]) for each in unfilled] == [("F2", [21, 19])]

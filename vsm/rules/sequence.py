@@ -1,6 +1,11 @@
-"""The rules that look at neighbouring statements: hazards (H) and forwarding (F)."""
+"""The rules that look at neighbouring statements: hazards (H) and forwarding (F).
+
+Programs are unrolled loops, so a step that was harmless after the same few steps is skipped.
+"""
 
 from collections import deque
+from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
 from vsm.ir.forwarding import can_forward, forwarded_operand, is_steady
@@ -10,7 +15,7 @@ from vsm.isa import ALU, COLLECT, EMIT, FORWARDS, PLACES, REACH
 from vsm.isa.chip import CYCLES
 from vsm.isa.statements import Expression, Move, Span, Step
 from vsm.isa.transfers import l1bm_shape, l1bm_side
-from vsm.rules.hazards import BREAKABLE, Footprint, Hazard, distance, footprint, hazards
+from vsm.rules.hazards import BREAKABLE, Hazard, distance, footprint, hazards
 from vsm.syntax import caveats, printer
 from vsm.syntax.parse import NOP, UNREADABLE
 from vsm.text import limits
@@ -20,6 +25,7 @@ from vsm.text.listing import Listing
 
 # The vendor's H1 check misses the race early in a program that has had a nop.
 _H1_BLIND_STATEMENTS = 4
+_KEPT_WINDOWS = 1 << 14
 _LBF = FORWARDS[EMIT]
 
 
@@ -27,13 +33,18 @@ class _Broken(NamedTuple):
     hazard: Hazard
     found: int  # the distance in steps
     writer: int  # the statement
+    lowered: Lowered  # and what it does
 
     def missing(self) -> int:
         return self.hazard.steps - self.found
 
 
-# A step's lowering and accesses, and whether it has to do with `$lbf` or the turnaround register.
-_Known = tuple[Lowered, Footprint, bool]
+class _Window:
+    """The latest steps, the last first and None for a nop, and the context after them."""
+
+    def __init__(self, steps: tuple[Lowered | None, ...], context: Context) -> None:
+        self.steps, self.context = steps, context
+        self.harmless: dict[Step, _Window] = {}  # each with the window that follows it
 
 
 def check(listing: Listing, tick: Tick | None = None) -> list[Diagnostic]:
@@ -44,81 +55,89 @@ class _Checker:
     def __init__(self, listing: Listing) -> None:
         self.statements, self.lines, self.source = listing
         self.found: list[Diagnostic] = []
-        self.clock = 0  # the steps so far
-        # The latest working steps, the last first: their clock, statement and accesses.
-        self.recent: deque[tuple[int, int, Footprint]] = deque(maxlen=REACH)
-        self.context = START
-        self.tables: dict[Context, dict[Step, _Known]] = {START: {}}
-        self.known = self.tables[START]  # the steps met in this context
-        self.busy_steps = 0
+        self.windows = cache(_Window)
+        self.window = self.windows((None,) * REACH, START)
+        self.examined = -1  # the latest statement that was not skipped
+        self.working: deque[int] = deque(maxlen=REACH)  # the statements of the window's steps
+        self.busy_steps = 0  # of those examined
+        self.paused = False  # whether there has been a nop
         self.updating = -1  # the latest step that replaced the forwarding registers
-        self.forwarded = lower(NOP)  # and what it did
         self.collected = -1  # the statement that wrote the turnaround register
 
     def run(self, tick: Tick | None) -> list[Diagnostic]:
         for batch in batches(len(self.statements), tick, 128):
             for index, statement in enumerate(self.statements[batch], batch.start):
                 if type(statement) is Step:
-                    if statement.idle:  # it could only end a run of `l2bmdars`, which no rule sees
-                        self.clock += statement.repeat
-                    else:
-                        self.step(statement, index)
+                    self.window = self.window.harmless.get(statement) or self.step(statement, index)
                 elif type(statement) is Move:
-                    lowered = lower(statement, self.context)
-                    self.distances(lowered, footprint(lowered), index)
-            if sum(each.severity == "error" for each in self.found) > limits.ERRORS:
+                    self.catch_up(index)
+                    self.keeps_distance(lower(statement, self.window.context), index)
+            if self.found and sum(each.severity == "error" for each in self.found) > limits.ERRORS:
                 break
+            if self.windows.cache_info().currsize > _KEPT_WINDOWS:
+                self.windows.cache_clear()
+                self.window = self.windows(self.window.steps, self.window.context)
         return self.found
 
-    def meet(self, step: Step) -> _Known:
-        lowered, units = lower(step, self.context), step.units
-        l1bm = _LBF in lowered.uses or EMIT in units or COLLECT in units or step is UNREADABLE
-        return self.known.setdefault(step, (lowered, footprint(lowered), l1bm))
+    def catch_up(self, index: int) -> None:
+        """Notes where the skipped steps stand. All of them that work also update."""
+        if index > self.examined + 1:
+            skipped = range(index - 1, self.examined, -1)
+            working = (k for k in skipped if type(s := self.statements[k]) is Step and s.updates)
+            if latest := list(islice(working, REACH)):
+                self.working.extendleft(reversed(latest))
+                self.updating = latest[0]
+        self.examined = index
 
-    def step(self, step: Step, index: int) -> None:
-        lowered, accesses, l1bm = self.known.get(step) or self.meet(step)
-        self.distances(lowered, accesses, index)
-        if l1bm:
-            self.registers(step, lowered, index)
-        self.recent.appendleft((self.clock, index, accesses))
-        self.clock += 1
-        self.busy_steps += 1
-        if lowered.after is not lowered.before:
-            self.context = lowered.after
-            self.known = self.tables.setdefault(self.context, {})
-        if lowered.updates:
-            self.updating, self.forwarded = index, lowered
+    def pause(self, steps: int) -> _Window:
+        self.paused, nops = True, (None,) * min(steps, REACH)
+        return self.windows((nops + self.window.steps)[:REACH], self.window.context)
 
-    def registers(self, step: Step, lowered: Lowered, index: int) -> None:
-        if _LBF in lowered.uses:
+    def step(self, step: Step, index: int) -> _Window:
+        if step.idle:  # it could only end a run of `l2bmdars`, which no rule sees
+            return self.window.harmless.setdefault(step, self.pause(step.repeat))
+        self.catch_up(index)
+        lowered = lower(step, self.window.context)
+        harmless = self.keeps_distance(lowered, index)
+        if reads_lbf := _LBF in lowered.uses:
             self.unfilled_lbf(lowered, self.lines[index])
-        if step.reads_turnaround:
+        if turns := step.reads_turnaround:
             self.turnaround(step.units[EMIT], self.lines[index])
-        if step is UNREADABLE or (COLLECT in step.units and (step.updates or self.collected < 0)):
+        collects = step is UNREADABLE or COLLECT in step.units
+        if collects and (step.updates or self.collected < 0):
             self.collected = index
+        if step.updates:
+            self.updating = index
+        self.working.appendleft(index)
+        self.busy_steps += 1
+        after = self.windows((lowered, *self.window.steps[:-1]), lowered.after)
+        reaches_further = reads_lbf or turns or collects or not step.updates
+        if harmless and not reaches_further and self.busy_steps > _H1_BLIND_STATEMENTS:
+            self.window.harmless[step] = after
+        return after
 
     def step_at(self, index: int) -> Step:
         statement = self.statements[index] if index >= 0 else NOP
         assert isinstance(statement, Step)
         return statement
 
-    def distances(self, reader: Lowered, accesses: Footprint, index: int) -> None:
-        for clock, _, writer in self.recent:
-            found = self.clock - clock
-            if found > REACH:
-                return
-            rules = writer.writes & accesses.reads & BREAKABLE[found]
+    def keeps_distance(self, reader: Lowered, index: int) -> bool:
+        accesses = footprint(reader)
+        for found, step in enumerate(self.window.steps, 1):
+            rules = step and (writer := footprint(step)).writes & accesses.reads & BREAKABLE[found]
             if rules and distance(writer, accesses, False) > found:
                 self.too_close(reader, index)
-                return
+                return False
+        return True
 
     def too_close(self, reader: Lowered, index: int) -> None:
+        steps = [(found, step) for found, step in enumerate(self.window.steps, 1) if step]
         broken = [
-            _Broken(hazard, self.clock - clock, writer)
-            for clock, writer, accesses in self.recent
-            if distance(accesses, footprint(reader), False) > self.clock - clock  # it is cached
-            for hazard in hazards(accesses, footprint(reader), strict=False)
-            if hazard.steps > self.clock - clock
+            _Broken(hazard, found, writer, step)
+            for (found, step), writer in zip(steps, self.working, strict=False)
+            if distance(footprint(step), footprint(reader), False) > found  # it is cached
+            for hazard in hazards(footprint(step), footprint(reader), strict=False)
+            if hazard.steps > found
         ]
         broken.sort(key=lambda each: (each.found, each.hazard.write.span, each.hazard.read.span))
         missed = list(filter(self.vendor_misses, broken))
@@ -129,19 +148,18 @@ class _Checker:
             # One report for each memory. Go on as if its advice were taken: no cascade.
             worst = {each.hazard.read.space: each for each in broken}
             self.found += (self.report(reader, index, each) for each in worst.values())
-            self.clock += broken[-1].missing()
+            self.window = self.pause(broken[-1].missing())
 
     def vendor_misses(self, broken: _Broken) -> bool:
         if broken.hazard.rule.code != "H1":
             return not broken.hazard.write.seen
-        if self.clock == self.busy_steps:  # no nop so far
-            return False
-        return self.busy_steps <= _H1_BLIND_STATEMENTS or self.recent[0][0] - self.recent[1][0] > 2
+        after_two_nops = not any(self.window.steps[1:3])  # the writer, which is the last step
+        return self.paused and (self.busy_steps <= _H1_BLIND_STATEMENTS or after_two_nops)
 
     def report(
         self, reader: Lowered, index: int, broken: _Broken, severity: str = "error"
     ) -> Diagnostic:
-        (hazard, found, writer), line = broken, self.lines[index]
+        (hazard, found, writer, _), line = broken, self.lines[index]
         message, written, read = _describe(hazard, found)
         labels = (
             self.source.label(line, hazard.read.span, read),
@@ -150,7 +168,7 @@ class _Checker:
         missing = broken.missing()
         nops = printer.nop_text(missing) + "\n"
         fixes = [Fix(f"insert {counted(missing, 'nop')} before line {line}", line, 0, 0, nops)]
-        if fix := self.forward(reader, index, writer, hazard):
+        if fix := self.forward(reader, index, broken):
             fixes.insert(0, fix)
         code, advice = hazard.rule.code, ""
         if severity == "warning":
@@ -158,8 +176,9 @@ class _Checker:
             code = "W1"
         return Diagnostic(code, message, self.source.name, labels, advice, tuple(fixes), severity)
 
-    def forward(self, reader: Lowered, index: int, writer: int, hazard: Hazard) -> Fix | None:
+    def forward(self, reader: Lowered, index: int, broken: _Broken) -> Fix | None:
         """Reading a forwarding register, if that gives the same value and ends the hazard."""
+        hazard, _, writer, lowered = broken
         between = self.statements[writer + 1 : index]
         if writer != self.updating or not all(isinstance(s, Step) and s.idle for s in between):
             return None
@@ -170,7 +189,7 @@ class _Checker:
             for position, read in enumerate(op.inputs)
             if read.space == space
         ]
-        producer = next(op for op in self.forwarded.ops if hazard.write in op.outputs)
+        producer = next(op for op in lowered.ops if hazard.write in op.outputs)
         steers = any(read.space == space for op in reader.ops for read in op.steering)
         if steers or not all(can_forward(producer, *use, is_steady(producer)) for use in uses):
             return None
@@ -210,8 +229,7 @@ class _Checker:
 
     def turnaround(self, read: Expression, line: int) -> None:
         here = self.source.label(line, l1bm_side(read).span)
-        adjacent = self.recent and self.recent[0][0] == self.clock - 1
-        previous = self.recent[0][1] if adjacent else -1
+        previous = self.working[0] if self.window.steps[0] else -1
         before, writer = self.step_at(previous), self.step_at(self.collected)
         if self.collected < 0:
             advice = "an earlier line must send data from the PEs, as in `l1bmm@0 $lr0v $lbi`"
