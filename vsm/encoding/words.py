@@ -94,18 +94,17 @@ class Layout:
 
     def pack(self, fields: Fields) -> Word:
         """The idle word with these fields replaced."""
-        bits = self._idle_bits
+        bits, idle, places = self._idle_bits, self.idle, self._places
         for name, value in fields.items():
-            shift, mask = self._places[name]
-            if change := (bits >> shift & mask) ^ value:
-                bits ^= change << shift
+            if value != idle[name]:
+                bits ^= (value ^ idle[name]) << places[name][0]
         return Word(self.kind, bits)
 
     def unpack(self, bits: int) -> Fields:
         """Words differ far more than their groups of fields do, so a group is unpacked once."""
-        fields = self.idle.copy()
+        fields, changed = self.idle.copy(), bits ^ self._idle_bits
         for group, held in self._group_bits.items():
-            if bits & held != self._idle_bits & held:
+            if changed & held:
                 fields |= self._unpack_group(group, bits & held)
         return fields
 

@@ -5,6 +5,7 @@ spelling, or with any mistake, is left to the grammar.
 """
 
 import re
+import struct
 import sys
 from array import array
 from binascii import unhexlify
@@ -38,7 +39,6 @@ _LATER_HEAD = re.compile(f"\n(?={_HEAD.pattern})")
 _MOST_LINES = 4096
 # The columns of an `r` line.
 _WIDTH, _GROUP, _ADDRESS, _DATA = 34, 2, range(5, 13), range(18, 34)
-_CODE_ONLY = f"%.{_WIDTH}s".encode()  # a format that cuts off the rest
 _GROUPS: list[Location] = [(group, *EVERYWHERE[1:]) for group in range(GROUPS)]
 _DIGIT_VALUES = bytes.maketrans(b"0123456789", bytes(range(10)))
 
@@ -85,7 +85,7 @@ def _hex_columns(table: bytes, columns: range) -> bytes:
 
 def _dram_run(start: int, text: str) -> Run:
     lines = BytesIO(text.encode("ascii", "replace")).readlines()
-    table = (_CODE_ONLY * len(lines)) % tuple(lines)
+    table = struct.pack(f"{_WIDTH}s" * len(lines), *lines)  # which cuts off the comments
     addresses = array("I", _hex_columns(table, _ADDRESS))
     if sys.byteorder == "little":
         addresses.byteswap()

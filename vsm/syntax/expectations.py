@@ -61,23 +61,24 @@ def _unchecked(comment: str, reads: bool) -> str:
     return ""
 
 
+def _cause(line: str, ended: bool) -> str:
+    code = code_of(line)
+    comment, reads = line[len(code) :], _GET.match(code) is not None
+    if ended and reads and expects(comment):
+        return "this expectation is not checked: the program ends at `quit`"
+    return comment and _unchecked(comment, reads)
+
+
 def _overlooked(source: Source) -> Iterator[Diagnostic]:
+    distinct = set(source.lines)
+    quits = {line for line in distinct if "quit" in line and code_of(line).strip() == "quit"}
+    doubtful = {line for line in distinct if _cause(line, bool(quits))}
     ended = False
-    plain: set[str] = set()  # lines that give no cause anywhere
-    for number, line in enumerate(source.lines, source.first):
-        if line in plain:
-            continue
-        code = code_of(line)
-        comment, reads = line[len(code) :], _GET.match(code) is not None
-        ended = ended or code.strip() == "quit"
-        if ended and reads and expects(comment):
-            cause = "this expectation is not checked: the program ends at `quit`"
-        else:
-            cause = comment and _unchecked(comment, reads)
-        if not cause and not expects(comment):
-            plain.add(line)
-        if cause:
-            problem = Problem("J5", cause, (len(code), len(line)), f"the form is `{FORM}`")
+    for number, line in enumerate(source.lines, source.first) if doubtful else ():
+        ended = ended or line in quits
+        if line in doubtful and (cause := _cause(line, ended)):
+            span = len(code_of(line)), len(line)
+            problem = Problem("J5", cause, span, f"the form is `{FORM}`")
             yield source.diagnose(number, problem, "warning")
 
 

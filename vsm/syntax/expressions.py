@@ -38,11 +38,8 @@ def parse_expression(words: list[Token]) -> Expression:
             return _with_literal(head, opcodes[0], words, span)
         operands = parse_operands(rest)
         opcode = _choose(opcodes, operands)
-        with At(first.span):
-            value, l1bs = _suffixes(head, opcode)
-        count = input_count(opcode)
+        value, l1bs, caveats, count = _settled(first, head, opcode)
         inputs, outputs = tuple(operands[:count]), tuple(operands[count:])
-        caveats = _caveats(first.text, head, opcode)
         return validated(
             Expression(opcode, inputs, outputs, value, l1bs, head.flush, span, caveats)
         )
@@ -86,6 +83,13 @@ def _choose(opcodes: list[Opcode], operands: list[Operand]) -> Opcode:
     inward, outward = opcodes
     far_side = L1BM_SIDE if inward.unit == EMIT else ("l2bm",)
     return inward if operands[0].kind in far_side else outward
+
+
+@lru_cache(maxsize=1 << 12)
+def _settled(word: Token, head: Head, opcode: Opcode) -> tuple[int, L1BSet, tuple[str, ...], int]:
+    """What the first word settles: its suffixes, its caveats and the number of inputs."""
+    with At(word.span):
+        return *_suffixes(head, opcode), _caveats(word.text, head, opcode), input_count(opcode)
 
 
 def _suffixes(head: Head, opcode: Opcode) -> tuple[int, L1BSet]:
