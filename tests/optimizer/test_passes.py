@@ -104,6 +104,16 @@ def test_an_input_of_which_only_the_padding_is_used():
     assert not vsm.check(vsm.optimize(source + "isub $t $ls8 $ln0v", keep=["T", "$ln0:16"]))
 
 
+def test_two_writes_of_one_step_to_one_address_move_together():
+    source = "l2bmb $lc64 $lb64; l1bmm4@1 $lln8v $llb32\nl1bmm4 $lb64 $ln2v"
+    assert len(code(vsm.optimize(source, keep="LM1"))) == 3
+
+
+def test_an_expression_on_a_forwarded_product_is_not_taken_for_a_copy():
+    source = "gmmul $lx $ls8v $ls0v\nhftoi $mauf $lm16v/1010\nldec $ls0v $ls16v\nlinc $lr0v $ln0v"
+    assert "hftoi" in vsm.optimize(source, keep=["LM0", "LM1", "GRF1"])
+
+
 def test_bytes():
     source = 'imm f"0.50000" %a\nfvmul $lm[0,2,4,6] %a $ln[0,2,4,6]'
     result = vsm.optimize(source, keep="LM1", bytes=True)

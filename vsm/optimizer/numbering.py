@@ -365,7 +365,9 @@ class _Numbering:
         for write, live, change in zip(op.outputs, demand.stored, changes, strict=True):
             cells = self.cells[write.memory]
             if write.space in BLOCKS:
-                self.ledger.write(write, change[0])
+                # Where two writes of a step overlap, their cycles decide which stays.
+                shared = sum(x.space == write.space for y in result.step for x in y.op.outputs) > 1
+                self.ledger.write(write, object() if shared else change[0])
             elif write.indexing or write.agent != "PE" or not change:
                 self._forget(write)
             elif write.operand and all(
@@ -384,7 +386,7 @@ class _Numbering:
                 if folded:
                     continue
             stays += [write] * bool(live)
-        if op.unit in FORWARDS:
+        if op.unit in FORWARDS and (self.index, op.unit) not in self.invalid:
             self._as_literal(result)
             self._balance(result, stays)
             for position, number in enumerate(result.words):

@@ -1,6 +1,6 @@
 """Steps being filled. Each chain goes to the earliest steps that can take it, holes included."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import count
 
@@ -14,6 +14,7 @@ from vsm.optimizer.nodes import Form, Mode, Node
 from vsm.optimizer.slots import Slots
 
 _PROBES = 96  # holes that a chain tries before it goes to the end; this keeps the time linear
+_REFUSALS = 12  # chains that try a hole in passing, before it counts as filled
 
 
 class Timeline:
@@ -27,6 +28,7 @@ class Timeline:
         self.slots = Slots()
         self.housing = Housing(nodes, plan, self.slots, habits)
         self._busy: defaultdict[str, bytearray] = defaultdict(bytearray)  # to find holes quickly
+        self._refusals = Counter[tuple[str, int]]()
 
     def fill(self, chains: Iterable[Chain]) -> bool:
         """False if a run of `l2bmdars` cannot be kept together, or a value finds no memory."""
@@ -53,7 +55,8 @@ class Timeline:
         # Start late enough that no forwarded value has to wait long.
         start = max(self._ready(each, chain.number) - REACH * k for k, each in enumerate(bundles))
         start = max(start, self._ready(bundles[0]))
-        busy = self._busy[next(iter(bundles[0][0].form.units), "")]
+        unit = next(iter(bundles[0][0].form.units), "")
+        busy = self._busy[unit]
         for probe in count():
             if probe == _PROBES:
                 start = max(start, end - REACH - 1)
@@ -66,6 +69,9 @@ class Timeline:
             self.slots.undo(0)
             if clear:
                 return False
+            if probe > REACH and start < len(busy) - 1:
+                self._refusals[unit, start] += 1
+                busy[start] |= self._refusals[unit, start] >= _REFUSALS
             start = min(start + delay, end + REACH + 1)
         for bundle in bundles:
             self._keep(bundle)

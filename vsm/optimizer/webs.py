@@ -80,10 +80,12 @@ def _webs(analysis: Analysis, spaces: Iterable[str]) -> tuple[list[_Web], dict[s
                 webs.append(web)
                 for other in {cells[x] for x in effects.bits(touched) if x in cells}:
                     web = web.join(other)
-                gone = atlas.overwritten(write)
-                kept[write.space] &= ~gone
-                for cell in effects.bits(gone):
-                    cells.pop(cell, None)
+        # Only now, since either of two writes in one step may be the one that stays.
+        for write in (each for x in demands for each in x.op.outputs if each.memory in kept):
+            gone = atlas.overwritten(write)
+            kept[write.space] &= ~gone
+            for cell in effects.bits(gone):
+                awaited[write.space].pop(cell, None)
         for op, (read, needed) in ((x.op, each) for x in demands for each in x.reads):
             if read.memory in kept:
                 web, cells = _Web([_Member(index, op, read, False)]), awaited[read.space]
