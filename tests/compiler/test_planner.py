@@ -241,6 +241,13 @@ def test_tiles_where_scratch_space_is_short():
     assert {line.split()[-1] for line in emitter.lines if "l2bmb" in line} == {"$lb8128"}
 
 
+def test_the_fallback_needs_little_room():
+    texts = "((16:5), (5:1))@DRAM", "((16_MAB:1), (5:1))@LM0"
+    emitter, source, destination = reserved((texts[0], 64), (texts[1], 2), width=64)
+    emitter.memory.allocate("m", emitter.memory.room("m") - 66)
+    check_copy(emitter, source, destination)
+
+
 def test_no_room_is_an_error():
     emitter, source, destination = reserved(("((8:1))@DRAM", 0), ("((8:1))@LM0", 0), width=64)
     emitter.memory.allocate("b", 8192)

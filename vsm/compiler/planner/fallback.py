@@ -6,7 +6,7 @@ copies is regular enough for a chain of transfers.
 """
 
 from collections.abc import Iterator
-from contextlib import ExitStack
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -22,10 +22,10 @@ from vsm.compiler.planner.layouts import (
     power_of_two,
 )
 from vsm.isa import PLACES
-from vsm.isa.chip import CYCLES, L2BS_PER_GROUP
+from vsm.isa.chip import CYCLES, L2BS_PER_GROUP, PES
 from vsm.tensors.layout import ADDRESS, LANE, SPLITS, Factor
 
-_CACHED = 32  # blocks of the source's image that L1BM keeps
+_CACHED = 16  # blocks of the source's image that L1BM keeps
 _PART = "part"
 
 
@@ -121,30 +121,44 @@ class _Reader:
             self.emitter.emit(f"l1bmp $lb{address} {local.operand('n', cycles, written=True)}")
 
 
-def gather(emitter: Emitter, source: ChipLayout, destination: ChipLayout, index: Array) -> None:
-    """destination = source.flat[index], for any `index` of the destination's shape. Slow."""
-    before, after, lanes = _Image(source), _Image(destination), LONG_WORD // source.width
-    sources, targets = before.elements()[np.ravel(index)], after.elements()
+def _build(
+    emitter: Emitter, images: tuple[int, int], moves: tuple[Array, Array], width: int
+) -> None:
+    """Pairs are of the source and the destination: their images' bases, and elements' numbers."""
+    (sources, targets), lanes = moves, LONG_WORD // width
     order = np.argsort(targets)
     blocks = np.split(order, np.flatnonzero(np.diff(targets[order] // (BLOCK * lanes))) + 1)
-    with ExitStack() as stack:
-        spaces = ("d", before.size), ("d", after.size), ("b", _CACHED * BLOCK)
-        first, last, cache, loaded, built = (
-            stack.enter_context(emitter.memory.scratch(*space))
-            for space in (*spaces, ("n", lanes * BLOCK), ("m", BLOCK))
-        )
-        for own, flat in before.parts(first):
-            _copy(emitter, own, flat)
+    scratch = emitter.memory.scratch
+    with (
+        scratch("b", _CACHED * BLOCK) as cache,
+        scratch("n", lanes * BLOCK) as loaded,
+        scratch("m", BLOCK) as built,
+    ):
         if emitter.for_board:
             local.clear(emitter, "m", range(built, built + BLOCK))
-        reader = _Reader(emitter, first, cache)
+        reader = _Reader(emitter, images[0], cache)
         for chosen in blocks:
             words, rows = np.unique(sources[chosen] // lanes, return_inverse=True)
             reader.read(words.tolist(), loaded)
             block, offsets = np.divmod(targets[chosen], BLOCK * lanes)
             origins = (loaded + rows) * lanes + sources[chosen] % lanes
-            moves = dict(zip((built * lanes + offsets).tolist(), origins.tolist(), strict=True))
-            local.shuffle(emitter, ("n", "m"), moves, source.width)
-            _copy(emitter, _line("m", built), _line("d", last + BLOCK * int(block[0])))
+            shuffled = dict(zip((built * lanes + offsets).tolist(), origins.tolist(), strict=True))
+            local.shuffle(emitter, ("n", "m"), shuffled, width)
+            _copy(emitter, _line("m", built), _line("d", images[1] + BLOCK * int(block[0])))
+
+
+def gather(emitter: Emitter, source: ChipLayout, destination: ChipLayout, index: Array) -> None:
+    """destination = source.flat[index], for any `index` of the destination's shape. Slow."""
+    if "PE" in destination.replicated and "MAB" not in destination.replicated:
+        # With a copy for each PE in the image, `l1bmd` deals it out and needs no room in LM.
+        axes, shape = ((Factor(PES, "PE", 1),), *destination.axes), (PES, *destination.shape)
+        index = np.broadcast_to(np.reshape(index, destination.shape), shape)
+        destination = replace(destination, axes=axes, shape=shape)
+    before, after, scratch = _Image(source), _Image(destination), emitter.memory.scratch
+    with scratch("d", before.size) as first, scratch("d", after.size) as last:
+        for own, flat in before.parts(first):
+            _copy(emitter, own, flat)
+        moves = before.elements()[np.ravel(index)], after.elements()
+        _build(emitter, (first, last), moves, source.width)
         for own, flat in after.parts(last):
             _copy(emitter, flat, own)
