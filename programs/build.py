@@ -4,6 +4,7 @@ The make.py of each folder defines:
 
 - `testcase(rng)`, a Testcase with random inputs, and `edge_cases(rng)`, which yields more;
 - `solution()`, if the source is generated;
+- `SEARCHED`, if that source comes from the optimiser, whose results change from release to release;
 - `VARIANTS`, if there are several programs: a suffix of the file names, and keyword arguments
   for the functions above;
 - `other_files(testcase)`, if there are any.
@@ -23,18 +24,21 @@ PLAIN_LIMIT = 60_000  # a longer testcase is stored compressed
 
 def load(folder):
     """The names that a folder's make.py defines."""
-    return {"VARIANTS": {"": {}}} | runpy.run_path(str(folder / "make.py"))
+    return {"VARIANTS": {"": {}}, "SEARCHED": False} | runpy.run_path(str(folder / "make.py"))
 
 
-def files(folder):
-    """The text of each generated file, by name."""
+def files(folder, search=True):
+    """The text of each generated file, by name. Without `search`, a searched source stays."""
     make, found = load(folder), {}
     for suffix, variant in make["VARIANTS"].items():
         testcase = make["testcase"](np.random.default_rng(0), **variant)
         packed = ".xz" if len(testcase.text) > PLAIN_LIMIT else ""
         found[f"testcase{suffix}.vsm{packed}"] = testcase.text
-        if "solution" in make:
-            found[f"solution{suffix}.vsm"] = make["solution"](**variant)
+        name = f"solution{suffix}.vsm"
+        if make["SEARCHED"] and not search:
+            found[name] = (folder / name).read_text(encoding="utf-8")
+        elif "solution" in make:
+            found[name] = make["solution"](**variant)
         if "other_files" in make:
             found |= make["other_files"](testcase)
     return found

@@ -24,7 +24,7 @@ from nbclient import NotebookClient
 import vsm
 
 ROOT = Path(__file__).parent.parent
-PAGES = ["README.md", "programs/README.md", "docs/tutorial.md"]
+PAGES = ["README.md", "programs/README.md", "docs/tutorial.md", "docs/compiler-tutorial.md"]
 PAGES += [name for name in ("docs/python.md", "docs/shortening.md") if (ROOT / name).exists()]
 
 

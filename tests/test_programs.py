@@ -68,7 +68,7 @@ def test_right_on_fresh_inputs_and_edge_cases(path):
 
 @pytest.mark.parametrize("folder", build.FOLDERS, ids=lambda folder: folder.name)
 def test_committed_files_are_what_make_generates(folder):
-    files = build.files(folder)
+    files = build.files(folder, search=False)
     assert [name for name, text in files.items() if read(folder / name) != text] == []
     assert {path.name for path in folder.glob("*.vsm*")} == {*files, "solution.vsm"}
 
@@ -114,6 +114,11 @@ def test_block_store_refuses_other_sizes(size):
 def test_the_hadamard_matrices_are_orthogonal(order):
     matrix = make("hadamard")["MATRICES"][order]
     assert np.array_equal(matrix @ matrix.T, order * np.eye(order))
+
+
+def test_a_new_hadamard_solution_is_right():
+    module, rng = make("hadamard"), np.random.default_rng(3)
+    assert_right(module["testcase"](rng, 12), module["solution"](12))
 
 
 @pytest.mark.parametrize("seed", range(30))

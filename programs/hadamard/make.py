@@ -1,6 +1,6 @@
 """y = H x for a batch of float vectors, with Hadamard matrices of order 12, 20 and 28."""
 
-from collections import defaultdict
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 import vsm
 
 VARIANTS = {"": {"order": 12}, "_20": {"order": 20}, "_28": {"order": 28}}
+SEARCHED = True
 BATCH = 32  # eight steps for each tile, as long as the ALU needs to make the next
 TABLES = Path(__file__).with_name("hadamard.txt").read_text(encoding="utf-8").split("\n\n")
 MATRICES = {
@@ -22,21 +23,28 @@ START = """\
 # is half empty: its padding may hold anything in x, and is overwritten in y.
 # The products are pseudo-single, so each group of eight keeps 18 bits of its largest element.
 
-# T becomes a shift count that differs for each cycle, PE and lane: 8c + 4(1 - w) + p.
-imm/0101 i"8" $lr0v
-imm/0011 i"16" $ls0v
-immu i"4" $nowrite
-iadd $subpeid $aluf $nowrite
-iadd $aluf $lr0v $nowrite
-iadd $aluf $ls0v $t
-imm i"2" $nowrite
-iand $subpeid $aluf $omr1  # mask 1: PEs 0 and 1
+# A shift count that differs for each cycle, PE and lane: 8c + 4(1 - w) + p.
+imm/0101 i"8" %eight
+imm/0011 i"16" %sixteen
+immu i"4" %shift
+iadd $subpeid %shift %shift
+iadd %shift %eight %shift
+iadd %shift %sixteen %shift
+imm i"2" %two
+iand $subpeid %two $omr1  # mask 1: PEs 0 and 1
+imm i"0x3fc00000" %one  # 1.0 as a block float
 
 # x becomes block floats. The padding is zeroed first, or it could set a block's exponent."""
+ROWS = """\
+imm ui"0x{signs:08x}" %signs
+ilsl %signs %shift %signs
+iand $msb1 %signs %signs
+ior %signs %one %rows
+gmwrite %rows {place}"""
 
 
 def signs(rows):
-    """4 x 8 signs as a word. Each comes to the top bit under its own shift count in T."""
+    """4 x 8 signs as a word. Each comes to the top bit under its own shift count."""
     return sum(
         1 << 31 - (8 * c + 4 * (1 - column % 2) + column // 2)
         for c, column in np.argwhere(rows < 0).tolist()
@@ -45,39 +53,20 @@ def signs(rows):
 
 def solution(order):
     matrix, groups = MATRICES[order], -(-order // 8)
-    lines = [START.format(order=order)]
-    for address in range(0, 64 * groups, 8):
-        if address < 64 * (groups - 1):
-            lines.append(f"gbfn $lm{address}v $lr{address}v")
-        else:
-            lines += [f"ipassa/$imr1 $lm{address}v $nowrite", f"gbfn $aluf $lr{address}v"]
-    lines += [
-        'imm i"0x3fc00000" $nowrite  # 1.0 as a block float',
-        "lpassa $aluf $lm256",
-        "",
-        "# H is cut into 8 x 8 tiles. The ALU makes four rows of +1 and -1 from 32 sign bits, for",
-        "# one matrix register, while the MAU multiplies by the other. The sums grow in GRF1.",
-    ]
-    steps = defaultdict(list)
+    lines, steps = [START.format(order=order)], range(0, 2 * BATCH, 8)
+    for k, at in product(range(groups), steps):
+        flush = "/$imr1" * (k == groups - 1)
+        lines += [f"ipassa{flush} $lm{64 * k + at}v %x", f"gbfn %x %x{k}_{at}"]
+    lines.append("# H is cut into 8 x 8 tiles. The ALU makes four rows of +1 and -1 from 32 bits.")
     for tile, (i, k) in enumerate(np.ndindex(groups, groups)):
         register = "$lx" if tile % 2 else "$ly"
         for row in range(0, min(8, order - 8 * i), 4):
             word = signs(matrix[8 * i + row :, 8 * k :][:4, :8])
-            stages = [
-                f'imm ui"0x{word:08x}" $nowrite',
-                "ilsl $aluf $t $nowrite",
-                "iand $msb1 $aluf $nowrite",
-                "ior $aluf $lm256 $nowrite",
-                f"gmwrite $aluf {register}{row}",
-            ]
-            for time, expression in enumerate(stages, 8 * tile + row):
-                steps[time].append(expression)
-        for time, at in enumerate(range(0, 2 * BATCH, 8), 8 * tile + 9):
-            factors = f"{register} $lr{64 * k + at}v"
-            product = f"gmfma {factors} $ls{at}v" if k else f"gmmul {factors}"
-            output = f"$ln{64 * i + at}v" if k == groups - 1 else f"$ls{at}v"
-            steps[time].append(f"{product} {output}")
-    return "\n".join([*lines, *("; ".join(steps[time]) for time in sorted(steps))]) + "\n"
+            lines.append(ROWS.format(signs=word, place=f"{register}{row}"))
+        for at in steps:
+            head = f"gmfma {register} %x{k}_{at} %y{at}" if k else f"gmmul {register} %x0_{at}"
+            lines.append(f"{head} {f'$ln{64 * i + at}v' if k == groups - 1 else f'%y{at}'}")
+    return vsm.optimize("\n".join(lines), keep=[f"$ln0:{BATCH * groups}"])
 
 
 def case(x, atol=0.0):

@@ -153,6 +153,28 @@ def test_carried_results_take_the_places_of_the_inputs(junk):
     assert [each.tolist() for each in kernel.read(junk)] == [a.tolist(), b.tolist(), total]
 
 
+def test_a_carried_result_reaches_every_copy_of_its_input(junk):
+    def function(w, x):
+        return w + x.sum(axis=0), w * x
+
+    w, x = whole(8), whole(16, 8)
+    examples = [
+        vsm.Tensor("((4_PE:1, 2_W:1))@LM0", w),
+        vsm.Tensor("((16_MAB:1), (4_PE:1, 2_W:1))@LM1", x),
+    ]
+    kernel = compiled(function, *examples, carry=1)
+    kernel(w, x, machine=junk)
+    assert kernel(None, None, machine=junk)[1].tolist() == (function(w, x)[0] * x).tolist()
+
+
+@pytest.mark.parametrize("memory", ["GRF1", "L1BM", "L2BM", "PDM"])
+def test_inputs_and_results_may_lie_in_any_memory(memory, junk):
+    x, layout = whole(4, 8), f"((4:4), (4:1, 2_W:1))@{memory}"
+    kernel = compiled(lambda x: x + 1, vsm.Tensor(layout, x), outputs=layout)
+    assert kernel(x, machine=junk).tolist() == (x + 1).tolist()
+    assert kernel(None, machine=junk).tolist() == (x + 1).tolist()
+
+
 def test_a_long_chain_needs_no_recursion():
     def function(x):
         for _ in range(600):

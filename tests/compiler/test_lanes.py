@@ -97,6 +97,7 @@ def test_the_ends_of_the_ranges(dtype):
             *[(1, 0, INF), (-1, 0, -INF), (0, 0, 0), (0, 3, 0), (3, INF, 0), (big, INF, 0)],
             *[
                 (INF, 2, INF),
+                (INF, INF, 0),
                 (-INF, 2, -INF),
                 (INF, -2, -INF),
                 (-big, small, -INF),
@@ -124,6 +125,16 @@ def test_the_ends_of_the_ranges(dtype):
         )
         found = elementary(function, dtype)(*inputs)
         assert found[: len(rows)].tolist() == expected[: len(rows)].tolist(), function
+
+
+def test_the_quick_division_of_a_lenient_testcase_is_within_two_units():
+    x, y = arguments(np.divide, "f4", np.random.default_rng(5))
+    testcase = elementary(np.divide, "f4").testcase(y, y, atol=1e-3)
+    kernel = vsm.compile(np.divide, like=testcase, effort=0)
+    exact = x.astype("f8") / y
+    usable = (abs(y) < 2.0**125) & (abs(exact) > 1e-37) & (abs(exact) < 1e38)
+    errors = abs(kernel(x, y)[usable] - exact[usable]) / np.spacing(abs(exact[usable]).astype("f4"))
+    assert 0.6 < errors.max() <= 2
 
 
 def integers(dtype, rng):

@@ -20,7 +20,7 @@ from vsm.compiler.front.traced import Trace, Traced
 from vsm.compiler.graph import Node
 from vsm.compiler.lanes.code import Code
 from vsm.compiler.lanes.elementary import divide_quickly
-from vsm.compiler.lanes.operations import OPERATIONS
+from vsm.compiler.lanes.operations import OPERATIONS, Meanings, maximum_quickly
 from vsm.compiler.origin import here, unsupported
 from vsm.compiler.planner import Allocator, Emitter, NoRoom
 from vsm.compiler.ports import Port
@@ -93,7 +93,7 @@ def _statements(
         emitter.memory.reserve(port.layout)
     for node, port in zip(held, ports, strict=True):
         storage.add(node, Held.given(port.layout))
-    meanings = OPERATIONS | ({"divide": divide_quickly} if _is_lenient(wishes.like) else {})
+    meanings = _meanings(wishes.like)
     builder = Builder(
         Context(storage, Code(emitter), meanings), [x.layout for x in ports], wishes.effort
     )
@@ -101,10 +101,14 @@ def _statements(
     return emitter.source
 
 
-def _is_lenient(like: Testcase | None) -> bool:
-    return like is not None and all(
-        each.dtype == "Float" and max(each.atol, each.rtol) >= _ROUNDINGS * np.finfo("f4").eps
-        for each in like.outputs
+def _meanings(like: Testcase | None) -> Meanings:
+    """For a testcase, the shorter sequences as far as its tolerances allow."""
+    if like is None:
+        return OPERATIONS
+    least = _ROUNDINGS * np.finfo(np.float32).eps
+    lenient = all(x.dtype == "Float" and max(x.atol, x.rtol) >= least for x in like.outputs)
+    return (
+        OPERATIONS | {"maximum": maximum_quickly} | ({"divide": divide_quickly} if lenient else {})
     )
 
 

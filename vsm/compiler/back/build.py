@@ -99,8 +99,9 @@ class Builder:
         with self._limits(results[0][0]):
             sources = [self._source(node, layout, overwritten) for node, layout in results]
             for source, (node, layout) in zip(sources, results, strict=True):
-                if source:
-                    self.storage.copy(node, source, Held(layout))
+                if source:  # the next run counts on an input's copies in the idle levels
+                    place = Held.given(layout) if layout in self._inputs else Held(layout)
+                    self.storage.copy(node, source, place)
         self.storage.drop(steps)
 
     def _source(

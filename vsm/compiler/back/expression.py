@@ -1,7 +1,7 @@
 """A chain of lane-wise nodes, evaluated vector by vector with no tensor in between."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Sequence
 from functools import reduce
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from vsm.compiler.back.storage import Pricing, Storage
 from vsm.compiler.graph import Axes, Node
 from vsm.compiler.lanes.casts import cast
 from vsm.compiler.lanes.code import WORD, Arithmetic, Code, Operand, Value
-from vsm.compiler.lanes.operations import IN_WORDS, OPERATIONS
+from vsm.compiler.lanes.operations import IN_WORDS, OPERATIONS, Meanings
 from vsm.compiler.planner import ChipLayout
 from vsm.tensors.layout import LANE, SPLITS
 
@@ -108,10 +108,10 @@ class Evaluator:
     """An expression on a grid, with its operands in place."""
 
     def __init__(
-        self, expression: Expression, grid: Grid, storage: Storage, code: Code, meanings: Any
+        self, expression: Expression, grid: Grid, storage: Storage, code: Code, meanings: Meanings
     ) -> None:
         self.expression, self.grid, self.code = expression, grid, code
-        self._meanings: dict[str, Callable[..., Operand]] = meanings
+        self._meanings = meanings
         self._operands = {term: storage.operand(*term, grid) for term in expression.leaves}
         inner = [term for term in expression.terms if term not in self._operands]
         uses = Counter(each for term in inner for each in term.inputs)

@@ -16,6 +16,7 @@ from vsm.compiler.back.grid import Bit, Grid, Held, Reach, Slot, Vector, operand
 from vsm.compiler.back.storage import Pricing, Storage, combined, described
 from vsm.compiler.graph import Axes, Node
 from vsm.compiler.lanes.code import Arithmetic, Code, Operand, Value
+from vsm.compiler.lanes.operations import Meanings
 from vsm.compiler.planner import Reduction
 from vsm.compiler.planner.layouts import merged
 from vsm.isa.chip import CYCLES
@@ -29,7 +30,7 @@ _CHAIN = 4  # terms that are summed one after another. Longer sums go by halves,
 class Context:
     storage: Storage
     code: Code
-    meanings: dict[str, Callable[..., Operand]]
+    meanings: Meanings
 
 
 class Job(NamedTuple):

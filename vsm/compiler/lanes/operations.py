@@ -8,6 +8,7 @@ from vsm.compiler.lanes import elementary
 from vsm.compiler.lanes.casts import small_to_float
 from vsm.compiler.lanes.code import Arithmetic, Condition, Operand, Value
 
+Meanings = dict[str, Callable[..., Operand]]
 # Bits in a piece of an integer. Three products of two pieces sum exactly in a float of its width.
 _PIECES = {32: 11, 64: 22}
 
@@ -53,7 +54,8 @@ def _multiply(a: Arithmetic, x: Operand, y: Operand) -> Value:
     return reduce(a.add, columns)
 
 
-def _maximum(a: Arithmetic, x: Operand, y: Operand) -> Value:
+def maximum_quickly(a: Arithmetic, x: Operand, y: Operand) -> Value:
+    """`relu` needs no constant, but its zero is negative."""
     if a.is_float and (_is_zero(x) or _is_zero(y)):
         other = y if _is_zero(x) else x
         return a.alu("relu", other, other)
@@ -80,6 +82,14 @@ def _at_least(a: Arithmetic, x: Operand, y: Operand) -> Condition:
     return a.flags("max", x, y)
 
 
+def _greater(a: Arithmetic, x: Operand, y: Operand) -> Condition:
+    """Flags that need no inverting can flush a result to zero, which saves a copy."""
+    if a.letter in "fd" and _is_zero(y):
+        least = a.value(-(2.0 ** (1 - a.dtype.form.bias)))
+        return Condition(((f"{a.letter}vadd", str(a.value(x)), str(least)),))
+    return ~_at_least(a, y, x)
+
+
 def _equal(a: Arithmetic, x: Operand, y: Operand) -> Condition:
     if a.is_float:  # by order, in which all zeros are equal
         return Condition(_at_least(a, x, y).expressions + _at_least(a, y, x).expressions)
@@ -103,18 +113,18 @@ def _alu(name: str, a: Arithmetic, *inputs: Operand) -> Value:
 COMPARISONS: dict[str, Callable[[Arithmetic, Any, Any], Condition]] = {
     "greater_equal": _at_least,
     "less_equal": lambda a, x, y: _at_least(a, y, x),
-    "less": lambda a, x, y: ~_at_least(a, x, y),
-    "greater": lambda a, x, y: ~_at_least(a, y, x),
+    "less": lambda a, x, y: _greater(a, y, x),
+    "greater": _greater,
     "equal": _equal,
     "not_equal": lambda a, x, y: ~_equal(a, x, y),
 }
 _ELEMENTARY = {name: getattr(elementary, name) for name in ("divide", "sqrt", "exp", "log", "tanh")}
-OPERATIONS: dict[str, Callable[..., Operand]] = {
+OPERATIONS: Meanings = {
     "add": Arithmetic.add,
     "subtract": Arithmetic.subtract,
     "negative": Arithmetic.negative,
     "multiply": _multiply,
-    "maximum": _maximum,
+    "maximum": partial(_alu, "max"),
     "minimum": partial(_alu, "min"),
     "absolute": _absolute,
     "floor": lambda a, x: a.alu("floor", x) if a.is_float else x,
