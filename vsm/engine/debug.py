@@ -51,7 +51,11 @@ def _store(statements: list[DebugSet | HostLine]) -> Store:
 
 
 def run_cells(run: Run) -> Cells:
-    locations = cells.location_array(run.locations).take(run.choices, axis=0)
+    table, choices = cells.location_array(run.locations), np.asarray(run.choices)
+    if (choices == choices[0]).all():  # as is usual in DRAM; one row for all takes no memory
+        locations = np.broadcast_to(table[choices[0]], (len(choices), table.shape[1]))
+    else:
+        locations = table.take(choices, axis=0)
     return Cells(run.place, 2, np.asarray(run.addresses, np.int64), locations)
 
 
