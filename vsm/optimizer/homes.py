@@ -26,6 +26,7 @@ from vsm.text.listing import Listing
 
 GRFS, LMS = ("r", "s"), ("n", "m")
 BANKS = (*GRFS, *LMS)
+LONGEST_RENAMED = 1000  # statements; what lives longer keeps its address, or names might not fit
 _BRIEF = 24  # statements; a value that lives longer leaves the last of a GRF to those that do not
 _RESERVE = 48  # quads
 

@@ -21,7 +21,7 @@ from vsm.isa import ALU, COLLECT, FORWARDS, MAU, MWRITE, PRODUCERS
 from vsm.isa.chip import BUS_WORDS, CYCLES
 from vsm.isa.statements import NO_SPAN, NOWRITE, Expression, Mask, Operand, Step, has_cycle, named
 from vsm.optimizer.demand import Analysis, Demand, may_be_invalid, rebuilt, step_of
-from vsm.optimizer.homes import BANKS
+from vsm.optimizer.homes import BANKS, LONGEST_RENAMED
 from vsm.optimizer.names import namer
 from vsm.optimizer.transfers import BLOCKS, Ledger
 from vsm.syntax import coissue
@@ -319,6 +319,8 @@ class _Numbering:
             return False
         cells = [(read.memory, read.addresses[k // BUS_WORDS] + k % BUS_WORDS) for k in used]
         writer = self._cell(*cells[0]).writer if cells else None
+        if writer and read.memory in BANKS and self.index - writer.index > LONGEST_RENAMED:
+            return False
         lengths = rewrites.input_lengths(result.op, position)
         if writer and self.taste.originals and self._from_origin(result, position, words, lengths):
             return True

@@ -18,7 +18,7 @@ from vsm.isa.chip import BUS_WORDS, CYCLES
 from vsm.isa.statements import FIXED_ENTRIES, NO_SPAN, Mask, Move, Operand, Statement, Step
 from vsm.isa.transfers import MV_UNIT
 from vsm.optimizer.demand import Analysis, rebuilt
-from vsm.optimizer.homes import BANKS
+from vsm.optimizer.homes import BANKS, LONGEST_RENAMED
 from vsm.optimizer.names import namer, with_operands
 from vsm.text.listing import Listing
 
@@ -141,7 +141,9 @@ def _as_name(web: _Web, name: str) -> Change | None:
         return operand._replace(place="r", addresses=tuple(addresses), **rest)  # type: ignore[arg-type]
 
     written = any(each.writes for each in web.members)
-    return change if written and len(quads) <= _MOST_QUADS else None
+    first, last = web.span
+    small = len(quads) <= _MOST_QUADS and last - first <= LONGEST_RENAMED
+    return change if written and small else None
 
 
 class _Turns:
