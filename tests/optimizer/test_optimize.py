@@ -81,3 +81,26 @@ def test_command(cli, tmp_path):
 def test_moves_merge_only_up_to_the_largest_size():
     source = "mvp/n16384 $d0@0 $p0@0\nmvp/n16384 $d16384@0 $p16384@0\n"
     assert vsm.assemble(vsm.optimize(source, keep=["PDM"])).moves == 2
+
+
+def test_a_copy_that_is_folded_for_one_cycle_says_nothing_of_the_others():
+    source = """
+    l1bmd $lb0 $ls0v
+    l1bmd $lb256 $ls8/1000
+    lpassa $ls2 %second
+    fmin $ls0 %second %low
+    lpassa $ls6 %fourth
+    fmin $ls4 %fourth %high
+    fmin %high $ls8 %high
+    fmin %low %high %least
+    lpassa %least $lr0
+    fvmul $lr0 $lm12 %product
+    lpassa %product $lr4
+    l1bmd $lr4 $lb1280
+    """
+    machine = vsm.Machine()
+    for block, value in enumerate([5.0, 6.0, 4.0, 3.0, 7.0]):
+        machine.set("L1BM", 64 * block, [value] * 128, dtype="Float")
+    machine.set("LM0", 12, [2.0, 2.0], dtype="Float")
+    machine.run(vsm.optimize(source, keep=["$lb1280:64"], effort=0))
+    assert machine.get("L1BM", 1280, 2, at="n0c0b0", dtype="Float").tolist() == [6, 6]

@@ -381,6 +381,8 @@ class _Numbering:
                 folded = write.operand and self._fold(result, write, live)
                 holder = result if op.unit in FORWARDS and any(result.words) else None
                 for address, number in change.items():
+                    # The earlier expression agrees with this one only in the words that are used.
+                    number = None if folded and not live >> address & 1 else number
                     cells[address] = _Cell(self.fresh() if number is None else number, holder)
                 if write.space == FLAGS:
                     self.written.update(dict.fromkeys(change, self.index))
