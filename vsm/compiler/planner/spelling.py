@@ -170,7 +170,9 @@ def _write_tile(emitter: Emitter, plan: Plan, bases: Sequence[int], tile: Array)
         return
     for stage, hop in enumerate(hops, 1):
         if emitter.for_board and stage < len(hops) and not plan.turns_around(stage):
-            _fill(emitter, plan.places[stage], np.setdiff1d(hops[stage].touched(0), hop.touched(1)))
+            read = hops[stage].touched(0)  # `np.setdiff1d` would hash all of it
+            unwritten = read[~np.isin(read, hop.touched(1), kind="table")]
+            _fill(emitter, plan.places[stage], np.unique(unwritten))
         hop.set_t(emitter)
         if hop.transfer.unit == ALU:
             hop.shuffle(emitter)
