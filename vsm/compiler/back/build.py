@@ -187,7 +187,9 @@ class Builder:
                     storage.fetch(leaf, Held(storage.row_major(leaf)))
                     storage.drop(())
         parts = [_part(stage, axis, each) for each in halves]
-        held = storage.place(Held(whole))
+        held = stage.destination
+        if not (held and held.layout.at(0) == whole and held.layout.base % BLOCK == 0):
+            held = storage.place(Held(whole))
         storage.add(node, held)
         if axis in stage.summed:
             self.build([(node.like(stage.op, *parts), held.layout)])
