@@ -16,6 +16,7 @@ from vsm.engine.state import State
 from vsm.ir.stream import each_lowered
 from vsm.judge.selfcheck import Watcher
 from vsm.optimizer import schedule as scheduling
+from vsm.optimizer.atlas import Range
 from vsm.optimizer.dependences import graph
 from vsm.optimizer.equivalence import difference
 from vsm.optimizer.goal import Goal
@@ -311,3 +312,19 @@ def test_examples_schedule_back_to_their_score(path):
     result = vsm.schedule(unpacked(source))
     assert vsm.assemble(result).score <= 1.1 * vsm.assemble(source).score
     assert_equivalent(source, result)
+
+
+@pytest.mark.parametrize(
+    "gather",
+    [
+        "l1bmrlbor $lr0 $lb0\nnop/3\nl2bmrlbor $lb0 $lc0",
+        "l1bmm@0 $lr0 $lb0\nnop/3\nl2bmrlband $lb0 $lc0\nnop/3\nmvrlband/n64 $lc0 $d0",
+    ],
+)
+def test_the_safety_check_sees_through_bitwise_reductions(gather):
+    first, second = (
+        listing_of(vsm.assemble(f"lpassa $lm{address} $lr0\nnop/2\n{gather}")) for address in (0, 2)
+    )
+    kept = [Range("d", 0, 1) if "$d0" in gather else Range("c", 0, 1)]
+    assert difference(first, second, kept=kept) is not None
+    assert difference(first, first, kept=kept) is None

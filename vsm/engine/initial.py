@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vsm.arith.lanes import Array
+from vsm.isa import PLACES
 
 _UNIQUE_START = 0x80000
 
@@ -15,10 +16,13 @@ class Initial(NamedTuple):
     # Junk that reads as floats near 1, also in T and the mask and matrix registers. Random bits
     # would turn into zeros and infinities within a few steps, and hide every difference.
     tame: bool = False
+    period: int = 0  # if set, junk repeats after this many PEs, and is alike in all above them
 
     def junk(self, place: str, addresses: Array, units: Array) -> Array:
         """Words that depend on the seed, address and unit alone, not on what is simulated."""
         salt = ((self.seed or 0) * 1_000_003 + ord(place[0])) % (1 << 32)
+        if self.period:
+            units = units % (self.period if PLACES[place].level == "p" else 1)
         rows = _scrambled(addresses, salt)
         words: Array = (rows | 1) * _scrambled(units, salt ^ 0x5BD1E995)
         words += rows

@@ -22,7 +22,7 @@ from vsm.ir.lower import Lowered, filling
 from vsm.ir.spaces import DAR_BUFFER, SPACES
 from vsm.ir.stream import each_lowered
 from vsm.isa import PLACES
-from vsm.isa.chip import LEVELS
+from vsm.isa.chip import L1B_PES, LEVELS, PES
 from vsm.judge.selfcheck import Watcher
 from vsm.optimizer.atlas import EVERYTHING, Range, member_count
 from vsm.optimizer.liveness import REGISTERS
@@ -32,6 +32,8 @@ from vsm.text.listing import Listing
 from vsm.text.source import Source
 
 _ARRAYS = SPACES.keys() - REGISTERS - set(BLOCK_MEMORIES)  # registers only carry values on
+_BITWISE = ("band", "bor")
+_IN_PE = {name for name, space in SPACES.items() if space.level == "p"}
 _TITLES = {name: place.title for name, place in PLACES.items()} | {DAR_BUFFER: "the DAR's buffer"}
 
 
@@ -85,6 +87,12 @@ def _same_block(states: list[State], part: Range) -> bool:
     return True
 
 
+def _periods(program: Sequence[Lowered]) -> list[int]:
+    """A bitwise reduction of junk gives all ones or zeros, so its inputs also get equal junk."""
+    ops = (op for each in set(program) for op in each.ops if op.tree and op.function in _BITWISE)
+    return sorted({0, *(PES if op.inputs[0].space in _IN_PE else L1B_PES for op in ops)})
+
+
 def difference(
     first: Listing, second: Listing, seed: int = 0, kept: Sequence[Range] = EVERYTHING
 ) -> str | None:
@@ -102,13 +110,17 @@ def difference(
     program = each_lowered(first.statements)
     host_tags = {tag for _, tag in unmatched_waits(program)}
     words = _touched_words({*program, *each_lowered(second.statements)})
-    states = [State(needs.shape(), Initial(seed, "junk", tame=True)) for _ in range(2)]
-    before = _digests(first, states[0], words, kept, host_tags)
-    after = _digests(second, states[1], words, kept, host_tags)
-    found = [title for title in before if before[title] != after[title]]
-    blocks = (each for each in kept if each.space in BLOCK_MEMORIES)
-    found += (_TITLES[each.space] for each in blocks if not _same_block(states, each))
-    return found[0] if found else None
+    for period in _periods(program):
+        initial = Initial(seed, "junk", tame=True, period=period)
+        states = [State(needs.shape(), initial) for _ in range(2)]
+        before = _digests(first, states[0], words, kept, host_tags)
+        after = _digests(second, states[1], words, kept, host_tags)
+        found = [title for title in before if before[title] != after[title]]
+        blocks = (each for each in kept if each.space in BLOCK_MEMORIES)
+        found += (_TITLES[each.space] for each in blocks if not _same_block(states, each))
+        if found:
+            return found[0]
+    return None
 
 
 def verified(before: Listing, text: str, kept: Sequence[Range] = EVERYTHING) -> Program:
