@@ -25,7 +25,7 @@ import vsm
 
 ROOT = Path(__file__).parent.parent
 PAGES = ["README.md", "programs/README.md", "docs/tutorial.md", "docs/compiler-tutorial.md"]
-PAGES += [name for name in ("docs/python.md", "docs/shortening.md") if (ROOT / name).exists()]
+PAGES += ["docs/python.md", "docs/shortening.md"]
 
 
 def blocks(page):
@@ -107,7 +107,9 @@ def test_every_code_block(name, folder):
 
 
 def test_the_first_command_of_the_readme_ends_as_shown(folder):
-    (_, _, command), (_, _, shown), *_ = blocks((ROOT / "README.md").read_text(encoding="utf-8"))
+    found = list(blocks((ROOT / "README.md").read_text(encoding="utf-8")))
+    command = next(text for _, language, text in found if language == "sh")
+    shown = next(text for _, language, text in found if language == "text")
     run_console(f"$ {command.rpartition('.venv/bin/')[2]}{shown}")
 
 
