@@ -93,13 +93,6 @@ LANE const i16 *offsets_of(const Access *a) { return members_of(a) + a->lanes; }
 LANE int column_of(int pe) { return (pe % PES * MABS + pe / PES) & (COLUMNS - 1); }
 LANE int peid_of(int column) { return column % MABS * PES + column / MABS; }
 
-/* Where a lane stands among the inputs of a reduction: the inputs of a node lie equally far apart,
- * at both levels of the tree. */
-LANE int slot_of(const Op *op, int lanes, int lane) {
-    int first = op->tree[0], second = op->tree[1], nodes = lanes / (first * second);
-    return (lane % first * second + lane / first % second) * nodes + lane / (first * second);
-}
-
 /* A single that a reduction with `r` has given, as a half. A sum is rounded already. */
 LANE u32 narrowed_result(const Op *op, u32 value) {
     return op->function == REDUCE_fadd ? value : narrow(value);

@@ -145,15 +145,19 @@ INLINE const u32 *collect(const Op *op, const Bus *bus, Result first, Result sec
     const Access *a = FIRST(Access, op);
     int words = op->rounds ? WORDS : op->words, lane_words = CYCLES * words;
     u32 *lanes = (u32 *)first;
-    i32 columns[COLUMNS];
-    for (int lane = 0; lane < a->lanes; lane++)
-        columns[slot_of(op, a->lanes, lane)] = column_of(members_of(a)[lane]);
-    for (int cycle = 0; cycle < CYCLES; cycle++)
-        for (int word = 0; word < words; word++) {
-            const u32 *row = word_of(bus, cycle, word);
-            u32 *to = lanes + cycle * words + word;
-            for (int slot = 0; slot < a->lanes; slot++) to[slot * lane_words] = row[columns[slot]];
+    i32 slots[COLUMNS];
+    find_slots(op, a->lanes, slots);
+    for (int word = 0; word < words; word += 2) {
+        const u32 *high[CYCLES], *low[CYCLES];
+        UNROLLED (cycle, CYCLES)
+            high[cycle] = word_of(bus, cycle, word), low[cycle] = word_of(bus, cycle, word + 1);
+        for (int lane = 0; lane < a->lanes; lane++) {
+            int column = column_of(members_of(a)[lane]);
+            u32 *to = lanes + slots[lane] * lane_words + word;
+            UNROLLED (cycle, CYCLES)
+                to[cycle * words] = high[cycle][column], to[cycle * words + 1] = low[cycle][column];
         }
+    }
     lanes = reduced(op, lanes, (u32 *)second, a->lanes * lane_words);
     /* Four results become one long word of halves. */
     for (int k = 0; op->rounds && k < CYCLES * a->lanes / (op->tree[0] * op->tree[1]); k++) {

@@ -9,8 +9,16 @@ typedef struct Tile {
     int forwarded[FORWARDS];                      /* the words of each that may be non-zero */
 } Tile;
 
-/* Reduces the `words` words of lanes that stand as `slot_of` says. Returns one of the two arrays.
- */
+/* Where each lane stands among the inputs of a reduction: the inputs of a node lie equally far
+ * apart, at both levels of the tree. Without a reduction, the lanes stay in their order. */
+INLINE void find_slots(const Op *op, int lanes, i32 *slots) {
+    int first = op->tree[0], second = op->tree[1], nodes = lanes / (first * second);
+    for (int node = 0; node < nodes; node++)
+        for (int j = 0; j < second; j++)
+            for (int i = 0; i < first; i++) *slots++ = (i * second + j) * nodes + node;
+}
+
+/* Reduces the `words` words of lanes that stand as `find_slots` says, into one of the two arrays. */
 INLINE u32 *reduced(const Op *op, u32 *lanes, u32 *spare, int words) {
     if (op->function == NONE) return lanes;
     int levels = op->tree[1] > 1 ? 2 : 1;
@@ -45,9 +53,10 @@ INLINE void gather(const Chip *chip, const Op *op, int l2b, int beat, u32 *to) {
     const Access *source = FIRST(Access, op), *target = AFTER(Access, source);
     _Alignas(64) u32 inputs[MOST_BEAT_WORDS], spare[MOST_BEAT_WORDS];
     bool reduces = op->function != NONE;
+    i32 slots[COLUMNS];
+    if (reduces) find_slots(op, source->lanes, slots);
     for (int lane = 0; lane < source->lanes; lane++) {
-        u32 *own =
-            reduces ? inputs + slot_of(op, source->lanes, lane) * op->words : to + lane * op->words;
+        u32 *own = reduces ? inputs + slots[lane] * op->words : to + lane * op->words;
         int member = member_of(chip, source, l2b, lane);
         if (member == NONE) memset(own, 0, op->words * sizeof(u32));
         else fetch(chip, source, member, start_of(chip, source, beat, lane), op->words, own);
