@@ -16,6 +16,7 @@ import numpy as np
 import vsm
 from tests.generator import Generator
 from tests.mixed import mixed_program
+from tests.states import differences
 from vsm.assembler.machinecode import read_asm
 from vsm.assembler.program import listing_of
 from vsm.engine import native
@@ -69,7 +70,7 @@ def assert_agree(program, choices, make_state, reference=Choice("numpy")):
     for choice in choices:
         found, own = outcome(program, make_state(), choice)
         assert own == facts, (choice, text)
-        assert found.differences(expected, tuple(SPACES)) == [], (choice, text)
+        assert differences(found, expected, tuple(SPACES)) == [], (choice, text)
     return facts[1]
 
 

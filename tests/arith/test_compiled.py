@@ -11,6 +11,7 @@ from tests.model.bench import words
 from tests.model.inputs import FORMATS, ROUNDS, seeded
 from tests.model.mau import SIZE
 from tests.model.numerics import BITS, MAT, REDUCTIONS, VEC, bias, top, width
+from tests.states import differences
 from vsm.engine.choice import Choice
 from vsm.engine.shape import WHOLE_CHIP
 from vsm.engine.state import State
@@ -36,7 +37,7 @@ def assert_twins(compiled, source, **memories):
     ours, theirs = (run(source, memories, engine) for engine in (compiled, "numpy"))
     for name in WATCHED[:3]:
         assert np.array_equal(ours.array(name)[:, :256], theirs.array(name)[:, :256]), source
-    assert ours.differences(theirs, WATCHED[3:]) == [], source
+    assert differences(ours, theirs, WATCHED[3:]) == [], source
 
 
 def results(compiled, source, memories, f, count):

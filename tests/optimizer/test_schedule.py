@@ -7,6 +7,7 @@ from hypothesis import assume, given
 
 import vsm
 from tests.generator import Generator, seeds
+from tests.states import differences
 from vsm import isa
 from vsm.assembler.program import listing_of
 from vsm.engine.engine import Engine
@@ -63,7 +64,7 @@ def assert_equivalent(source, result):
     )
     needs.may_fault = False
     (before, printed), (after, dump) = run(source, needs.shape()), run(result, needs.shape())
-    assert dump == printed and not before.differences(after, MEMORIES), f"{source}\n---\n{result}"
+    assert dump == printed and not differences(before, after, MEMORIES), f"{source}\n---\n{result}"
 
 
 def unchecked(source, nops_only=False):

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from vsm.arith import lanes
-from vsm.arith.floats import infinity, pack
+from vsm.arith.floats import infinity, narrow_bus, pack
 from vsm.arith.lanes import Array
-from vsm.isa.formats import FLOATS, WIDTHS, Format, round_shift
+from vsm.isa.formats import FLOATS, HALF, SINGLE, WIDTHS, Format, round_shift
 
 _GUARD_BITS = 3
 
@@ -63,3 +63,10 @@ def node(name: str, precision: str, inputs: Array) -> Array:
     if name == "fadd":
         return lanes.join(float_sum(split, FLOATS[precision], FLOATS[precision]), width)
     return lanes.join(_EXACT[name](split), width)
+
+
+def narrowing_node(name: str, precision: str, inputs: Array) -> Array:
+    """The last node of a reduction with `r`, which gives halves. A sum is rounded only once."""
+    if name == "fadd":
+        return lanes.join(float_sum(inputs, SINGLE, HALF), HALF.width)
+    return narrow_bus(node(name, precision, inputs))

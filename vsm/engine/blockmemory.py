@@ -97,13 +97,3 @@ class BlockMemory:
         twin.slots[self.pages], twin.used[:end] = self.slots[self.pages], self.used[:end]
         twin.words = np.asarray(self.words)[: end * PAGE].copy()
         return twin
-
-    def same_as(self, other: "BlockMemory") -> bool:
-        pages = np.union1d(self.pages, other.pages)
-        parts = np.array_split(pages, len(pages) // 1024 + 1)  # so that few are copied at a time
-        return all(np.array_equal(self._whole(part), other._whole(part)) for part in parts)
-
-    def _whole(self, pages: Array) -> Array:
-        """[page, word]"""
-        rows = self.index(*np.divmod(pages.astype(np.int64) * PAGE, self.size), writing=False)
-        return self.words.reshape(-1, 2 * PAGE).take(rows // PAGE, axis=0)

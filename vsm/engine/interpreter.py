@@ -17,7 +17,7 @@ from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import FLAGS, SPACES
 from vsm.isa import FORWARDS
 from vsm.isa.chip import BUS_WORDS, CYCLES, PES
-from vsm.isa.formats import FLOATS, HALF, SINGLE, WIDTHS, lane_count
+from vsm.isa.formats import FLOATS, HALF, WIDTHS, lane_count
 
 
 class Outcome(NamedTuple):
@@ -160,10 +160,10 @@ def _reduced(op: Op, bus: Array, count: int) -> Array:
         count //= inputs
         nodes = np.moveaxis(bus.reshape(*bus.shape[:2], count, inputs, -1), 3, 0)
         nodes = nodes.reshape(inputs, *bus.shape[:2], -1)
-        if op.rounds and op.function == "fadd" and level == len(op.tree):
-            return lanes.join(reductions.float_sum(nodes, SINGLE, HALF), HALF.width)
+        if op.rounds and level == len(op.tree):
+            return reductions.narrowing_node(op.function, op.precision, nodes)
         bus = reductions.node(op.function, op.precision, nodes)
-    return narrow_bus(bus) if op.rounds else bus
+    return bus
 
 
 _KINDS: dict[Kind, Callable[[State, Op, list[Array]], Outcome]] = {

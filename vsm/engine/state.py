@@ -118,17 +118,6 @@ class State:
         twin.finished, twin.unreceived = self.finished.copy(), self.unreceived.copy()
         return twin
 
-    def differences(self, other: "State", names: tuple[str, ...]) -> list[str]:
-        """Those of the named memories that differ from another state of the same shape."""
-
-        def same(name: str) -> bool:
-            if name in BLOCK_MEMORIES:
-                return self.block(name).same_as(other.block(name))
-            untouched = name not in self.arrays and name not in other.arrays
-            return untouched or np.array_equal(self.array(name), other.array(name))
-
-        return [name for name in names if not same(name)]
-
 
 def zeros(shape: tuple[int, ...]) -> Array:
     """Words that take memory only where they are written.
