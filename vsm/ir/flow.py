@@ -19,7 +19,7 @@ _CYCLE = 0b1111
 FIRST_WORDS, FIRST_LONG_WORDS, ALL_WORDS = 0x1111, 0x3333, 0xFFFF
 _EVEN_WORDS = 0x5555
 _ON_THE_BUS = {*"rsmnt", *PRODUCERS}
-BITWISE = {"passa", "not", "and", "or", "xor"}
+_BITWISE = {"passa", "not", "and", "or", "xor"}
 CANCELLING = {"xor", "sub"}  # zero for equal inputs
 # The inputs of which one zero lane makes the result's lane zero.
 _ABSORBING = {"and": 2, **dict.fromkeys(("passa", "lsl", "lsr", "bsl", "bsr"), 1)}
@@ -65,12 +65,17 @@ def from_grid(access: Access, grid: int) -> int:
     return found
 
 
+def lane_bits(op: Op) -> int:
+    """How many adjacent bits a lane-wise op computes together."""
+    return 1 if op.function in _BITWISE else WIDTHS[op.precision]
+
+
 def lane_words(op: Op) -> int:
     """How many words of the bus are computed together, each group from the inputs' same words."""
     if any(each.convert for each in op.inputs) or op.rounds:
         return BUS_WORDS
     if op.kind == Kind.LANES:
-        return 1 if op.function in BITWISE or WIDTHS[op.precision] < 64 else 2
+        return 1 if lane_bits(op) < 64 else 2
     if op.kind == Kind.VECTOR:
         return 1 if op.precision == "f" else BUS_WORDS
     return 1 if op.kind == Kind.COPY and op.unit == ALU else BUS_WORDS

@@ -11,7 +11,7 @@ import numpy as np
 from vsm.arith.lanes import Array
 from vsm.engine.interpreter import operation_of
 from vsm.engine.shape import columns
-from vsm.ir.flow import BITWISE
+from vsm.ir.flow import lane_bits
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.ports import NARROW
 from vsm.ir.spaces import SPACES
@@ -47,8 +47,7 @@ def _whole_lanes(labels: Array, width: int, bits: int) -> Array:
 
 
 def _lane_wise(op: Op, result: Array) -> list[Array]:
-    width = _HALF if op.function in BITWISE else WIDTHS[op.precision]
-    computed = _whole_lanes(result, width, _LONG)
+    computed = _whole_lanes(result, max(lane_bits(op), _HALF), _LONG)
     passed = fitted(result, 2 * op.words)[:, _LONG // _HALF :]
     return [np.concatenate([computed, passed], axis=1), *[computed] * (len(op.inputs) - 1)]
 
