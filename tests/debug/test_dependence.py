@@ -5,8 +5,8 @@ import pytest
 
 import vsm
 from tests.mixed import mixed_program
-from vsm.debug.causes.answer import Explanation
 from vsm.debug.causes.evidence import Witness
+from vsm.debug.causes.explanation import Explanation
 from vsm.debug.causes.labels import CHOSEN
 from vsm.debug.causes.walk import Seed, Walk
 from vsm.debug.job import Job

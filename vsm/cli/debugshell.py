@@ -10,8 +10,8 @@ import numpy as np
 
 from vsm.cli import jobs, terminal, wrong
 from vsm.debug.causes import answer
-from vsm.debug.causes.answer import Room
 from vsm.debug.causes.labels import CHOSEN, parts_of
+from vsm.debug.causes.table import RowLimits
 from vsm.debug.causes.walk import Seed, Walk
 from vsm.debug.conditions import Condition, assignment
 from vsm.debug.debugger import Change, Debugger, Stop
@@ -156,7 +156,7 @@ class Shell:
         It takes what `print` takes, and `all` for more than a screenful. Without an operand, it
         explains the first wrong value of the whole run, as `vsm why` does.
         """
-        room = Room() if "all" in words else jobs.screen(3)
+        limits = RowLimits() if "all" in words else jobs.screen(3)
         state, position = self.debugger.engine.state, self.debugger.position
         if not (named := [word for word in words if word != "all"]):
             try:
@@ -165,7 +165,7 @@ class Shell:
                 comparisons = []
             if not comparisons:
                 raise Problem("", "there is no checked value to explain", help="name an operand")
-            _say(*answer.of_output(self.job, comparisons, "", room, self._tick))
+            _say(*answer.of_output(self.job, comparisons, "", limits, self._tick))
             return
         probe = Probe.parse(named, self.pe, self.dtype)
         where = probe.reach(state)
@@ -176,7 +176,7 @@ class Shell:
         self._show(probe)
         if probe.operand.place not in state.invalid:
             walk = Walk(self.job, state.shape, position, self._tick)
-            _say("", *answer.of_place(walk, seed, probe.dtype * (probe.dtype in TYPES), room))
+            _say("", *answer.of_place(walk, seed, probe.dtype * (probe.dtype in TYPES), limits))
 
     def _set(self, *words: str) -> None:
         """Store values in an operand. They stay part of the run, also after going back.

@@ -10,7 +10,7 @@ import click
 
 from vsm.assembler.machinecode import from_bytes
 from vsm.cli import options, terminal
-from vsm.debug.causes.answer import Room
+from vsm.debug.causes.table import RowLimits
 from vsm.debug.job import Job
 from vsm.engine.initial import starting
 from vsm.judge.testcase import Options, load_beside
@@ -34,12 +34,12 @@ def span(ctx: click.Context, _: click.Parameter, text: str | None) -> range | No
     return range(first, last + 1)
 
 
-def screen(spent: int = 0) -> Room:
-    """The room for an explanation, after some lines of other output."""
+def screen(spent: int = 0) -> RowLimits:
+    """What fits of an explanation, after some lines of other output."""
     if not sys.stdout.isatty():
-        return Room(_HEIGHT - spent)
+        return RowLimits(_HEIGHT - spent)
     width, height = shutil.get_terminal_size()
-    return Room(max(height - 1, _LEAST_HEIGHT) - spent, None, max(width, 1))
+    return RowLimits(max(height - 1, _LEAST_HEIGHT) - spent, max(width, 1))
 
 
 def arguments(command: _Command) -> _Command:

@@ -7,7 +7,7 @@ import click
 from vsm.cli import jobs, terminal
 from vsm.cli.main import REJECTED, WRONG_VALUES
 from vsm.debug.causes import answer
-from vsm.debug.causes.answer import Room
+from vsm.debug.causes.table import RowLimits
 from vsm.debug.job import Job
 from vsm.judge.compare import comparisons_of
 from vsm.text.clock import Tick
@@ -37,17 +37,17 @@ def why(
     firsts = {each.code: each for each in reversed(job.program.warnings)}
     warnings = [f"warning[{k}] line {each.line}: {each.message}" for k, each in firsts.items()]
     terminal.write_lines(list(map(printable, warnings)), err=True)
-    room = (Room() if everything else jobs.screen(len(warnings) + 1))._replace(lines=lines)
+    limits = (RowLimits() if everything else jobs.screen(len(warnings) + 1))._replace(lines=lines)
     with terminal.progress("explaining") as tick:
         try:
-            status, text = _explained(job, index, room, tick)
+            status, text = _explained(job, index, limits, tick)
         except Problem as problem:
             raise click.UsageError(str(problem)) from None
     terminal.write_lines(text)
     ctx.exit(status)
 
 
-def _explained(job: Job, index: str, room: Room, tick: Tick | None) -> tuple[int, list[str]]:
+def _explained(job: Job, index: str, limits: RowLimits, tick: Tick | None) -> tuple[int, list[str]]:
     try:
         outcome = job.outcome(tick)
         problems = [each for each in outcome.diagnostics if each not in job.program.warnings]
@@ -55,12 +55,12 @@ def _explained(job: Job, index: str, room: Room, tick: Tick | None) -> tuple[int
         problems = list(error.diagnostics)
     terminal.report_briefly(problems)
     if any(each.severity == "error" for each in problems):
-        return REJECTED, answer.of_fault(job, room, tick)
+        return REJECTED, answer.of_fault(job, limits, tick)
     if not (comparisons := comparisons_of(outcome)):
         raise Problem(
             "",
             "the program checks no value",
             help="give a TESTCASE first, or use `why` in `vsm debug`",
         )
-    text = answer.of_output(job, comparisons, index, room, tick)
+    text = answer.of_output(job, comparisons, index, limits, tick)
     return (WRONG_VALUES, text) if outcome.wrong else (0, [f"no value is wrong: {outcome}", *text])

@@ -2,5 +2,6 @@
 
 `walk` carries labels from the values in question back through a run: `labels` holds them, and
 `dependence` takes them from an op's result to its inputs. `evidence` runs the job again, to see
-the values and origins of the ops that are shown. `question` chooses the values, `answer` the words.
+the values and origins of the ops that are shown. `question` chooses the values, `explanation` holds
+what the walk finds, and `answer` puts that into words, as a `table` and `clues`.
 """

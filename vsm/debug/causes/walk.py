@@ -76,6 +76,11 @@ class Link(NamedTuple):
     is_edit: bool = False
 
     @property
+    def key(self) -> tuple[int, str]:
+        """Its position and unit, by which an origin names it."""
+        return self.position, self.op.unit if self.op else ""
+
+    @property
     def moment(self) -> tuple[int, bool, bool]:
         """Links of one moment all read before any of them writes."""
         return self.position, self.is_edit, bool(self.op and self.op.late)

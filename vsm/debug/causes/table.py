@@ -1,0 +1,178 @@
+"""The table of an explanation: a row for each op that has a share in the value.
+
+Where the rows do not fit, those that a clue points at come first, then arithmetic near the value.
+"""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from vsm.debug.causes import naming
+from vsm.debug.causes.clues import MOST_CLUES
+from vsm.debug.causes.evidence import Evidence, Sighting, Witness
+from vsm.debug.causes.explanation import Explanation
+from vsm.debug.causes.walk import Link
+from vsm.debug.tracing.records import DATA, EDIT, INITIAL, INPUT, UNIT
+from vsm.ir.ops import Access, Kind, Op
+from vsm.ir.spaces import CONSTANTS, FLAGS
+from vsm.isa import ALU, PRODUCERS
+from vsm.syntax.printer import mask_text, operand_text
+from vsm.text.diagnostics import counted
+
+_VALUES = 32  # characters
+_LEAST_HEIGHT = 8
+_GAPS = 3  # the screen lines of the two blank lines, and of the note on further rows
+
+
+class RowLimits(NamedTuple):
+    """Which rows an explanation shows: those of some source lines, as far as they fit a screen."""
+
+    height: int | None = None  # of the whole text
+    width: int = 1 << 16  # at which the screen wraps a line
+    lines: range | None = None  # of the source
+    advice: str = "`--lines A-B` and `--all` show them"  # of the rows that do not fit
+
+    def height_of(self, text: Sequence[str]) -> int:
+        return sum(max(1, -(-len(line) // self.width)) for line in text)
+
+
+def _values(seen: Sighting) -> str:
+    values = list(seen.values)
+    if len(values) > 1:  # a list is for recognising values, which takes few digits
+        values = [
+            f"{float(each):.5g}" if "." in each and " " not in each else each for each in values
+        ]
+    while len(values) > 1 and len(" ".join(values)) > _VALUES:
+        values.pop()
+    total = len(seen.lanes.units)
+    return " ".join(values) + f" ... ({total:,} values)" * (total > len(values))
+
+
+def _is_move(link: Link) -> bool:
+    op = link.op
+    return bool(op and op.kind != Kind.LITERAL and not op.tree and len(link.reads) < 2)
+
+
+def _origins(found: Explanation, seen: Sighting) -> str:
+    names = []
+    for kind, origins in groupby(sorted(seen.origins), lambda origin: origin.kind):
+        first, *others = origins
+        if kind == INPUT:
+            names += found.inputs.names(seen.origins[first]) or ["an input"]
+        elif kind == INITIAL:
+            part = "in part " * (len(seen.origins) > 1)
+            names.append(f"{part}NEVER WRITTEN")
+        elif kind == EDIT:
+            names.append("`set`")
+        else:
+            names.append(naming.lines(found.job, [each.position for each in (first, *others)]))
+    return ", ".join(names)
+
+
+def _read(found: Explanation, op: Op, seen: Sighting, members: str) -> str:
+    """The place leaves out what the operand, or the row's own `members`, say already."""
+    access = seen.touch.access
+    assert isinstance(access, Access)
+    name = operand_text(access.operand) if access.operand else op.unit
+    if not any(access is each for each in op.inputs):
+        mask = access.operand.mask if access.operand else op.flush
+        name = f"mask {mask_text(mask)}" if access.space == FLAGS and mask else f"index of {name}"
+    named = access.space in CONSTANTS or access.space in PRODUCERS
+    place = [] if named else [seen.lanes.addresses(op.precision)]
+    if (own := seen.lanes.members(found.shape)) != members:
+        place.append(own)
+    text = f"{name} = {_values(seen)}" + f" in {' '.join(place)}" * bool(place)
+    return text + f" <- {_origins(found, seen)}" * bool(seen.origins)
+
+
+def _row(
+    found: Explanation, index: int, evidence: Evidence, places: dict[tuple[int, str], int]
+) -> list[tuple[str, ...]]:
+    """`places` numbers the rows that are shown."""
+    link, (wrote, spared, reads) = found.links[index], evidence
+    op, members = link.op, (wrote or spared)[0].lanes.members(found.shape)
+    results = [
+        f"{_values(seen) if k < len(wrote) else 'MASKED OFF'} in "
+        f"{seen.lanes.addresses(op.precision if op else '')} {seen.lanes.members(found.shape)}"
+        for k, seen in enumerate([*wrote, *spared])
+    ]
+    if (
+        op
+        and op.flush
+        and op.inputs
+        and wrote
+        and not any(t.access in op.inputs for t in link.reads)
+    ):
+        results[0] += ", by the ZERO FLUSH"
+    # A move between rows needs no line for its read, unless that is in a neighbouring PE.
+    origins = [origin for seen in reads for origin in seen.origins]
+    if op and len(reads) == len(origins) == 1 and origins[0].kind in (UNIT, DATA):
+        turns = op.unit == ALU and reads[0].lanes.members(found.shape) != members
+        source = places.get((origins[0].position, origins[0].unit))
+        if source is not None and _is_move(link) and not turns:
+            follows = source == places[link.key] + 1
+            results[0] += f" <- {_origins(found, reads[0])}" * (not follows)
+            reads = []
+    head = "", "`set`"
+    if not link.is_edit:  # which may stand after the last statement
+        number = "! " * (index in found.suspects) + naming.number(found.job, link.position)
+        head = number, naming.statement(found.job, link.position, op)
+    rows: list[tuple[str, ...]] = [(*head, results[0]), *(("", "", r) for r in results[1:])]
+    lines = dict.fromkeys(_read(found, op, seen, members) for seen in reads if op)
+    return rows + [("", "  " + line) for line in lines]
+
+
+def _aligned(found: Explanation, evidence: dict[int, Evidence], shown: Sequence[int]) -> list[str]:
+    shown = sorted(shown)
+    rows: list[tuple[str, ...]] = [("line", "statement", "gives")]
+    places = {found.links[index].key: k for k, index in enumerate(shown)}
+    for index in shown:
+        rows += _row(found, index, evidence[index], places)
+    left = max(len(row[0]) for row in rows)
+    middle = max(len(row[1]) for row in rows if len(row) > 2)
+    lines = (f"{row[0]:>{left}}  {row[1]:<{middle}}  {''.join(row[2:])}" for row in rows)
+    return [line.rstrip() for line in lines] if shown else []
+
+
+def _ranked(found: Explanation, lines: range | None) -> list[int]:
+    """The links to show, the most telling first."""
+    unwritten = [index for index, _ in found.unwritten[:MOST_CLUES]]
+    suspects = sorted(found.suspects)
+    pointed = {0, *unwritten, *suspects[:2], *suspects[-4:]}
+
+    def rank(index: int) -> tuple[object, ...]:
+        link = found.links[index]
+        return (
+            index not in pointed,
+            not link.wrote,
+            index not in found.suspects,
+            _is_move(link),
+            index,
+        )
+
+    main = len(found.job.main.lines)
+    inside = (
+        k
+        for k, link in enumerate(found.links)
+        if lines is None or (link.position < main and found.job.lines[link.position] in lines)
+    )
+    return sorted(inside, key=rank)
+
+
+def table(found: Explanation, limits: RowLimits, beside: Sequence[str]) -> list[str]:
+    """`beside` is the rest of the text, with which it shares the screen."""
+    ranked = _ranked(found, limits.lines)
+    wanted, height = len(ranked), limits.height
+    if height is not None:
+        height = max(_LEAST_HEIGHT, height - limits.height_of(beside) - _GAPS)
+    ranked = ranked[:height]
+    evidence = Witness(found.walk, found.links, set(ranked), found.dtype).testify()
+    text = _aligned(found, evidence, ranked)
+    while height and limits.height_of(text) > height and len(ranked) > 1:
+        del ranked[-max(1, (limits.height_of(text) - height) // 12) :]
+        text = _aligned(found, evidence, ranked)
+    if len(ranked) < wanted:
+        numbers = [naming.number(found.job, k.position) for k in found.links if not k.is_edit]
+        span = f" on lines {numbers[-1]} to {numbers[0]}" if numbers else ""
+        text.append(f"and {counted(wanted - len(ranked), 'more row')}{span}: {limits.advice}")
+    return text
