@@ -10,7 +10,7 @@ import pytest
 import vsm
 from tests.debug.kernels import planted, rotating
 from tests.mixed import mixed_program
-from vsm.cli.debugshell import Shell
+from vsm.cli.debugshell.shell import Shell
 from vsm.debug.debugger import Debugger
 from vsm.debug.job import Job
 from vsm.debug.probes import Probe

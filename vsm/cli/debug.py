@@ -1,4 +1,4 @@
-"""`vsm debug`: the prompt. debugshell.py has the commands."""
+"""`vsm debug`: the prompt. debugshell/ has the commands."""
 
 import signal
 import sys
@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from vsm.cli import jobs, terminal
-from vsm.cli.debugshell import Shell
+from vsm.cli.debugshell.shell import Shell
 from vsm.cli.main import BAD_INPUT
 from vsm.debug.debugger import Debugger
 from vsm.text.diagnostics import Problem

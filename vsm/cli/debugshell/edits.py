@@ -1,0 +1,28 @@
+"""The commands that change the state by hand."""
+
+from vsm.cli.debugshell.moves import report
+from vsm.cli.debugshell.session import Session, UsageProblem
+from vsm.debug.conditions import assignment
+from vsm.debug.probes import Probe
+
+
+def set_(session: Session, *words: str) -> None:
+    """Store values in an operand. They stay part of the run, also after going back.
+
+    Before `=` stands what `print` takes. The values repeat until all lanes are filled:
+    `set $lr0v f p* = 1.5 0`. In the formats x and b each is a word, and for `$imr1` four flags.
+    """
+    target, _, texts = (part.split() for part in " ".join(words).partition("="))
+    if not (target and texts):
+        raise UsageProblem
+    probe = Probe.parse(target, session.pe, session.dtype)
+    session.debugger.edit(assignment(probe, texts, session.debugger.engine.state))
+    step = session.job.steps[session.debugger.position]
+    session.edits.append(f"set before step {step}: {' '.join(words)}")
+    session.show(probe)
+
+
+def unset(session: Session) -> None:
+    """Forget all that was set, and replay the run up to here without it."""
+    session.edits.clear()
+    report(session, session.debugger.forget_edits())

@@ -1,0 +1,81 @@
+"""What the commands share: the state of a session, and how they read and show things."""
+
+import numpy as np
+
+from vsm.cli import terminal
+from vsm.debug.debugger import Debugger
+from vsm.debug.job import Job
+from vsm.debug.probes import Probe
+from vsm.isa.chip import LEVELS, Location
+from vsm.judge.selfcheck import Watcher
+from vsm.syntax.numbers import natural
+from vsm.text.diagnostics import Problem, counted, printable, quoted
+
+AROUND = 5  # lines or statements on each side of the present one
+_SHOWN, _WIDTH = 256, 160
+
+
+class UsageProblem(Exception):
+    """The words do not fit the command's usage, which the shell then shows."""
+
+
+def say(*lines: str) -> None:
+    terminal.write_lines([printable(line) for line in lines])
+
+
+def decimal(text: str, what: str) -> int:
+    if not (text.isascii() and text.isdigit()):
+        raise Problem("", f"{what} is a decimal number, not {quoted(text)}")
+    return natural(text)
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= _WIDTH else text[:_WIDTH] + "..."
+
+
+class Session:
+    def __init__(self, job: Job) -> None:
+        self.job, self.done = job, False
+        output = Watcher(job.main, terminal.write_lines, checks=False)
+        self.debugger = Debugger(job, output)
+        self.pe: Location = (0,) * len(LEVELS)
+        self.dtype = self.job.dtype or "Float"
+        self.listed: int | None = None  # the line at which `list` goes on
+        self.texts: dict[int, str] = {}  # of watches and conditions, as they were typed
+        self.edits: list[str] = []  # likewise
+
+    def where(self) -> None:
+        """Show the statement that runs next."""
+        job, position = self.job, self.debugger.position
+        if position == self.debugger.end:
+            say(f"at the end, after {counted(job.steps[position], 'step')}")
+        else:
+            text = shortened(job.text(position))
+            say(f"step {job.steps[position]}, {job.where(position)}: {text}")
+
+    def tick(self, done: int, total: int) -> None:
+        if self.debugger.interrupted:
+            raise Problem("", "interrupted before the answer")
+
+    def position(self, first: str, second: str | None = None) -> int:
+        if second is None:
+            position = self.debugger.position_of(decimal(first, "LINE"))
+            missing = f"there is no statement on or after line {first}"
+        elif first == "step":
+            position = self.debugger.position_of_step(decimal(second, "N"))
+            missing = f"the program has {counted(self.job.steps[-1], 'step')}, counted from 0"
+        else:
+            raise Problem("", "expected a LINE, or `step N`")
+        if position is None:
+            raise Problem("", missing)
+        return position
+
+    def show(self, probe: Probe, indent: str = "") -> None:
+        sample = probe.read(self.debugger.engine.state)
+        units = list(np.ndindex(sample.addresses.shape))
+        invalid = "  [invalid]" * (probe.operand.place in self.debugger.engine.state.invalid)
+        labels = [probe.label(sample, *unit) for unit in units[:_SHOWN]]
+        width = max(map(len, labels))
+        for label, unit in zip(labels, units, strict=False):
+            say(f"{indent}{label:<{width}} = {probe.text(sample, *unit)}{invalid}")
+        say(*[f"and {len(units) - _SHOWN:,} more"] * (len(units) > _SHOWN))
