@@ -357,6 +357,46 @@ def test_why_and_a_repair_in_a_testcase(capsys):
     assert "1,024 right, 0 wrong" in said(capsys, shell, "set $ls2 * = 1", "continue")
 
 
+@pytest.mark.parametrize(
+    ("target", "text", "word"),
+    [
+        ("$r0 x", "3e000000", 0x3E000000),
+        ("$r0 x", "40000000", 0x40000000),
+        ("$r0 x", "0x3fc00000", 0x3FC00000),
+        ("$r0 b", "0000000000000001_0000000000000011", 0x10003),
+        ("$r0 i", "10", 10),
+        ("$imr1", "0011", 3),
+        ("$imr1", "0b1100", 12),
+    ],
+)
+def test_bits_are_typed_as_they_are_printed(capsys, target, text, word):
+    shell = Shell(Job(vsm.assemble("nop\nnop")))
+    said(capsys, shell, f"set {target} = {text}", f"break 2 if {target} == {text}")
+    probe = Probe.parse(target.split(), PE, "Float")
+    assert probe.read(shell.debugger.engine.state).words[0, 0, 0] == word
+    assert said(capsys, shell, "continue").startswith("breakpoint 1")
+
+
+def test_why_finds_what_is_set_at_the_end(capsys):
+    assert "`set` 7 in GRF0[0]" in said(capsys, counting(), "c", "set $r0 i = 7", "why $r0 i")
+
+
+def test_why_names_the_debuggers_own_way_to_more_rows(capsys):
+    shell = counting(60)
+    assert "`all` after the command" in said(capsys, shell, "continue", "why $r0 i")
+    assert said(capsys, shell, "why $r0 i all").count("iinc") == 60
+
+
+def test_a_format_alone_is_for_the_next_operands(capsys):
+    assert "GRF0[0] = 00000002\n" in said(capsys, counting(), "step 2", "print/x")
+
+
+def test_piped_commands_may_start_with_a_byte_order_mark(cli, tmp_path):
+    (tmp_path / "s.vsm").write_text("nop\nnop\n")
+    done = cli("debug", "s.vsm", stdin="\ufeffstep\r\n")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "step 1, line 2: nop")
+
+
 def test_completion():
     shell = Shell(Job(vsm.assemble("fvadd $lm8v $ln0v $nowrite")))
     assert shell.completions("", "re") == ["restart", "reverse-continue"]

@@ -64,7 +64,7 @@ def _piped() -> Iterator[str]:
     while data := sys.stdin.buffer.readline(_LONGEST):
         if len(data) == _LONGEST:
             raise click.UsageError(f"a command on stdin has more than {_LONGEST:,} characters")
-        line = data.decode("utf-8", "replace").strip()
+        line = data.decode("utf-8-sig", "replace").strip()
         if line and not line.startswith("#"):
             terminal.write(f"{_PROMPT}{line}\n")
             yield line

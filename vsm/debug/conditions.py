@@ -22,6 +22,7 @@ _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
 }
 _COMPARISON = re.compile(f"({'|'.join(_COMPARISONS)})")
 _ALL_FLAGS = 0b1111
+_BITS = {"hex": (16, "3fc00000"), "binary": (2, "1100")}  # the base, and an example
 
 
 def _number(text: str) -> int | float:
@@ -37,6 +38,18 @@ def _number(text: str) -> int | float:
     raise Problem("", f"{quoted(text)} is not a number such as 3, -1.5, inf, 0x1f or 0b1100")
 
 
+def _typed(text: str, probe: Probe) -> int | float:
+    """Bits are typed as they are printed: `3e000000` in hex is not the float 3."""
+    form = "binary" if probe.operand.kind == "flags" else probe.dtype
+    if form not in _BITS:
+        return _number(text)
+    base, example = _BITS[form]
+    try:
+        return int(text, 16 if text[:2] == "0x" else base)
+    except ValueError:
+        raise Problem("", f"{quoted(text)} is not a {form} number such as {example}") from None
+
+
 class Condition(NamedTuple):
     """It holds if any lane of the probe compares so."""
 
@@ -50,7 +63,8 @@ class Condition(NamedTuple):
         if len(pieces) != 3 or not pieces[0].strip():
             advice = f"the comparisons are {' '.join(_COMPARISONS)}"
             raise Problem("", "expected a condition such as `$lr0 f p* > 1.5`", help=advice)
-        return cls(Probe.parse(pieces[0].split(), pe, dtype), pieces[1], _number(pieces[2].strip()))
+        probe = Probe.parse(pieces[0].split(), pe, dtype)
+        return cls(probe, pieces[1], _typed(pieces[2].strip(), probe))
 
     def units(self, sample: Sample) -> list[tuple[int, ...]]:
         """The locations and units in which it holds."""
@@ -84,9 +98,9 @@ def assignment(probe: Probe, texts: Sequence[str], state: State) -> Write:
             "", f"{counted(len(texts), 'value')} cannot fill {counted(room, 'lane')} evenly"
         )
     try:
-        bits = dtype.encode(np.array(list(map(_number, texts)), object))
+        bits = dtype.encode(np.array([_typed(text, probe) for text in texts], object))
     except ValueError as error:
         raise Problem("", str(error)) from None
     if operand.kind == "flags" and bits.max() > _ALL_FLAGS:
-        raise Problem("", "a mask entry has four flags in each cycle, as in 0b1100")
+        raise Problem("", "a mask entry has four flags in each cycle, as in 1100")
     return Write(where, dtype.pack(np.resize(bits, (shape[0], lanes)))[..., None])

@@ -34,6 +34,7 @@ from vsm.syntax.datalines import parse_location
 from vsm.syntax.grammar import Token
 from vsm.syntax.numbers import natural
 from vsm.syntax.operands import parse_operand
+from vsm.syntax.printer import operand_text
 from vsm.tensors.memories import BLOCK_DTYPES
 from vsm.text.diagnostics import Problem, quoted, suggestion
 
@@ -212,7 +213,7 @@ class Probe:
         """[location and unit, word, 1]: the words that `read` gives."""
         operand, sample = self.operand, self.read(state)
         if operand.kind in ("constant", "turnaround"):
-            raise Problem("", f"`${operand.place}` is not a memory")
+            raise Problem("", f"`{operand_text(operand)}` is not a memory")
         space = operand.place if operand.place in SPACES else operand.memory
         addresses = sample.addresses.ravel()
         at, length = self._at.repeat(sample.addresses.shape[1], axis=0), sample.words.shape[-1]

@@ -4,10 +4,8 @@ import numpy as np
 
 from vsm.cli import terminal
 from vsm.cli.debugshell.results import verdict
-from vsm.cli.debugshell.session import Session, decimal, say
+from vsm.cli.debugshell.session import FEW_UNITS, Session, decimal, say
 from vsm.debug.debugger import Change, Stop
-
-_CHANGES = 8
 
 
 def step(session: Session, count: str = "1") -> None:
@@ -62,7 +60,7 @@ def _change(session: Session, change: Change) -> None:
     units = [tuple(each) for each in np.argwhere(new.differs(old)).tolist()]
     if condition := session.debugger.conditions.get(number):
         units = sorted(set(condition.units(new)) - set(condition.units(old)))
-    for unit in units[:_CHANGES]:
+    for unit in units[:FEW_UNITS]:
         say(f"  {probe.label(new, *unit)} = {probe.text(new, *unit)}")
         say(f"  {'was':>{len(probe.label(new, *unit)) + 2}} {probe.text(old, *unit)}")
-    say(*[f"  and {len(units) - _CHANGES:,} more"] * (len(units) > _CHANGES))
+    say(*[f"  and {len(units) - FEW_UNITS:,} more"] * (len(units) > FEW_UNITS))

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from vsm.cli import jobs, terminal, wrong
-from vsm.cli.debugshell.session import Session, say
+from vsm.cli.debugshell.session import FEW_UNITS, Session, say
 from vsm.debug.causes import answer
 from vsm.debug.causes.labels import CHOSEN, parts_of
 from vsm.debug.causes.table import RowLimits
@@ -65,6 +65,7 @@ def why(session: Session, *words: str) -> None:
     explains the first wrong value of the whole run, as `vsm why` does.
     """
     limits = RowLimits() if "all" in words else jobs.screen(3)
+    limits = limits._replace(advice="`all` after the command shows them")
     state, position = session.debugger.engine.state, session.debugger.position
     if not (named := [word for word in words if word != "all"]):
         say(*answer.of_output(session.job, _comparisons(session), "", limits, session.tick))
@@ -73,7 +74,7 @@ def why(session: Session, *words: str) -> None:
     where = probe.reach(state)
     labels = np.full((len(where.words), where.words.shape[1] * parts_of(where.space), 1), CHOSEN)
     seed = Seed(position, where, labels.astype(np.uint16))
-    session.show(probe)
+    session.show(probe, most=FEW_UNITS)
     if probe.operand.place not in state.invalid:
         walk = Walk(session.job, state.shape, position, session.tick)
         say("", *answer.of_place(walk, seed, probe.dtype * (probe.dtype in TYPES), limits))

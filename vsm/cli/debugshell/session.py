@@ -12,7 +12,9 @@ from vsm.syntax.numbers import natural
 from vsm.text.diagnostics import Problem, counted, printable, quoted
 
 AROUND = 5  # lines or statements on each side of the present one
-_SHOWN, _WIDTH = 256, 160
+# The units that `print` shows, and those that a command shows beside its own answer.
+_MOST_UNITS, FEW_UNITS = 256, 8
+_WIDTH = 160
 
 
 class UsageProblem(Exception):
@@ -70,12 +72,12 @@ class Session:
             raise Problem("", missing)
         return position
 
-    def show(self, probe: Probe, indent: str = "") -> None:
+    def show(self, probe: Probe, indent: str = "", most: int = _MOST_UNITS) -> None:
         sample = probe.read(self.debugger.engine.state)
         units = list(np.ndindex(sample.addresses.shape))
         invalid = "  [invalid]" * (probe.operand.place in self.debugger.engine.state.invalid)
-        labels = [probe.label(sample, *unit) for unit in units[:_SHOWN]]
+        labels = [probe.label(sample, *unit) for unit in units[:most]]
         width = max(map(len, labels))
         for label, unit in zip(labels, units, strict=False):
             say(f"{indent}{label:<{width}} = {probe.text(sample, *unit)}{invalid}")
-        say(*[f"and {len(units) - _SHOWN:,} more"] * (len(units) > _SHOWN))
+        say(*[f"and {len(units) - most:,} more"] * (len(units) > most))

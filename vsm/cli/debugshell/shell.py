@@ -34,9 +34,9 @@ class Shell(Session):
         if not name or name[0] == "#":
             return
         self._repeat = ""
-        name, slash, form = name.partition("/")  # as in `print/x`
+        name, _, form = name.partition("/")  # as in `print/x`
         command = _command(name)
-        words[1:1] = [form] * bool(slash and form and words)
+        words[1:1] = [form] * bool(form)
         try:
             if not command.least <= len(words) <= command.most:
                 raise UsageProblem

@@ -1,7 +1,7 @@
 """The commands that show operands and source."""
 
 from vsm.cli.debugshell.session import AROUND, Session, decimal, say, shortened
-from vsm.debug.probes import Probe, moved, parse_format
+from vsm.debug.probes import FORMATS, Probe, moved, parse_format
 from vsm.debug.tracing.records import input_type, result_type
 from vsm.ir.lower import lower
 from vsm.isa.chip import LEVELS
@@ -21,10 +21,12 @@ def print_(session: Session, *words: str) -> None:
     LOCATION  levels that replace those of the chosen PE: m3, n1p2; p* is all four PEs of the
               MAB, and * the whole chip
     """
-    if words:
+    chosen = FORMATS.get(" ".join(words).lower())  # a format alone is for every operand
+    if words and not chosen:
         session.show(Probe.parse(list(words), session.pe, session.dtype))
         return
-    for operand, dtype in _operands(session):
+    for operand, own in _operands(session):
+        dtype = chosen or own
         say(f"{operand_text(operand)} as {dtype}")
         session.show(Probe(operand, session.pe, dtype), "  ")
 
