@@ -2,6 +2,7 @@ import json
 import lzma
 import multiprocessing
 import os
+import subprocess
 import sys
 import threading
 import time
@@ -183,6 +184,7 @@ def test_leaving_early_stops_the_workers():
     assert workers and not any(each.is_alive() for each in workers)
 
 
+@needs_fork  # a worker that is started in another way would see through the pretence
 def test_more_jobs_than_windows_allows_to_a_pool(monkeypatch):
     solutions = {str(k): RIGHT for k in range(62)}
     with monkeypatch.context() as windows:
@@ -192,6 +194,34 @@ def test_more_jobs_than_windows_allows_to_a_pool(monkeypatch):
     results = vsm.judge_many([copying()], solutions, jobs=64)
     monkeypatch.setattr(sys, "platform", "win32")
     assert sum(entry.accepted for entry in results) == 62
+
+
+# The second worker is still starting when the ranking ends, and the first is slow to leave.
+LATE_WORKER = """
+import multiprocessing, os, signal, time, vsm
+if __name__ == "__main__":
+    multiprocessing.set_start_method("spawn")
+    entries = vsm.judge_many(["testcase.vsm"], {"a": "nop", "b": "nop"}, jobs=2)
+    print(next(entries).status, next(entries).status)
+    os.mkdir("ended")
+    entries.close()
+else:
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    try:
+        os.mkdir("first")
+    except FileExistsError:
+        while not os.path.exists("ended"):
+            time.sleep(0.1)
+        time.sleep(1)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it blocks a signal")
+def test_a_worker_that_is_still_starting_ends_in_silence(tmp_path):
+    copying().save(tmp_path / "testcase.vsm")
+    (tmp_path / "rank.py").write_text(LATE_WORKER)
+    done = subprocess.run([sys.executable, "rank.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("wrong wrong\n", "")
 
 
 @needs_fork

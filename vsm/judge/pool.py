@@ -24,12 +24,33 @@ def _end_with_parent() -> None:
     threading.Thread(target=lambda: parent.join() or os._exit(1), daemon=True).start()
 
 
+class _Processes:
+    """`multiprocessing` for a pool, with a list of its living workers."""
+
+    def __init__(self) -> None:
+        self.started: list[multiprocessing.Process] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(multiprocessing, name)
+
+    def Process(self, **arguments: Any) -> multiprocessing.Process:
+        process = multiprocessing.Process(**arguments)
+        self.started = [*(each for each in self.started if each.exitcode is None), process]
+        return process
+
+    def kill(self) -> None:
+        for process in self.started:
+            if process.pid:
+                process.kill()
+
+
 class _Workers:
     """The caller's executor or a pool of our own. A new pool replaces either once it is broken."""
 
     def __init__(self, given: Any, jobs: int) -> None:
         self.given, self.jobs = given, jobs
         self.pool: Any = None
+        self.processes: Any = _Processes()
 
     def submit(self, task: Task) -> Any:
         if self.given is not None:
@@ -38,7 +59,7 @@ class _Workers:
             self.given = None
         if not (self.pool and self.pool.active):
             self.close()
-            self.pool = ProcessPool(self.jobs, initializer=_end_with_parent)
+            self.pool = ProcessPool(self.jobs, initializer=_end_with_parent, context=self.processes)
         # For a worker that no longer looks at its clock. All jobs may be sharing one core.
         patience = self.jobs * (task.seconds + limits.HUNG_SECONDS)
         return self.pool.schedule(work, [task], timeout=patience)
@@ -46,6 +67,8 @@ class _Workers:
     def close(self) -> None:
         if self.pool:
             self.pool.stop()
+            # `join` removes the pool's locks first, which crashes a worker that is still starting.
+            self.processes.kill()
             self.pool.join()
 
 
