@@ -106,8 +106,10 @@ def test_a_broken_testcase_stops_everything_at_once():
         vsm.judge_many([copying(), copying(suffix="bad")], {"a": RIGHT})
 
 
-def test_a_testcase_is_parsed_once_for_each_worker(monkeypatch):
-    testcases = [vsm.Testcase(copying(VALUES + k).text, f"t{k}") for k in range(6)]
+# A worker keeps four testcases, and one of two threads may fall behind by any number.
+@pytest.mark.parametrize(("threads", "count"), [(1, 6), (2, 4)])
+def test_a_testcase_is_parsed_once_for_each_worker(threads, count, monkeypatch):
+    testcases = [vsm.Testcase(copying(VALUES + k).text, f"t{k}") for k in range(count)]
     parsed, parse = Counter(), vsm.Testcase.__init__
     worker._unpack.cache_clear()
     monkeypatch.setattr(
@@ -115,10 +117,10 @@ def test_a_testcase_is_parsed_once_for_each_worker(monkeypatch):
         "__init__",
         lambda self, text, name: (parsed.update([name]), parse(self, text, name))[1],
     )
-    with ThreadPoolExecutor(2) as pool:
-        solutions = {str(k): RIGHT for k in range(10)}
-        assert sum(e.accepted for e in vsm.judge_many(testcases, solutions, executor=pool)) == 60
-    assert parsed == {f"t{k}": 1 for k in range(6)}
+    with ThreadPoolExecutor(threads) as pool:
+        entries = vsm.judge_many(testcases, {str(k): RIGHT for k in range(10)}, executor=pool)
+        assert sum(entry.accepted for entry in entries) == 10 * count
+    assert parsed == {f"t{k}": 1 for k in range(count)}
 
 
 # Run in a worker: "killer" ends it every time, and "unlucky" the first time only.
