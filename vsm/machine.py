@@ -287,5 +287,13 @@ class Machine:
             raise arguments.wrong_type("snapshot", "a Snapshot", snapshot)
         self._start(snapshot._state.copy(), snapshot._program, snapshot._position, snapshot._idle)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy needs an engine of its own: this one knows its programs by their identity."""
+        return vars(self) | {"_engine": self._state.copy()}
+
+    def __setstate__(self, given: dict[str, Any]) -> None:
+        vars(self).update(given)
+        self._start(given["_engine"], self._program, self._position, self._idle)
+
     def __repr__(self) -> str:
         return f"<Machine after {counted(self.steps, 'step')}>"
