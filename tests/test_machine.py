@@ -202,10 +202,11 @@ def test_a_snapshot_can_be_restored_again_and_again(machine):
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))])
 def test_a_copy_of_a_machine_runs_a_known_program_whole(machine, clone):
     program = vsm.assemble("linc $lm0 $lm0\nnop/2\nd getd $lm0n0c0b0m0p0 1")
-    machine.run(program)
+    for _ in range(2):  # the second run starts as all later ones do
+        machine.run(program)
     twin = clone(machine)
-    assert "0x0000000000000002" in twin.run(program).dump[0]
-    assert [each.get("LM0", at=PE, dtype="Long") for each in (machine, twin)] == [1, 2]
+    assert "0x0000000000000003" in twin.run(program).dump[0]
+    assert [each.get("LM0", at=PE, dtype="Long") for each in (machine, twin)] == [2, 3]
 
 
 def test_a_machine_stays_usable_after_an_error(machine):
