@@ -208,6 +208,13 @@ def test_schedule(any_editor):
     assert any_editor.progress == ["begin", "end"] * (any_editor.encoding == "utf-8")
 
 
+@pytest.mark.parametrize("any_editor", ["utf-8"], indirect=True)
+def test_the_scheduler_warns_of_a_gap_that_it_shortens(any_editor):
+    any_editor.open("mvp/n64 $p0@0 $lc0@0.0\nnop/24\nl2bmb $lc0 $lb0\n").command("vsm.schedule")
+    any_editor.until(lambda: "vsm: score 26 -> 2" in any_editor.messages)
+    assert any_editor.messages[0].startswith("vsm: warning[W13]: only a gap covers")
+
+
 @pytest.mark.parametrize("any_editor", ["utf-32"], indirect=True)
 def test_an_edit_stops_the_scheduler_and_is_checked_meanwhile(any_editor):
     buffer = any_editor.open(LOOSE)

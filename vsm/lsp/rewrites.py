@@ -26,6 +26,7 @@ REWRITES = {
 class Rewritten(NamedTuple):
     text: str | None  # None if the command failed
     message: str
+    warnings: tuple[str, ...] = ()
 
 
 async def rewritten(rewrite: Rewrite, text: str) -> Rewritten:
@@ -43,4 +44,5 @@ async def rewritten(rewrite: Rewrite, text: str) -> Rewritten:
     said = errors.decode(errors="replace").strip().splitlines() or [f"status {process.returncode}"]
     if process.returncode:
         return Rewritten(None, next((line for line in said if line.startswith("error")), said[-1]))
-    return Rewritten(files.decode(output, "<result>"), said[-1])
+    warnings = tuple(line for line in said if line.startswith("warning"))
+    return Rewritten(files.decode(output, "<result>"), said[-1], warnings)

@@ -108,10 +108,12 @@ class _Server(LanguageServer):
     async def rewrite(self, rewrite: Rewrite, document: Document) -> None:
         """An edit of the file cancels this."""
         async with self._busy(rewrite.title):
-            text, message = await rewritten(rewrite, document.text)
+            text, message, warnings = await rewritten(rewrite, document.text)
         if text is not None and text.split("\n") != document.lines:
             edit = self.workspace_edit(document, document.rewrite(text))
             self.workspace_apply_edit(types.ApplyWorkspaceEditParams(edit, rewrite.title))
+        for warning in warnings:  # some are about what was lost, so the new text cannot show them
+            self.tell(warning, types.MessageType.Warning)
         self.tell(message, types.MessageType.Error if text is None else types.MessageType.Info)
 
 
