@@ -431,3 +431,8 @@ def test_a_large_tensor_needs_a_few_times_its_size(machine, kind):
     assert np.array_equal(frugal(machine.get, "DRAM", 0, flat.size, at="n0", dtype=dtype), flat)
     frugal(machine.set, "DRAM", 0, flat[::-1], at="n0")
     assert np.array_equal(frugal(machine.read, layout, dtype), rows[::-1, ::-1])
+
+
+def test_no_values_are_not_blamed_on_the_address():
+    with pytest.raises(ValueError, match="no values"):
+        vsm.Machine().set("LM0", 0, [], dtype="Float")

@@ -39,8 +39,14 @@ def test_check_assembles_without_running(shell, cell):
     assert (shell.user_ns["program"].score, "machine" in shell.user_ns) == (3, False)
 
 
-def test_profile(cell):
-    assert isinstance(cell("--profile", RIGHT), vsm.Profile)
+def test_profile(shell, cell):
+    assert isinstance(cell("--profile -o profiled", RIGHT), vsm.Profile)
+    assert shell.user_ns["profiled"].score == 1
+
+
+def test_a_cell_that_runs_shows_its_warnings(cell, capsys):
+    assert cell("", "l2bmd $lbi $lc0").steps == 1
+    assert "warning[W12]" in capsys.readouterr().err
 
 
 def test_judge_takes_a_variable_or_a_file(shell, cell, tmp_path):
@@ -55,7 +61,9 @@ def test_errors_are_shown_with_the_cells_line_numbers(cell):
     assert "<cell>:3:1" in repr(cell("", "nop\nbad"))
 
 
-@pytest.mark.parametrize("options", ["--bogus", '--judge "open', "-m get_ipython"])
+@pytest.mark.parametrize(
+    "options", ["--bogus", '--judge "open', "-m get_ipython", "-m Out --reset"]
+)
 def test_bad_options_give_a_message(cell, options, capsys):
     assert cell(options, "nop") is None
     assert "Error: " in capsys.readouterr().err
@@ -121,5 +129,20 @@ def test_a_trace_is_inline_in_a_frame_of_its_own(shell, cell, capsys):
     assert "Out(0)[6] is 0, but should be 7" in page._repr_html_()
     assert "step 0, line 2: lpassa $lm0v $ln0v/1110\n  ALU n0c0b0m1p2" in str(page)
     assert cell("--trace --pe x", "nop") is None and "`pes`" in capsys.readouterr().err
-    with pytest.raises(TypeError, match="steps"):
-        vsm.trace("nop", steps=3)
+
+
+@pytest.mark.parametrize(
+    ("given", "error", "message"),
+    [
+        ({"steps": 3}, TypeError, "`steps` is a range, not int"),
+        ({"testcase": "t.vsm"}, TypeError, "`testcase` is a Testcase, not str"),
+        ({"pes": 3}, TypeError, "`pes` is a location or a list of them"),
+        ({"name": 3}, TypeError, "`name` is text"),
+        ({"steps": range(0, 3, 2)}, ValueError, "`steps` counts up by 1"),
+        ({"steps": range(5, 9)}, ValueError, "no statement lies in the range"),
+        ({"lines": range(4, 5)}, ValueError, "no statement lies in the range"),
+    ],
+)
+def test_a_trace_takes_its_arguments_exactly_or_refuses_them(given, error, message):
+    with pytest.raises(error, match=message):
+        vsm.trace("nop\nnop\nnop", **given)

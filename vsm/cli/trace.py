@@ -14,7 +14,7 @@ from vsm.debug.tracing.records import TYPES
 from vsm.debug.tracing.tracer import Trace, chosen_pes
 from vsm.isa.chip import Location
 from vsm.syntax.datalines import parse_location
-from vsm.text.diagnostics import RunError, counted
+from vsm.text.diagnostics import Problem, RunError
 
 
 @click.command()
@@ -66,15 +66,13 @@ def trace(
     render = FORMATS[form or (ending if ending in FORMATS else "text")]
     on_screen = output in (None, "-") and sys.stdout.isatty()
     with nullcontext() if on_screen else terminal.progress("tracing") as tick:
-        if render is FORMATS["html"]:
-            recording = opened(job, locations, steps, lines, tick)
-        else:
-            recording = Trace(job, chosen_pes(locations or [FIRST_PE]), steps, lines, tick)
-        if not recording.positions and (steps or lines):
-            size = (
-                f"{counted(job.steps[-1], 'step')}, on lines up to {max(job.main.lines, default=0)}"
-            )
-            raise click.UsageError(f"no statement lies in the range: the program has {size}")
+        try:
+            if render is FORMATS["html"]:
+                recording = opened(job, locations, steps, lines, tick)
+            else:
+                recording = Trace(job, chosen_pes(locations or [FIRST_PE]), steps, lines, tick)
+        except Problem as problem:
+            raise click.UsageError(str(problem)) from None
         terminal.deliver(render(recording, dtype or job.dtype), output)
     if recording.fault:
         raise RunError(recording.fault)

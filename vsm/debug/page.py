@@ -1,6 +1,6 @@
 """The trace as a page: where that of a testcase opens, and `vsm.trace`, which shows it inline."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from html import escape
 
 from vsm.assembler.program import Program, assemble, listing_of
@@ -98,14 +98,18 @@ def trace(
     `pes` are locations such as "n0c0b0m1": by default the PE behind the first wrong value, or else
     the first PE. Raises `AssemblyError` for source that is rejected. A fault ends the trace.
     """
-    for label, given, kind in (
-        ("program", program, Program | str),
-        ("testcase", testcase, Testcase | None),
-        ("steps", steps, range | None),
-        ("lines", lines, range | None),
+    for label, given, kind, wanted in (
+        ("program", program, Program | str, "a Program or source text"),
+        ("testcase", testcase, Testcase | None, "a Testcase"),
+        ("pes", pes, Iterable, "a location or a list of them"),
+        ("steps", steps, range | None, "a range"),
+        ("lines", lines, range | None, "a range"),
+        ("name", name, str, "text"),
     ):
         if not isinstance(given, kind):
-            raise arguments.wrong_type(label, str(kind), given)
+            raise arguments.wrong_type(label, wanted, given)
+        if isinstance(given, range) and given.step != 1:
+            raise ValueError(f"`{label}` counts up by 1, not by {given.step}")
     try:
         texts = pes.split(",") if isinstance(pes, str) else pes
         locations = [parse_location(arguments.text("pes", each)) for each in texts]
@@ -118,4 +122,7 @@ def trace(
     else:
         program = assemble(program, name=name) if isinstance(program, str) else program
         job = Job(program, starting(options.dirty, 0))
-    return TracePage(opened(job, locations, steps, lines))
+    try:
+        return TracePage(opened(job, locations, steps, lines))
+    except Problem as problem:
+        raise ValueError(problem.message) from None

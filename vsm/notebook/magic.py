@@ -66,19 +66,21 @@ def _cell(
             variables[output] = verdict.program
         _replace(variables, machine, _after_judging(loaded, verdict.program, Options(dirty)))
         return _page(verdict.program, loaded, pes, dirty) if action == "trace" else verdict
-    if action == "profile":
+    if action == "profile":  # which takes a cell with hazards too
+        if output:
+            variables[output] = vsm.assemble(source, name="<cell>", check=not no_check)
         return vsm.profile(source, name="<cell>")
     program = vsm.assemble(source, name="<cell>", check=not no_check)
     if output:
         variables[output] = program
     if action == "check":
         return program
+    terminal.report(program.warnings)
     if action == "trace":
         return _page(program, None, pes, dirty)
     machine = machine or "machine"
-    if reset or dirty or machine not in variables:
-        variables[machine] = vsm.Machine(dirty=dirty)
-    _replace(variables, machine, variables[machine])
+    is_new = reset or dirty or machine not in variables
+    _replace(variables, machine, vsm.Machine(dirty=dirty) if is_new else variables[machine])
     return variables[machine].run(program)
 
 

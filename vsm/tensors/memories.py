@@ -108,7 +108,7 @@ class Region(NamedTuple):
         state.invalid -= {self.place}
 
 
-def region(state: State, memory: str, address: int, bits: int, at: str, whole: int = 1) -> Region:
+def region(memory: str, address: int, bits: int, at: str, whole: int = 1) -> Region:
     """`whole`: the region is a multiple of this many words."""
     address, at = arguments.whole("address", address), arguments.text("at", at)
     if arguments.text("memory", memory) not in _NAMES:
@@ -124,7 +124,9 @@ def region(state: State, memory: str, address: int, bits: int, at: str, whole: i
     whole = 2 if place in BLOCK_MEMORIES else whole
     found = Region(place, address * unit, -(-bits // (32 * whole)) * whole, location)
     size = SPACES[place].size * SPACES[place].words
-    if bits <= 0 or address < 0 or found.first + found.words > size:
+    if bits <= 0:
+        raise ValueError("there are no values to move")
+    if address < 0 or found.first + found.words > size:
         raise ValueError(
             f"the values do not lie within {memory}, whose addresses are 0 to {size // unit - 1}"
         )
@@ -158,9 +160,7 @@ def get(
     state: State, memory: str, address: int, count: int, at: str, dtype: str
 ) -> tuple[Region, Array]:
     element, count = _element(dtype), arguments.whole("count", count, least=1)
-    where = region(
-        state, memory, address, count * element.width, at, 2 if dtype == "BlockHalf" else 1
-    )
+    where = region(memory, address, count * element.width, at, 2 if dtype == "BlockHalf" else 1)
     parts = [_decoded(state, part, dtype) for part, _ in where.pieces(element)]
     return where, np.concatenate(parts, axis=-1)[..., :count]
 
@@ -203,7 +203,7 @@ def set_values(
     array, element = as_array(values, BLOCK_DTYPES[block][1] if block else dtype)
     array = np.atleast_1d(array)
     count = array.shape[-1]
-    where = region(state, memory, address, count * element.width, at, 2 if block else 1)
+    where = region(memory, address, count * element.width, at, 2 if block else 1)
     try:
         np.broadcast_to(array, (*where.axes, count))
     except ValueError:

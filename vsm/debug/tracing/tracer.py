@@ -47,7 +47,10 @@ class Opening(NamedTuple):
 
 
 class Trace:
-    """Iterating runs the job, and gives a row for each PE or MV statement in the range."""
+    """Iterating runs the job, and gives a row for each PE or MV statement in the range.
+
+    Raises Problem for a range that holds none.
+    """
 
     def __init__(
         self,
@@ -69,6 +72,9 @@ class Trace:
             and (lines is None or (position < len(job.main.lines) and job.lines[position] in lines))
             and (steps is None or self._overlaps(position, steps))
         ]
+        if not self.positions and (steps is not None or lines is not None):
+            size = f"{counted(job.steps[-1], 'step')}, on lines up to {max(job.main.lines or [0])}"
+            raise Problem("", f"no statement lies in the range: the program has {size}")
         self._wanted = set(self.positions)
         records = sum(self._size(job.statements[position]) for position in self.positions)
         if records > limits.TRACE_RECORDS:
