@@ -1,4 +1,4 @@
-"""Runs the notebook, and the code blocks of the pages that teach by example.
+"""Runs the notebook and the code blocks of the pages that teach by example, and follows all links.
 
 The blocks of a page run in order, in a folder that holds a copy of programs/:
 
@@ -6,7 +6,8 @@ The blocks of a page run in order, in a folder that holds a copy of programs/:
 - `vsm` blocks run on a new machine, and their `# expect=` comments must hold. One whose first line
   is `# rejected: CODE` must give that error. A line `# file: NAME` saves the block for later ones.
 - `console` blocks are `$ command` lines, each followed by its output, in which `...` is a wildcard.
-  A command may fail only if that output shows an error or wrong values.
+  A command may fail only if that output shows an error or wrong values. What follows a `(vsm) `
+  prompt there is its input.
 - `sh` blocks are install commands, which are tested with the packaging; `text` blocks are not run.
 """
 
@@ -25,7 +26,7 @@ import vsm
 
 ROOT = Path(__file__).parent.parent
 PAGES = ["README.md", "programs/README.md", "docs/tutorial.md", "docs/compiler-tutorial.md"]
-PAGES += ["docs/python.md", "docs/shortening.md"]
+PAGES += ["docs/python.md", "docs/shortening.md", "docs/debugging.md", "docs/contest.md"]
 
 
 def blocks(page):
@@ -66,7 +67,7 @@ def run_console(text):
         done = subprocess.run(
             command,
             shell=True,
-            stdin=subprocess.DEVNULL,
+            input="".join(re.findall(r"(?m)^\(vsm\) (.*\n)", expected)),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
@@ -132,6 +133,28 @@ def test_the_first_command_of_the_readme_ends_as_shown(folder):
 def test_a_wrong_block_fails(page, folder):
     with pytest.raises(AssertionError):
         run_page(page)
+
+
+def anchors(page):
+    prose = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
+@pytest.mark.parametrize(
+    "page",
+    [ROOT / "README.md", ROOT / "programs/README.md", *sorted(ROOT.glob("docs/**/*.md"))],
+    ids=lambda page: page.relative_to(ROOT).as_posix(),
+)
+def test_links_and_paths_lead_somewhere(page):
+    text = page.read_text("utf-8")
+    prose = re.sub(r"```.*?```|`[^`]*`", "", text, flags=re.DOTALL)
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), anchor
+    for path in re.findall(r"`((?:benchmarks|docs|programs|tests|vsm)/[\w/.]*)", text):
+        assert (ROOT / path).exists(), path
 
 
 def test_the_notebook(tmp_path):

@@ -1,7 +1,6 @@
 """docs/isa/, errors.md, limits.md and formats.md: up to date, and their examples true."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -32,20 +31,6 @@ def test_example(name):
     listed = re.findall(r"expect=\[(.*?)\]", source)
     assert (result.correct, result.wrong) == (sum(each.count(",") + 1 for each in listed), 0)
     assert not dump or result.dump == dump.splitlines()
-
-
-def anchors(page: Path):
-    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
-    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose):
-        target = page.parent / name if name else page
-        assert target.is_file(), name
-        assert not anchor or anchor in anchors(target), anchor
 
 
 def test_a_new_limit_must_be_described(monkeypatch):
