@@ -377,6 +377,19 @@ def test_bits_are_typed_as_they_are_printed(capsys, target, text, word):
     assert said(capsys, shell, "continue").startswith("breakpoint 1")
 
 
+def test_why_reads_a_block_of_halves_that_a_data_line_wrote(capsys):
+    # The marked half 0x0100 is 1.0 times 2**-6 times the 2**6 of exponent field 37 in the next PE.
+    source = "d set $lr0n0c0b0m2p1 1 h4b00_0_0_0\nd set $lr0n0c0b0m2p0 1 h100_0_0_0\nnop"
+    text = said(capsys, Shell(Job(vsm.assemble(source))), "continue", "why $lr0 bh m2")
+    printed, row = text.splitlines()[0], text.splitlines()[3]
+    assert "= 1 0 0 0 (" in printed and " 1 0 0 0 in GRF0" in row
+
+
+def test_a_watch_sees_the_turnaround_register_change_its_length(capsys):
+    shell = Shell(Job(vsm.assemble("nop\nl1bmm@0 $llr0v $llbi\nnop")))
+    assert "changed by line 2" in said(capsys, shell, "watch $lbi", "continue")
+
+
 def test_why_finds_what_is_set_at_the_end(capsys):
     assert "`set` 7 in GRF0[0]" in said(capsys, counting(), "c", "set $r0 i = 7", "why $r0 i")
 

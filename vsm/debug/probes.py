@@ -81,6 +81,8 @@ class Sample(NamedTuple):
 
     def differs(self, other: "Sample") -> Array:
         """[location, unit]"""
+        if self.words.shape != other.words.shape:  # the turnaround register has changed its length
+            return np.ones(self.addresses.shape, bool)
         return np.asarray((self.words != other.words).any(axis=-1))
 
 

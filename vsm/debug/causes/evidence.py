@@ -52,14 +52,24 @@ def _place(state: State, touch: Touch) -> Reach:
     return touch.where(state)
 
 
-def _lane_text(bus: Array, at: tuple[int, int, int], space: str, dtype: str) -> str:
-    beat, part, column = at
+def _of_mab(state: State, where: Reach, bus: Array, beat: int, pair: slice, column: int) -> Array:
+    """[word, PE]: a long word of the bus, in the four PEs that share its block."""
+    if bus.shape[-1] > 1:
+        return bus[beat, pair].reshape(2, PES, -1)[..., column % (bus.shape[-1] // PES)]
+    # A data line or an edit has a beat for each PE that it names, which may lack the other three.
+    units, words = (np.broadcast_to(each, bus.shape)[beat, pair] for each in where[1:])
+    mabs = state.shape.pe_count // PES
+    return Reach(where.space, units % mabs + mabs * np.arange(PES), words).read(state)
+
+
+def _lane_text(state: State, where: Reach, bus: Array, at: tuple[int, int, int], dtype: str) -> str:
+    (beat, part, column), space = at, where.space
     if space == FLAGS:
         return str(bus[beat, part // 4, column] >> (3 - part % 4) & 1)
     pair = slice(part // 4 * 2, part // 4 * 2 + 2)
     words, exponents = tuple(bus[beat, pair, column].tolist()), ()
     if dtype == "BlockHalf" and SPACES[space].level == "p" and len(words) == 2:
-        mab = bus[beat, pair].reshape(2, PES, -1)[..., column % (bus.shape[-1] // PES)]
+        mab = _of_mab(state, where, bus, beat, pair, column)
         exponents = tuple(records.block_exponents(mab).tolist())
     if not dtype:
         return f"0x{words[part % 4 // 2]:08x}"
@@ -79,7 +89,7 @@ def sighting(state: State, touch: Touch, where: Reach, bus: Array, dtype: str) -
         firsts = np.unique(halves.units, return_index=True)[1]
     lanes = halves.some(firsts)
     order = np.lexsort((lanes.parts, lanes.words, *lanes.locations(state.shape).T[::-1]))
-    values = [_lane_text(bus, each, where.space, dtype) for each in at[firsts[order[:_LISTED]]]]
+    values = [_lane_text(state, where, bus, each, dtype) for each in at[firsts[order[:_LISTED]]]]
     return Sighting(touch, halves, lanes, values, {})
 
 
