@@ -196,6 +196,60 @@ def test_an_assignment_in_place_is_seen_under_every_name():
     assert compiled(function, x)(x).tolist() == function(x).tolist()
 
 
+def running_totals(x, scale):
+    first = total = x.sum()
+    corner = best = x[0]
+    given = scale
+    total += x.max()
+    best *= 2
+    scale -= x  # which a 0-d array would refuse
+    x += 1
+    return first, total, corner, best, given, scale
+
+
+def array_without_axes(x, scale):
+    same = total = np.zeros_like(scale)
+    total += x.sum()
+    return (same,)
+
+
+@pytest.mark.parametrize("function", [running_totals, array_without_axes])
+def test_an_assignment_in_place_changes_an_array_but_never_a_scalar(function):
+    x, scale = np.arange(1, 5, dtype="f4"), np.float32(3)
+    kernel = compiled(function, x, scale)
+    np.testing.assert_equal(kernel(x, scale), function(x.copy(), scale))
+    assert kernel.testcase(x, scale).judge(kernel.source).accepted
+
+
+@pytest.mark.parametrize("dtype", ["i2", "u4"])
+def test_a_bound_may_lie_outside_the_range_of_the_integers(dtype):
+    def function(x):
+        return x > -70_000, x >= 2**32, np.equal(2**70, x), x.clip(-70_000, 2**32), x.clip(min=1)
+
+    x = np.array([np.iinfo(dtype).min, 0, 2, np.iinfo(dtype).max], dtype)
+    expected = [True] * 4, [False] * 4, [False] * 4, x, np.maximum(x, 1)
+    for found, wanted in zip(compiled(function, x)(x), expected, strict=True):
+        np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+@pytest.mark.parametrize("base", [0, 6])
+def test_inputs_that_would_overwrite_each_other_are_refused(base):
+    a, b = (vsm.Tensor(f"{ROWS}@LM0", whole(4, 8), base=each) for each in (0, base))
+    with pytest.raises(vsm.CompileError, match="`a` and `b` have addresses in common"):
+        compiled(lambda a, b: a - b, a, b)
+
+
+def test_inputs_may_interleave():
+    a, b = whole(2, 4, 8)
+    places = [vsm.Tensor("((4:2), (4_PE:1, 2_W:1))@LM0", a, base=each) for each in (0, 2)]
+    assert compiled(np.subtract, *places)(a, b).tolist() == (a - b).tolist()
+
+
+def test_floats_are_not_carried_in_integers():
+    with pytest.raises(TypeError, match="float64, so it cannot be carried in int32"):
+        compiled(lambda w: w * 0.5, whole(4, dtype="i4"), carry=1)
+
+
 def test_a_notebook_shows_the_source_and_the_profile():
     def function(x):
         return x * 2  # <b>
@@ -220,6 +274,9 @@ def assigns(x):
     [
         (lambda x: 1 + np.sin(x), "C1", "`np.sin` cannot be compiled", "np.sin(x)"),
         (lambda x: np.sort(x), "C1", "`np.sort` cannot be compiled", "np.sort(x)"),
+        (lambda x: np.linalg.norm(x), "C1", "`np.linalg.norm` cannot", "np.linalg.norm(x)"),
+        (lambda x: x.astype(int, casting="safe"), "C1", "with `casting`", "x.astype"),
+        (lambda x: x.flatten("F"), "C1", "only row-major order", "x.flatten"),
         (lambda x: x.cumsum(), "C1", "`.cumsum` cannot be compiled", "x.cumsum"),
         (lambda x: x.sum(where=True), "C1", "with these arguments", "x.sum(where=True)"),
         (lambda x: x.astype("i1"), "C1", "the chip has no int8", 'x.astype("i1")'),
@@ -286,6 +343,7 @@ def test_what_numpy_refuses_raises_the_same(function):
         ({"outputs": "((2:1))@LM0"}, ValueError, "the layout is for shape"),
         ({"outputs": "((4:1), (8:1))@LM0"}, ValueError, "two elements in the same place"),
         ({"outputs": [3]}, TypeError, "a layout, a Tensor or None"),
+        ({"outputs": 3}, TypeError, "a layout, a Tensor or None"),
         ({"like": "testcase.vsm"}, TypeError, "`like` is a Testcase"),
     ],
 )

@@ -83,7 +83,7 @@ class Kernel:
         """A testcase with these inputs. The expected values are the function's, under numpy."""
         found, given = self._translation, self._given(arrays)
         inputs = [port.tensor(values) for port, values in (*given, *found.constants)]
-        returned = self._function(*(np.array(values, port.dtype) for port, values in given))
+        returned = self._function(*(np.array(values, port.dtype)[()] for port, values in given))
         outputs = [
             port.tensor(np.asarray(values).astype(port.dtype), atol=atol, rtol=rtol)
             for port, values in zip(
@@ -136,7 +136,7 @@ def compile(
             f"`precision` is one of {', '.join(map(repr, PRECISIONS))}, not {precision!r}"
         )
     carry, effort = arguments.whole("carry", carry, 0), arguments.whole("effort", effort, 0)
-    places = [outputs] if isinstance(outputs, str | Tensor) else outputs
+    places = outputs if outputs is None or isinstance(outputs, list | tuple) else [outputs]
     if like is not None:
         if not isinstance(like, Testcase):
             raise arguments.wrong_type("like", "a Testcase", like)

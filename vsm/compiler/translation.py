@@ -16,7 +16,7 @@ from vsm.compiler.back.stages import Context
 from vsm.compiler.back.storage import Storage
 from vsm.compiler.front.nodes import numpy_type
 from vsm.compiler.front.rules import traced
-from vsm.compiler.front.traced import Trace, Traced
+from vsm.compiler.front.traced import Trace, Traced, TracedScalar
 from vsm.compiler.graph import Node
 from vsm.compiler.lanes.code import Code
 from vsm.compiler.lanes.elementary import divide_quickly
@@ -65,6 +65,8 @@ def _output(name: str, result: Traced, wish: str | Tensor | Port | None) -> Port
         return Port.in_dram(name, result.dtype, result.shape)
     if isinstance(wish, str):
         return Port.at(name, result.dtype, result.shape, wish, None)
+    if isinstance(wish, Port) and not np.can_cast(result.dtype, wish.dtype, "same_kind"):
+        raise TypeError(f"{name} is {result.dtype}, so it cannot be carried in {wish.dtype}")
     port = wish._replace(name=name) if isinstance(wish, Port) else Port.like(name, wish)
     if not result.shape and port.shape == (1,):
         port = port._replace(layout=replace(port.layout, axes=(), shape=()))
@@ -82,6 +84,22 @@ def _placed(ports: Sequence[Port], memory: Allocator) -> list[Port]:
         return [x if x.fixed else x._replace(layout=memory.place(x.layout)) for x in ports]
     except NoRoom as error:
         raise here().error("C3", f"the inputs and outputs do not fit: {error}") from None
+
+
+def _share_addresses(x: Port, y: Port) -> bool:
+    return bool(np.isin(x.layout.addresses(), y.layout.addresses()).any())
+
+
+def _check_apart(inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
+    """Inputs are only read, so they may interleave. A move to an output writes whole blocks."""
+    for x, y in combinations(inputs, 2):
+        if overlap(x.layout, y.layout) and _share_addresses(x, y):
+            advice = "give each `Tensor` a `base` of its own"
+            raise unsupported(f"`{x.name}` and `{y.name}` have addresses in common", advice)
+    for x, y in combinations(outputs, 2):
+        if overlap(x.layout, y.layout):
+            advice = "outside the PEs, start each at a multiple of 64 long words"
+            raise unsupported(f"the addresses of {x.name} and {y.name} interleave", advice)
 
 
 def _statements(
@@ -128,9 +146,11 @@ def _traced(
     trace, names = Trace(wishes.precision), _names(function, len(examples))
     inputs = list(map(Port.like, names, examples))
     nodes = [trace.make(graph.INPUT, x.element, x.shape, detail=k) for k, x in enumerate(inputs)]
-    returned = function(
-        *(Traced(trace, node, x.dtype) for node, x in zip(nodes, inputs, strict=True))
+    stand_ins = (
+        (Traced if x.shape else TracedScalar)(trace, node, x.dtype)
+        for node, x in zip(nodes, inputs, strict=True)
     )
+    returned = function(*stand_ins)
     is_tuple = isinstance(returned, tuple | list)
     values = list(returned) if is_tuple else [returned]
     for value in values or [returned]:
@@ -167,10 +187,7 @@ def _traced(
         x._replace(name=name) for x, name in zip(inputs[: wishes.carry], names, strict=False)
     ]
     outputs = [*carried, *ports[len(inputs) + len(tables) :]]
-    for x, y in combinations(outputs, 2):
-        if overlap(x.layout, y.layout):
-            advice = "outside the PEs, start each at a multiple of 64 long words"
-            raise unsupported(f"the addresses of {x.name} and {y.name} interleave", advice)
+    _check_apart(inputs if wishes.like is None else [], outputs)
     constant_values = list(zip(constants, (node.detail for node in tables), strict=True))
     return Translation(inputs, constant_values, outputs, is_tuple), [*nodes, *tables], results
 

@@ -70,7 +70,17 @@ def _compared_as(inputs: tuple[Any, ...], promoted: np.dtype[Any]) -> np.dtype[A
     return arrays[0].dtype if exact else promoted
 
 
+def _is_beyond(number: Any, array: Any) -> bool:
+    """Whether it is a Python integer outside the range of an array of integers."""
+    if type(number) is not int or not isinstance(array, Traced) or array.dtype.kind not in "iu":
+        return False
+    return not np.iinfo(array.dtype).min <= number <= np.iinfo(array.dtype).max
+
+
 def _lanewise(ufunc: np.ufunc, trace: Trace, *inputs: Any) -> Traced:
+    if ufunc.__name__ in COMPARISONS and (_is_beyond(*inputs) or _is_beyond(*inputs[::-1])):
+        answer = ufunc(*map(_sample, inputs))  # the same for every element
+        return traced(trace, np.broadcast_to(answer, _shape(*inputs)))
     kinds = [type(x) if type(x) in (int, float) else _sample(x).dtype for x in inputs]
     *types, result = ufunc.resolve_dtypes((*kinds, None))
     name, shape = _SAME_AS.get(ufunc.__name__, ufunc.__name__), _shape(*inputs)
@@ -140,9 +150,16 @@ _typed(np.sign, lambda x: (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype))
 
 
 @rule(np.clip)
-def _clip(trace: Trace, a: Any, a_min: Any = None, a_max: Any = None) -> Any:
-    low = traced(trace, a) if a_min is None else np.maximum(a, a_min)
-    return low if a_max is None else np.minimum(low, a_max)
+def _clip(
+    trace: Trace, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
+) -> Any:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    result: Any = traced(trace, a)
+    if low is not None and not (_is_beyond(low, a) and low < 0):
+        result = np.maximum(result, low)
+    if high is not None and not (_is_beyond(high, a) and high > 0):
+        result = np.minimum(result, high)
+    return result
 
 
 def _axes(a: Traced, axis: Any) -> tuple[int, ...]:

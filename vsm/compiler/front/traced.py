@@ -29,6 +29,9 @@ _REDUCTIONS = {
 }
 _METHODS = {"sum", "mean", "max", "min", "any", "all", "var", "std", "argmax", "argmin"}
 _METHODS |= {"clip", "dot", "ravel", "squeeze", "swapaxes", "copy"}
+# Any other function gives a scalar where its result has no axes.
+_GIVE_ARRAYS = {np.where, np.zeros_like, np.ones_like, np.full_like}
+_GIVE_ARRAYS |= {np.reshape, np.squeeze, np.broadcast_to}
 
 
 class Trace(Nodes):
@@ -136,22 +139,28 @@ class Traced(NDArrayOperatorsMixin):
         return self._apply(function, arguments, options)
 
     def _apply(self, function: Any, arguments: Any, options: dict[str, Any]) -> Any:
-        name = f"`np.{function.__name__}`"
+        module = getattr(function, "__module__", "numpy").replace("numpy", "np", 1)
+        name = f"`{module}.{function.__name__}`"
         if function not in RULES:
             raise unsupported(f"{name} cannot be compiled")
         try:
             inspect.signature(RULES[function]).bind(self.trace, *arguments, **options)
         except TypeError as error:
             raise unsupported(f"{name} cannot be compiled with these arguments: {error}") from None
-        return RULES[function](self.trace, *arguments, **options)
+        result = RULES[function](self.trace, *arguments, **options)
+        if isinstance(result, Traced) and not result.shape and function not in _GIVE_ARRAYS:
+            return TracedScalar(self.trace, result.node, result.dtype)
+        return result
 
     def _method(self, function: Any, *arguments: Any, **options: Any) -> Any:
         return self._apply(function, (self, *arguments), options)
 
-    def astype(self, dtype: Any, *, copy: bool = True) -> "Traced":
+    def astype(self, dtype: Any, *, copy: bool = True, **others: Any) -> "Traced":
+        if others:
+            raise unsupported(f"`.astype` cannot be compiled with `{min(others)}`")
         if not copy and np.dtype(dtype) == self.dtype:
             return self
-        return Traced(self.trace, self.trace.node(self, np.dtype(dtype), self.shape), dtype)
+        return type(self)(self.trace, self.trace.node(self, np.dtype(dtype), self.shape), dtype)
 
     def reshape(self, *shape: Any, **options: Any) -> Any:
         return self._method(np.reshape, shape[0] if len(shape) == 1 else shape, **options)
@@ -159,8 +168,8 @@ class Traced(NDArrayOperatorsMixin):
     def transpose(self, *axes: Any) -> Any:
         return self._method(np.transpose, axes[0] if len(axes) == 1 else axes or None)
 
-    def flatten(self) -> Any:
-        return self.ravel().copy()
+    def flatten(self, order: str = "C") -> Any:
+        return self.ravel(order).copy()
 
     def __getitem__(self, index: Any) -> "Traced":
         items = list(index) if isinstance(index, tuple) else [index]
@@ -169,7 +178,7 @@ class Traced(NDArrayOperatorsMixin):
             if not basic or isinstance(item, bool):
                 advice = "`np.where(i[:, None] == np.arange(n), x, 0).sum(axis=1)` picks by index"
                 raise unsupported("an index is an integer, a slice, `...` or None", advice)
-        shape, node = self.hollow[index].shape, self.node
+        part, node = self.hollow[index], self.node
         items = [item for item in items if item is not None]
         if ... in items:
             at = items.index(...)
@@ -179,7 +188,9 @@ class Traced(NDArrayOperatorsMixin):
             node = self.trace.slice(
                 node, axis, range(kept, kept + 1) if type(kept) is int else kept
             )
-        return self.viewed(self.trace.reshape(node, shape))
+        node = self.trace.reshape(node, part.shape)
+        is_scalar = isinstance(part, np.generic)
+        return TracedScalar(self.trace, node, self.dtype) if is_scalar else self.viewed(node)
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
         raise unsupported("a part of an array cannot be assigned", "`np.where` makes a new array")
@@ -197,3 +208,13 @@ class Traced(NDArrayOperatorsMixin):
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"an array has no attribute {name!r}")
         raise unsupported(f"`.{name}` cannot be compiled")
+
+
+class TracedScalar(Traced):
+    """Like numpy's scalars it never changes: Python takes `s += x` as `s = s + x`."""
+
+    def _refuse(self, _: Any) -> Any:
+        return NotImplemented
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _refuse
+    __iand__ = __ior__ = __ixor__ = __ilshift__ = __irshift__ = _refuse
