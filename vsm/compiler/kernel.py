@@ -136,7 +136,7 @@ def compile(
             f"`precision` is one of {', '.join(map(repr, PRECISIONS))}, not {precision!r}"
         )
     carry, effort = arguments.whole("carry", carry, 0), arguments.whole("effort", effort, 0)
-    places = outputs if outputs is None or isinstance(outputs, list | tuple) else [outputs]
+    places: Any = outputs if isinstance(outputs, list | tuple | None) else [outputs]
     if like is not None:
         if not isinstance(like, Testcase):
             raise arguments.wrong_type("like", "a Testcase", like)

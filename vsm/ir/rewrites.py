@@ -1,6 +1,7 @@
-"""Expressions that give the same bits as others. Only here does a rewrite choose an opcode."""
+"""What the optimiser and the compiler know of single opcodes, and the ones that rewrites choose."""
 
 from vsm import isa
+from vsm.ir.flow import CANCELLING
 from vsm.ir.ops import Kind, Op
 from vsm.isa import EMIT, MAU, MWRITE
 from vsm.isa.chip import BUS_WORDS
@@ -12,6 +13,9 @@ _NEUTRAL_ZERO = {
     **dict.fromkeys(("add", "or", "xor"), (1, 0)),
     **dict.fromkeys(("sub", "lsl", "lsr", "bsl", "bsr"), (1,)),
 }
+MINDS_SIGN = {"max", "min", "lsr"}  # of other integer functions, `u` changes only the flags
+_BITWISE_REDUCTIONS = {"band", "bor"}
+_SUMS = {"fadd", "iadd"}
 
 
 def copy(source: Operand, outputs: tuple[Operand, ...], precision: str = "") -> Expression:
@@ -34,6 +38,20 @@ def neutral_inputs(op: Op) -> tuple[int, ...]:
     """The inputs of a two-input op that leave the other one unchanged, if they are zero."""
     plain = op.kind == Kind.LANES and not any(each.convert for each in op.inputs)
     return _NEUTRAL_ZERO.get(op.function, ()) if plain else ()
+
+
+def cancels(op: Op) -> bool:
+    """Whether equal inputs give zero."""
+    return bool(neutral_inputs(op)) and op.function in CANCELLING
+
+
+def reduces_bitwise(op: Op) -> bool:
+    return bool(op.tree) and op.function in _BITWISE_REDUCTIONS
+
+
+def counts_copies(reduction: str) -> bool:
+    """Whether it matters how often an input occurs. `reduction` has its precision, as `ffadd`."""
+    return reduction[1:] in _SUMS
 
 
 def normal_in(op: Op) -> str:

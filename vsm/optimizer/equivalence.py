@@ -19,6 +19,7 @@ from vsm.engine.pruning import Needs
 from vsm.engine.state import BLOCK_MEMORIES, State
 from vsm.ir.effects import touched
 from vsm.ir.lower import Lowered, filling
+from vsm.ir.rewrites import reduces_bitwise
 from vsm.ir.spaces import DAR_BUFFER, SPACES
 from vsm.ir.stream import each_lowered
 from vsm.isa import PLACES
@@ -32,7 +33,6 @@ from vsm.text.listing import Listing
 from vsm.text.source import Source
 
 _ARRAYS = SPACES.keys() - REGISTERS - set(BLOCK_MEMORIES)  # registers only carry values on
-_BITWISE = ("band", "bor")
 _IN_PE = {name for name, space in SPACES.items() if space.level == "p"}
 _TITLES = {name: place.title for name, place in PLACES.items()} | {DAR_BUFFER: "the DAR's buffer"}
 
@@ -89,7 +89,7 @@ def _same_block(states: list[State], part: Range) -> bool:
 
 def _periods(program: Sequence[Lowered]) -> list[int]:
     """A bitwise reduction of junk gives all ones or zeros, so its inputs also get equal junk."""
-    ops = (op for each in set(program) for op in each.ops if op.tree and op.function in _BITWISE)
+    ops = (op for each in set(program) for op in each.ops if reduces_bitwise(op))
     return sorted({0, *(PES if op.inputs[0].space in _IN_PE else L1B_PES for op in ops)})
 
 

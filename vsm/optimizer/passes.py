@@ -7,8 +7,8 @@ from vsm.ir.stream import each_lowered
 from vsm.optimizer import demand, transfers, webs
 from vsm.optimizer.atlas import Range
 from vsm.optimizer.demand import Analysis
-from vsm.optimizer.numbering import Taste, numbered
 from vsm.optimizer.pairing import paired
+from vsm.optimizer.reuse import Taste, reused
 from vsm.text.listing import Listing
 
 
@@ -72,11 +72,11 @@ def _steps(recipe: Recipe) -> Iterator[tuple[Any, ...]]:
         yield from (sweep, (transfers.without_round_trips,), sweep, (webs.renamed, False))
         return
     first = taste._replace(folds=False, balances=False) if recipe.thorough else taste
-    yield from ((numbered, first), sweep, (demand.parted,))
+    yield from ((reused, first), sweep, (demand.parted,))
     yield from ((transfers.without_round_trips,), sweep, (transfers.with_longer_moves,))
     yield (webs.with_matrices_in_turn,)
     if recipe.pairs:
         yield from ((paired, recipe.gathers), sweep) * 2  # four scalars are two pairs
     if recipe.thorough:
-        yield from ((numbered, taste), sweep)
+        yield from ((reused, taste), sweep)
     yield webs.renamed, True

@@ -14,6 +14,7 @@ import numpy as np
 from vsm.arith.floats import from_host
 from vsm.compiler.graph import FLOATS, SIGNED, UNSIGNED
 from vsm.compiler.planner import Emitter
+from vsm.ir.rewrites import MINDS_SIGN
 from vsm.isa.chip import CYCLES
 from vsm.isa.statements import FIXED_ENTRIES
 from vsm.tensors.dtypes import Dtype
@@ -195,7 +196,7 @@ class Arithmetic:
         return self.lanes([x] * self.dtype.lanes)
 
     def _alu(self, name: str, inputs: Sequence[Operand]) -> tuple[str, ...]:
-        minds_sign = self.dtype.kind == "unsigned" and name in ("max", "min", "lsr")
+        minds_sign = self.dtype.kind == "unsigned" and name in MINDS_SIGN
         operands = (self.code.plain(self.value(each)).operand for each in inputs)
         return "u" * minds_sign + self.letter + name, *operands
 

@@ -10,9 +10,8 @@ from vsm.compiler.planner.bits import NO_POSITION, NOWHERE, Home, Task
 from vsm.compiler.planner.layouts import in_pe
 from vsm.compiler.planner.tracks import Chain, Gate, Track, tracks_of
 from vsm.compiler.planner.transfers import MEMBER_BITS, PE
+from vsm.ir.rewrites import counts_copies
 from vsm.isa import MV
-
-_NOT_IDEMPOTENT = ("fadd", "iadd")
 
 
 def _by_stride(homes: list[Home]) -> list[int]:
@@ -86,8 +85,8 @@ class Seating:
             if rider is not None:
                 self.conflicts += not self._can_enter(rider, track)
             elif track.exit is Gate.REDUCTION and not track.gated:
-                adds = self.task.function.endswith(_NOT_IDEMPOTENT) and self.reduced(track.last)
-                self.conflicts += bool(adds) or not track.copies
+                adds = counts_copies(self.task.function) and self.reduced(track.last)
+                self.conflicts += adds or not track.copies
 
     def _can_enter(self, bit: int, track: Track) -> bool:
         """T is made by shifts, so it picks only strides that are powers of two."""

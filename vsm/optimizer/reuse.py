@@ -1,0 +1,390 @@
+"""Makes each input read the earliest result that has its words, as `numbering` tells them.
+
+It does so under a name, whatever memories, forwarding registers and copies lay between. That one
+idea renames temporaries, and propagates copies, constants and common expressions. What nothing
+reads any more is left to `demand`.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import NamedTuple
+
+from vsm.ir import effects, flow, rewrites
+from vsm.ir.ops import Access, Kind, Op
+from vsm.ir.spaces import BUS, FLAGS
+from vsm.isa import ALU, COLLECT, FORWARDS, MAU, MWRITE, PRODUCERS
+from vsm.isa.chip import BUS_WORDS, CYCLES
+from vsm.isa.statements import NO_SPAN, NOWRITE, Expression, Operand, Step, named
+from vsm.optimizer.demand import Analysis, Demand, may_be_invalid, rebuilt, step_of
+from vsm.optimizer.homes import BANKS, LONGEST_RENAMED
+from vsm.optimizer.names import namer
+from vsm.optimizer.numbering import BUSES, ZERO, Change, Content, Numbering, Words, are_known
+from vsm.optimizer.transfers import BLOCKS
+from vsm.syntax import coissue
+from vsm.text.listing import Listing
+
+_NEIGHBOURS = 24  # statements on each side that count for the load of a unit
+_MOST_OUTPUTS = 2  # in memories that we did not choose; the result may need a third
+
+
+class Taste(NamedTuple):
+    """The choices that pay in some programs and cost in others."""
+
+    reach: int = 400  # statements for which a result is kept to save computing it again
+    originals: bool = True  # read what a copy read, in place of the copy
+    folds: bool = True  # give a copy's outputs to the expression that it copies
+    balances: bool = True  # move a copy to the less busy of the ALU and the MAU
+
+
+class _Pick(NamedTuple):
+    """An input that reads a result."""
+
+    result: "_Revision"
+    length: int
+    starts: tuple[int, ...]  # in the result's words, for each cycle
+
+
+@dataclass(eq=False, slots=True)
+class _Revision:
+    """An expression as it is being rewritten."""
+
+    index: int
+    op: Op
+    expression: Expression
+    step: list["_Revision"]
+    words: Words = field(default_factory=list)
+    picks: dict[int, _Pick] = field(default_factory=dict)  # by input
+    name: str = ""
+    length: int = 2  # in which it is stored under that name
+    dropped: bool = False
+
+
+def _starts(
+    result: Words, words: Words, length: int, step: int, limit: int
+) -> tuple[int, ...] | None:
+    """For each cycle, where `length` words of the result give `words`. Its own, if that does."""
+    found = []
+    for own in BUS:
+        wanted = [(k, x) for k, x in enumerate(words[own : own + BUS_WORDS]) if x is not None]
+        if any(k >= length and x != ZERO for k, x in wanted):
+            return None
+        for start in (own, *range(0, len(result), step)):
+            if start % BUS_WORDS + length <= limit and all(
+                k >= length or result[start + k] == x for k, x in wanted
+            ):
+                found.append(start)
+                break
+        else:
+            return None
+    return tuple(found)
+
+
+class _Reuse:
+    def __init__(self, analysis: Analysis, taste: Taste) -> None:
+        self.analysis, self.taste = analysis, taste
+        self.known = Numbering[_Revision](analysis.atlas)
+        self.fresh_name = namer(analysis.listing)
+        # When each cell was last used: twice the statement for a read, one more for a write.
+        self.used = defaultdict[str, dict[int, int]](dict)
+        self.written: dict[int, int] = {}  # the statement that last set each flag
+        self.wiped: dict[str, int] = {}  # like `used`, for an access at any address
+        self.holders: dict[int, _Revision] = {}  # the earliest within reach, for each number
+        self.origins: dict[int, tuple[str, int]] = {}  # where a word of no result was first read
+        self.invalid = may_be_invalid(analysis.program)
+        lead = (sum((x.op.unit == ALU) - (x.op.unit == MAU) for x in y) for y in analysis.demands)
+        self.lead = list(accumulate(lead, initial=0))  # of the ALU over the MAU, up to a statement
+        self.moved: list[tuple[int, int]] = []  # each statement that changed that, and by how much
+        self.index = 0
+
+    def run(self) -> Listing:
+        steps = []
+        for index, demands in enumerate(self.analysis.demands):
+            self.index = index
+            step: list[_Revision] = []
+            step += (_Revision(self.index, x.op, x.op.expression or _NONE, step) for x in demands)
+            pairs = list(zip(step, demands, strict=True))
+            pending = [self._compute(result, demand) for result, demand in pairs]
+            for (result, demand), changes in zip(pairs, pending, strict=True):
+                self._store(result, demand, changes)
+            steps.append(step)
+        statements = self.analysis.listing.statements
+        groups = [
+            [_rewritten(each, step) if isinstance(each, Step) else each]
+            for each, step in zip(statements, steps, strict=True)
+        ]
+        return rebuilt(self.analysis, groups)
+
+    def _touch(self, access: Access, writes: bool) -> None:
+        if not effects.is_exact(access):
+            self.wiped[access.space] = 2 * self.index + 1
+        elif access.space in BUSES and access.space not in PRODUCERS:
+            cells = effects.bits(effects.spelt(access))
+            self.used[access.memory].update(dict.fromkeys(cells, 2 * self.index + writes))
+
+    def _compute(self, result: _Revision, demand: Demand) -> list[Change]:
+        """Rewrites the inputs. Returns what each output leaves in its cells."""
+        op = result.op
+        if not demand.grid:
+            result.dropped = True
+            return []
+        if op.kind == Kind.DATA or op.unit not in (*FORWARDS, MWRITE, COLLECT):
+            for read in op.reads:
+                self._touch(read, False)
+            return [{0: self.known.transferred(op)}] * len(op.outputs)
+        grid, inputs = self.known.inputs(demand)
+        for position, words in enumerate(inputs):
+            if not self._redirect(result, position, words):
+                self._touch(op.inputs[position], False)
+        for read in op.steering:
+            self._touch(read, False)
+        kind = self.known.operation(op)
+        if op.unit == COLLECT:
+            return [{0: self.known.numbers[kind, x.taps, *inputs[0]]} for x in op.outputs]
+        if (self.index, op.unit) in self.invalid:
+            result.words = [None] * (CYCLES * BUS_WORDS)
+        else:
+            result.words = self.known.result(op, kind, inputs, grid)
+        return [self.known.stored(op, kind, inputs, result.words, write) for write in op.outputs]
+
+    def _candidates(self, words: Words, writer: _Revision | None) -> list[_Revision]:
+        """The results that may have these words, the earliest first."""
+        known = [each for each in words if each is not None]
+        number = next((each for each in known if each != ZERO), ZERO)
+        holder = self.holders.get(number) if known else None
+        near = holder and holder.index < self.index <= holder.index + self.taste.reach
+        return [each for each in dict.fromkeys((holder if near else None, writer)) if each]
+
+    def _pick(self, words: Words, writer: _Revision | None, lengths: Sequence[int]) -> _Pick | None:
+        for result in self._candidates(words, writer):
+            limit = max(rewrites.output_lengths(result.op))
+            for length in lengths:
+                if starts := _starts(result.words, words, length, length, limit):
+                    return _Pick(result, length, starts)
+        return None
+
+    def _take(self, result: _Revision, position: int, pick: _Pick) -> None:
+        source, result.picks[position] = pick.result, pick
+        source.name = source.name or self.fresh_name()
+        if any(start % BUS_WORDS + pick.length > source.length for start in pick.starts):
+            source.length = BUS_WORDS
+        source.length = max(source.length, min(rewrites.output_lengths(source.op)))
+
+    def _redirect(self, result: _Revision, position: int, words: Words) -> bool:
+        """Makes an input read the first place or the first result that has its words."""
+        read = result.op.inputs[position]
+        used = [
+            k for k, word in enumerate(words) if word is not None and k % BUS_WORDS < read.width
+        ]
+        if read.space not in BUSES or read.indexing:
+            return False
+        cells = [(read.memory, read.addresses[k // BUS_WORDS] + k % BUS_WORDS) for k in used]
+        writer = self.known.cell(*cells[0]).writer if cells else None
+        if writer and read.memory in BANKS and self.index - writer.index > LONGEST_RENAMED:
+            return False
+        lengths = rewrites.input_lengths(result.op, position)
+        if writer and self.taste.originals and self._from_origin(result, position, words, lengths):
+            return True
+        pick = self._pick(words, writer, lengths)
+        if (pick and not self._shares_port(result, pick)) or (pick and read.space in PRODUCERS):
+            self._take(result, position, pick)
+            return True
+        if writer is None and read.space in BANKS:
+            self.origins.update((self.known.cell(*cell).number, cell) for cell in cells)
+        return False
+
+    @staticmethod
+    def _shares_port(result: _Revision, pick: _Pick) -> bool:
+        """Whether another input reads other words of the same result."""
+        return any(each.result is pick.result and each != pick for each in result.picks.values())
+
+    def _from_origin(
+        self, result: _Revision, position: int, words: Words, lengths: Sequence[int]
+    ) -> bool:
+        firsts = [self.origins.get(words[first] or 0) for first in BUS]
+        if None in [words[first] for first in BUS] or not all(firsts):
+            return False
+        memory, addresses = firsts[0][0], tuple(each[1] for each in firsts)  # type: ignore[index]
+        if memory not in BANKS or memory in self.analysis.program[self.index].before.based:
+            return False
+        old = result.expression.inputs[position]
+        for length in lengths:
+            new = Operand(memory, length, addresses, None, negate=old.negate, convert=old.convert)
+            access = Access(memory, addresses, length)
+            grid = sum(1 << k for k, word in enumerate(words) if word is not None)
+            if (
+                any(x % length for x in addresses)
+                or self.known.read(result.op, access, grid) != words
+            ):
+                continue
+            inputs = list(result.expression.inputs)
+            inputs[position] = new
+            if _accept(result, result.expression._replace(inputs=tuple(inputs))):
+                self._touch(access, False)
+                return True
+        return False
+
+    def _store(self, result: _Revision, demand: Demand, changes: list[Change]) -> None:
+        op, stays = result.op, []
+        if result.dropped:
+            return
+        for write, live, change in zip(op.outputs, demand.stored, changes, strict=True):
+            cells = self.known.cells[write.memory]
+            if write.space in BLOCKS:
+                # Where two writes of a step overlap, their cycles decide which stays.
+                shared = sum(x.space == write.space for y in result.step for x in y.op.outputs) > 1
+                self.known.ledger.write(write, object() if shared else change[0])
+            elif write.indexing or write.agent != "PE" or not change:
+                self.known.forget(write)
+                self._touch(write, True)
+            elif write.operand and all(
+                x in cells and cells[x].number == change.get(x) for x in effects.bits(live)
+            ):  # they are there already, or never used
+                self._drop(result, write.operand)
+                continue
+            else:
+                folded = write.operand and self._fold(result, write, live)
+                holder = result if op.unit in FORWARDS and any(result.words) else None
+                for address, number in change.items():
+                    # The earlier expression agrees with this one only in the words that are used.
+                    number = None if folded and not live >> address & 1 else number
+                    cells[address] = Content(
+                        self.known.fresh() if number is None else number, holder
+                    )
+                if write.space == FLAGS:
+                    self.written.update(dict.fromkeys(change, self.index))
+                self._touch(write, True)
+                if folded:
+                    continue
+            stays += [write] * bool(live)
+        if op.unit in FORWARDS and (self.index, op.unit) not in self.invalid:
+            self._as_literal(result)
+            self._balance(result, stays)
+            for position, number in enumerate(result.words):
+                if number is not None and position % BUS_WORDS < op.words:
+                    holder = self.holders.get(number)
+                    if holder is None or self.index - holder.index >= self.taste.reach:
+                        self.holders[number] = result
+
+    @staticmethod
+    def _drop(result: _Revision, output: Operand) -> None:
+        outputs = tuple(each for each in result.expression.outputs if each is not output)
+        result.expression = result.expression._replace(outputs=outputs)
+        result.dropped = result.op.unit == MWRITE
+
+    def _fold(self, result: _Revision, write: Access, live: int) -> bool:
+        """Moves an output to an earlier expression that has the same result."""
+        if not (self.taste.folds and write.operand and write.space in BUSES):
+            return False
+        grid = flow.lasting(write, live)
+        words = [word if grid >> k & 1 else None for k, word in enumerate(result.words)]
+        if sum(word is not None for word in words) < grid.bit_count():
+            return False
+        writer = result.picks[0].result if result.picks.keys() == {0} else None
+        for earlier in self._candidates(words, writer):
+            starts = _starts(earlier.words, words, BUS_WORDS, BUS_WORDS, BUS_WORDS)
+            if not starts or not self._is_untouched(write, earlier.index):
+                continue
+            output = write.operand._replace(span=NO_SPAN)
+            if starts != BUS:  # each cycle of the earlier one must take the place of one of ours
+                if write.mask or sorted(starts) != [*BUS] or len(set(output.addresses)) < CYCLES:
+                    continue
+                addresses = tuple(output.addresses[starts.index(first)] for first in BUS)
+                output = output._replace(addresses=addresses, stride=None)
+            others = [each for each in earlier.expression.outputs if each.place != "nowrite"]
+            if (
+                len(others) < _MOST_OUTPUTS
+                and (write.space == "t" or write.width in rewrites.output_lengths(earlier.op))
+                and output.memory not in [each.memory for each in others]
+                and _accept(earlier, earlier.expression._replace(outputs=(*others, output)))
+            ):
+                self._drop(result, write.operand)
+                return True
+        return False
+
+    def _is_untouched(self, write: Access, index: int) -> bool:
+        """Whether it may as well happen in that earlier statement."""
+        used, mask = self.used[write.memory], write.mask
+        if mask and mask.variable and self.written.get(CYCLES * mask.entry, -1) >= index:
+            return False
+        latest = max(used.get(each, 0) for each in effects.bits(effects.spelt(write)))
+        return max(latest, self.wiped.get(write.memory, 0)) <= 2 * index
+
+    @staticmethod
+    def _as_literal(result: _Revision) -> None:
+        """An immediate needs no inputs, and they may die."""
+        op, outputs = result.op, result.expression.outputs
+        known = set(result.words) - {None}
+        flags = any(each.space == FLAGS for each in op.outputs)
+        if op.kind == Kind.LANES and not flags and len(known) == 1 and are_known([[*known]]):
+            _accept(result, rewrites.literal(~(known.pop() or 0), outputs), {})
+
+    def _balance(self, result: _Revision, stays: list[Access]) -> None:
+        """An expression that only stores known words may be a copy on either unit."""
+        op, index = result.op, self.index
+        movable = stays and all(each.space in (*BANKS, "t") for each in stays)
+        if not (
+            self.taste.balances and movable and op.unit in (ALU, MAU) and len(result.step) == 1
+        ):
+            return
+        self.moved = [each for each in self.moved if index - each[0] <= _NEIGHBOURS]
+        first, stop = max(index - _NEIGHBOURS, 0), min(index + _NEIGHBOURS, len(self.lead) - 1)
+        lead = self.lead[stop] - self.lead[first] + sum(change for _, change in self.moved)
+        if (lead if op.unit == ALU else -lead) <= 1:
+            return
+        writer = result.picks[0].result if 0 in result.picks else None
+        pick = self._pick(result.words, writer, (2, 1) if op.unit == ALU else (2, BUS_WORDS, 1))
+        precision = rewrites.normal_in(pick.result.op) if pick and op.unit == ALU else ""
+        if not pick or (op.unit == ALU and not precision) or (precision, pick.length) == ("d", 1):
+            return
+        copy = rewrites.copy(named("%", 2), result.expression.outputs, precision)
+        if _accept(result, copy, {}):
+            self._take(result, 0, pick)
+            self.moved.append((index, -2 if op.unit == ALU else 2))
+
+
+_NONE = Expression(rewrites.copy(NOWRITE, ()).opcode)  # stands for an MV or a data line
+
+
+def _current(result: _Revision) -> Expression:
+    """With the inputs that read results, whose lengths may still grow."""
+    expression = result.expression
+    inputs = list(expression.inputs)
+    for position, (source, length, starts) in result.picks.items():
+        addresses = tuple(x // BUS_WORDS * source.length + x % BUS_WORDS for x in starts)
+        old = inputs[position]
+        new = named(source.name, length)
+        inputs[position] = new._replace(addresses=addresses, negate=old.negate, convert=old.convert)
+    return expression._replace(inputs=tuple(inputs))
+
+
+def _accept(
+    result: _Revision, expression: Expression, picks: dict[int, _Pick] | None = None
+) -> bool:
+    """Changes the expression and perhaps what it reads, if its step stays legal."""
+    old = result.expression, result.picks
+    result.expression, result.picks = expression, result.picks if picks is None else picks
+    legal = not coissue.conflicts([_current(each) for each in result.step])
+    if not legal:
+        result.expression, result.picks = old
+    return legal
+
+
+def _rewritten(step: Step, results: list[_Revision]) -> Step:
+    by_unit, parts = {each.op.unit: each for each in results}, []
+    for expression in step.expressions:
+        result = by_unit.get(expression.unit)
+        if result is None:
+            parts.append(expression)
+        elif not result.dropped:
+            new = _current(result)
+            outputs = [each for each in new.outputs if each.place != "nowrite"]
+            outputs += [named(result.name, result.length)] * bool(result.name)
+            default = [NOWRITE] * (expression.unit in FORWARDS)
+            parts.append(new._replace(outputs=tuple(outputs or default)))
+    return step if tuple(parts) == step.expressions else step_of(parts)
+
+
+def reused(analysis: Analysis, taste: Taste) -> Listing:
+    return _Reuse(analysis, taste).run()
