@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any, TypeVar
 
-from vsm.compiler.origin import Origin
+from vsm.compiler.origin import PythonLine
 from vsm.tensors.dtypes import DTYPES, Dtype
 from vsm.text import limits
 
@@ -35,24 +35,24 @@ UNSIGNED = {width: DTYPES["U" + each.name] for width, each in SIGNED.items()}
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class TensorNode:
     op: str
     dtype: Dtype
     shape: Shape
-    inputs: tuple["Node", ...] = field(repr=False)
+    inputs: tuple["TensorNode", ...] = field(repr=False)
     detail: Any
-    origin: Origin
+    origin: PythonLine
 
     @property
     def size(self) -> int:
         return prod(self.shape)
 
-    def like(self, op: str, *inputs: "Node", detail: Any = None) -> "Node":
+    def like(self, op: str, *inputs: "TensorNode", detail: Any = None) -> "TensorNode":
         """Another node of this type, shape and origin."""
-        return Node(op, self.dtype, self.shape, inputs, detail, self.origin)
+        return TensorNode(op, self.dtype, self.shape, inputs, detail, self.origin)
 
 
-def check_size(shape: Shape, origin: Origin) -> None:
+def check_size(shape: Shape, origin: PythonLine) -> None:
     """For a tensor that is stored. One that is only summed over may be larger."""
     if 0 in shape:
         raise origin.error("C1", f"an array of shape {shape} is empty")

@@ -19,7 +19,7 @@ class CompileError(Error):
     """A function cannot be compiled."""
 
 
-class Origin(NamedTuple):
+class PythonLine(NamedTuple):
     file: str
     line: int
     columns: tuple[int, int] | None = None
@@ -41,7 +41,7 @@ class Origin(NamedTuple):
         return CompileError(Diagnostic(code, message, self.file, (label,), help))
 
 
-def here() -> Origin:
+def here() -> PythonLine:
     """The innermost line that is running and is neither vsm's nor numpy's."""
     frame = inspect.currentframe()
     assert frame is not None
@@ -49,7 +49,7 @@ def here() -> Origin:
         frame = frame.f_back
     first, last, start, end = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
     columns = (start, end) if first == last and start is not None and end is not None else None
-    return Origin(frame.f_code.co_filename, frame.f_lineno, columns)
+    return PythonLine(frame.f_code.co_filename, frame.f_lineno, columns)
 
 
 def unsupported(message: str, help: str = "docs/compiler.md lists the operations") -> CompileError:

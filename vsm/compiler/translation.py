@@ -12,12 +12,12 @@ from vsm.arith.lanes import Array
 from vsm.compiler import graph
 from vsm.compiler.back.build import Builder, overlap
 from vsm.compiler.back.grid import Held
-from vsm.compiler.back.stages import Context
+from vsm.compiler.back.stages import StageTools
 from vsm.compiler.back.storage import Storage
 from vsm.compiler.front.nodes import numpy_type
 from vsm.compiler.front.rules import traced
-from vsm.compiler.front.traced import Trace, Traced, TracedScalar
-from vsm.compiler.graph import Node
+from vsm.compiler.front.traced import FunctionTrace, Traced, TracedScalar
+from vsm.compiler.graph import TensorNode
 from vsm.compiler.lanes.code import Code
 from vsm.compiler.lanes.elementary import divide_quickly
 from vsm.compiler.lanes.operations import OPERATIONS, Meanings, maximum_quickly
@@ -103,7 +103,7 @@ def _check_apart(inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
 
 
 def _statements(
-    found: Translation, held: Sequence[Node], results: Sequence[Node], wishes: Wishes
+    found: Translation, held: Sequence[TensorNode], results: Sequence[TensorNode], wishes: Wishes
 ) -> str:
     emitter = Emitter(for_board=wishes.like is None)
     storage, ports = Storage(emitter), [*found.inputs, *(port for port, _ in found.constants)]
@@ -113,7 +113,7 @@ def _statements(
         storage.add(node, Held.given(port.layout))
     meanings = _meanings(wishes.like)
     builder = Builder(
-        Context(storage, Code(emitter), meanings), [x.layout for x in ports], wishes.effort
+        StageTools(storage, Code(emitter), meanings), [x.layout for x in ports], wishes.effort
     )
     builder.build([(node, x.layout) for node, x in zip(results, found.outputs, strict=True)])
     return emitter.source
@@ -141,9 +141,9 @@ def _header(found: Translation) -> str:
 
 def _traced(
     function: Callable[..., Any], examples: Sequence[Any], wishes: Wishes
-) -> tuple[Translation, list[Node], list[Node]]:
+) -> tuple[Translation, list[TensorNode], list[TensorNode]]:
     """The placed ports, the nodes of the inputs and constants, and those of the results."""
-    trace, names = Trace(wishes.precision), _names(function, len(examples))
+    trace, names = FunctionTrace(wishes.precision), _names(function, len(examples))
     inputs = list(map(Port.like, names, examples))
     nodes = [trace.make(graph.INPUT, x.element, x.shape, detail=k) for k, x in enumerate(inputs)]
     stand_ins = (

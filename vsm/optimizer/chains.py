@@ -4,9 +4,9 @@ import heapq
 from collections.abc import Callable, Iterator
 
 from vsm.optimizer.dependences import latencies
-from vsm.optimizer.nodes import Node, by_statement
+from vsm.optimizer.nodes import CodeNode, by_statement
 
-Bundle = list[Node]  # nodes that share a step
+Bundle = list[CodeNode]  # nodes that share a step
 
 
 class Chain:
@@ -52,7 +52,7 @@ def _components(edges: list[list[int]]) -> Iterator[list[int]]:
                     low[path[-1][0]] = min(low[path[-1][0]], low[vertex])
 
 
-def _split(members: list[Node]) -> Iterator[Chain]:
+def _split(members: list[CodeNode]) -> Iterator[Chain]:
     """Cuts a component, in program order, wherever no tie crosses."""
     bundles = list(by_statement(members))
     end, reach = len(bundles), members[-1].index
@@ -64,7 +64,7 @@ def _split(members: list[Node]) -> Iterator[Chain]:
             end = position
 
 
-def chains(nodes: list[Node]) -> list[Chain]:
+def chains(nodes: list[CodeNode]) -> list[Chain]:
     edges = [[earlier.number for earlier in node.after] for node in nodes]
     for node in nodes:
         for tie in node.ties:

@@ -20,7 +20,7 @@ from vsm.isa.chip import BUS_WORDS, CYCLES
 from vsm.isa.statements import Move, Step
 from vsm.optimizer.atlas import OFF_CHIP, Atlas
 from vsm.optimizer.liveness import live_registers
-from vsm.optimizer.nodes import Form, Mode, Node, by_statement, cut, uses_turnaround
+from vsm.optimizer.nodes import CodeNode, Form, Mode, by_statement, cut, uses_turnaround
 from vsm.optimizer.spacing import DAR_RUN, separations
 from vsm.rules.hazards import distance
 
@@ -47,12 +47,12 @@ def _cells(memory: str, addresses: int, based: bool) -> tuple[int, ...]:
     return tuple({cell % size for cell in found} if based else found)
 
 
-def _depend(later: Node, earlier: Node, steps: int) -> None:
+def _depend(later: CodeNode, earlier: CodeNode, steps: int) -> None:
     if earlier is not later and later.after.get(earlier, -1) < steps:
         later.after[earlier] = steps
 
 
-def _order(earlier: Node, later: Node, earlier_writes: bool) -> None:
+def _order(earlier: CodeNode, later: CodeNode, earlier_writes: bool) -> None:
     """A step reads before it writes, so a write may share the step of an earlier read."""
     if not earlier.takes_step:
         _depend(later, earlier, 0)
@@ -68,11 +68,13 @@ class _Memory:
     """The last writer of each cell, and its readers since."""
 
     def __init__(self) -> None:
-        self.writers: dict[int, Node] = {}
-        self.readers: dict[int, list[Node]] = {}
-        self.last_fence: tuple[Node, bool] | None = None
+        self.writers: dict[int, CodeNode] = {}
+        self.readers: dict[int, list[CodeNode]] = {}
+        self.last_fence: tuple[CodeNode, bool] | None = None
 
-    def access(self, node: Node, cells: tuple[int, ...] | None, writes: bool) -> Node | None:
+    def access(
+        self, node: CodeNode, cells: tuple[int, ...] | None, writes: bool
+    ) -> CodeNode | None:
         """Returns the node that wrote all of `cells`, if there is one. None is all cells."""
         if self.last_fence:
             _order(self.last_fence[0], node, self.last_fence[1])
@@ -93,7 +95,7 @@ class _Memory:
         return writers.pop() if cells and len(writers) == 1 else None
 
 
-def _known_cells(node: Node, access: Access) -> tuple[int, ...] | None:
+def _known_cells(node: CodeNode, access: Access) -> tuple[int, ...] | None:
     based = access.space in node.form.lowered.before.based
     by_t = access.indexing and access.indexing.by_t
     physical = based and access.agent == "DEBUG"  # while the steps' addresses are relative
@@ -102,11 +104,11 @@ def _known_cells(node: Node, access: Access) -> tuple[int, ...] | None:
     return _cells(access.space, spelt(access), based)
 
 
-def _order_memories(nodes: list[Node], atlas: Atlas | None) -> None:
+def _order_memories(nodes: list[CodeNode], atlas: Atlas | None) -> None:
     """PDM and DRAM count only with an atlas of them."""
     memories = defaultdict[str, _Memory](_Memory)
 
-    def visit(node: Node, access: Access, writes: bool) -> Node | None:
+    def visit(node: CodeNode, access: Access, writes: bool) -> CodeNode | None:
         if atlas and access.space in OFF_CHIP:
             cells = tuple(bits(atlas.touched(access)))
             return memories[access.space].access(node, cells, writes)
@@ -129,12 +131,12 @@ def _order_memories(nodes: list[Node], atlas: Atlas | None) -> None:
                 visit(node, write, True)
 
 
-def _may_forward(writer: Node, reader: Node) -> bool:
+def _may_forward(writer: CodeNode, reader: CodeNode) -> bool:
     movable = all(node.takes_step and not node.barrier for node in (writer, reader))
     return movable and writer.mode is not Mode.HOLD
 
 
-def _order_turnaround(nodes: list[Node]) -> None:
+def _order_turnaround(nodes: list[CodeNode]) -> None:
     """Its reads and writes keep their order. Within a step, the read comes first."""
     uses = sorted(
         (node.index, op.unit == isa.COLLECT, node.number)
@@ -145,10 +147,10 @@ def _order_turnaround(nodes: list[Node]) -> None:
         _depend(nodes[later], nodes[earlier], int(writes or not next_writes))
 
 
-def _order_transfers(nodes: list[Node], moves: bool) -> None:
+def _order_transfers(nodes: list[CodeNode], moves: bool) -> None:
     """Waits, data lines and perhaps `moves` keep their order. L2BM's users stay behind a wait."""
-    last: Node | None = None
-    wait: Node | None = None
+    last: CodeNode | None = None
+    wait: CodeNode | None = None
     for node in nodes:
         waits = isa.WAIT in node.form.units
         if wait and (isa.L2BM in node.form.units or isa.DARW in node.form.units):
@@ -159,9 +161,9 @@ def _order_transfers(nodes: list[Node], moves: bool) -> None:
             last, wait = node, node if waits else wait
 
 
-def _order_barriers(nodes: list[Node]) -> None:
-    since: list[Node] = []
-    barrier: Node | None = None
+def _order_barriers(nodes: list[CodeNode]) -> None:
+    since: list[CodeNode] = []
+    barrier: CodeNode | None = None
     for node in nodes:
         if barrier:
             _depend(node, barrier, int(barrier.takes_step))
@@ -173,7 +175,7 @@ def _order_barriers(nodes: list[Node]) -> None:
             since.append(node)
 
 
-def _await_moves(nodes: list[Node]) -> None:
+def _await_moves(nodes: list[CodeNode]) -> None:
     """On a board, what depends on an MV stalls until it ends. Other work should come first."""
     for node in nodes:
         for earlier in node.after:
@@ -181,7 +183,7 @@ def _await_moves(nodes: list[Node]) -> None:
                 node.after[earlier] = -(-duration(move) // CYCLES)
 
 
-def graph(program: Sequence[Lowered], loose: bool = False, timed: bool = False) -> list[Node]:
+def graph(program: Sequence[Lowered], loose: bool = False, timed: bool = False) -> list[CodeNode]:
     """The nodes of a program with all their dependences.
 
     `loose`: MVs may pass each other, unless there are tags; a wait may vouch for an earlier MV.
@@ -222,13 +224,13 @@ def _forwarding_form(
     return Form(lower(Step(changed), form.lowered.before), changed)
 
 
-def forwarding_form(node: Node, producers: dict[int, Form]) -> Form:
+def forwarding_form(node: CodeNode, producers: dict[int, Form]) -> Form:
     """The node, reading through forwarding where it can. `producers`: some of its `sources`."""
     key = tuple((k, form, node.sources[k].steady) for k, form in producers.items())
     return _forwarding_form(node.form, key, node.forwarded) if key else node.form
 
 
-def latencies(node: Node) -> Iterator[tuple[Node, int]]:
+def latencies(node: CodeNode) -> Iterator[tuple[CodeNode, int]]:
     """The least distance from each node before it, if forwarding is used wherever it can be."""
     best = forwarding_form(node, {k: writer.form for k, writer in node.sources.items()}).footprint
     for earlier, steps in node.after.items():
@@ -237,7 +239,7 @@ def latencies(node: Node) -> Iterator[tuple[Node, int]]:
         yield earlier, steps
 
 
-def critical_path(nodes: list[Node]) -> int:
+def critical_path(nodes: list[CodeNode]) -> int:
     """The steps that the longest chain of dependences takes."""
     starts = [0] * len(nodes)
     for step in by_statement(nodes):

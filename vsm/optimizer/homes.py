@@ -34,7 +34,7 @@ Space = dict[str, list[int]]  # the free quads of each memory
 
 
 @dataclass(eq=False, slots=True)
-class Value:
+class NamedValue:
     name: str
     first: int  # the statements that use it first and last
     last: int = 0
@@ -44,19 +44,19 @@ class Value:
     barred: set[str] = field(default_factory=set)  # by the other operands of a step that uses it
     unwritable: set[str] = field(default_factory=set)  # those of them that a writer bars
     # The values that share a step with it, each with the memories that cannot hold both.
-    rivals: dict["Value", tuple[str, ...]] = field(default_factory=dict)
-    twins: set["Value"] = field(default_factory=set)  # the rivals that one step writes with it
+    rivals: dict["NamedValue", tuple[str, ...]] = field(default_factory=dict)
+    twins: set["NamedValue"] = field(default_factory=set)  # the rivals that one step writes with it
 
 
-class Plan(NamedTuple):
-    values: dict[str, Value]
+class HomePlan(NamedTuple):
+    values: dict[str, NamedValue]
     space: Space
 
 
-NO_NAMES = Plan({}, {})
+NO_NAMES = HomePlan({}, {})
 
 
-class Room:
+class FreeQuads:
     """How many quads of one memory are free from which time on."""
 
     def __init__(self, quads: int) -> None:
@@ -110,14 +110,14 @@ def _barred(held: frozenset[str], writes: bool) -> set[str]:
     return {memory for memory in BANKS if any(each.part in held for each in claims[memory])}
 
 
-def _survey(statements: Sequence[Statement]) -> dict[str, Value]:
-    values: dict[str, Value] = {}
+def _survey(statements: Sequence[Statement]) -> dict[str, NamedValue]:
+    values: dict[str, NamedValue] = {}
     for index, statement in enumerate(statements):
         uses = uses_of(statement)
         held = frozenset(_claims(statement) if uses else ())
         for position, use in enumerate(uses):
             operand, writes = use
-            value = values.setdefault(operand.name, Value(operand.name, index))
+            value = values.setdefault(operand.name, NamedValue(operand.name, index))
             value.last, value.writers = index, value.writers + writes
             value.size = max(value.size, max(operand.addresses) // BUS_WORDS + 1)
             barred = _barred(held, writes)
@@ -142,12 +142,12 @@ class _Planner:
     def __init__(self, listing: Listing, space: Space) -> None:
         self.listing = listing
         self.values = _survey(listing.statements)
-        self.rooms = {memory: Room(len(space[memory])) for memory in BANKS}
+        self.rooms = {memory: FreeQuads(len(space[memory])) for memory in BANKS}
         self.fresh = namer(listing)
         self.steps = list(listing.statements)
         self.copies: dict[int, list[Step]] = {}  # to go before each statement
-        self.doubles: dict[str, list[Value]] = {}
-        self.ending: dict[int, list[Value]] = {}
+        self.doubles: dict[str, list[NamedValue]] = {}
+        self.ending: dict[int, list[NamedValue]] = {}
 
     def run(self) -> Listing:
         for index, statement in enumerate(self.listing.statements):
@@ -173,7 +173,7 @@ class _Planner:
         for value in self.ending.pop(index, ()):
             self.rooms[value.home].give([index] * value.size)
 
-    def _choices(self, value: Value) -> list[str]:
+    def _choices(self, value: NamedValue) -> list[str]:
         def cost(memory: str) -> tuple[int, ...]:
             clashes = sum(x.home == memory and memory in both for x, both in value.rivals.items())
             free = len(self.rooms[memory].free)
@@ -185,7 +185,7 @@ class _Planner:
         taken = value.unwritable | {each.home for each in value.twins}
         return sorted((memory for memory in BANKS if memory not in taken), key=cost)
 
-    def _take(self, value: Value, choices: Iterable[str]) -> bool:
+    def _take(self, value: NamedValue, choices: Iterable[str]) -> bool:
         for memory in choices:
             if self.rooms[memory].take(value.size, value.first - 1) is not None:
                 value.home, self.values[value.name] = memory, value
@@ -193,11 +193,11 @@ class _Planner:
                 return True
         return False
 
-    def _house(self, value: Value, choices: Iterable[str], index: int) -> None:
+    def _house(self, value: NamedValue, choices: Iterable[str], index: int) -> None:
         if not self._take(value, choices):
             raise self._no_room(value, index)
 
-    def _no_room(self, value: Value, index: int) -> AssemblyError:
+    def _no_room(self, value: NamedValue, index: int) -> AssemblyError:
         what = quoted(as_spelt(value.name)) if len(as_spelt(value.name)) > 1 else "a value"
         free = ", ".join(
             f"{BUS_WORDS * len(room.free)} in {PLACES[memory].title}"
@@ -211,7 +211,7 @@ class _Planner:
         )
 
     def _read_elsewhere(
-        self, value: Value, use: Use, held: coissue.Claims, index: int
+        self, value: NamedValue, use: Use, held: coissue.Claims, index: int
     ) -> coissue.Claims:
         """From a second output of the value's writer if that can have one, or else from a copy."""
         old = use.operand
@@ -221,7 +221,7 @@ class _Planner:
             new = old._replace(name=double.name)
         else:
             whole = named(self.fresh(), old.length)
-            double = Value(whole.name, index, index, old.length)
+            double = NamedValue(whole.name, index, index, old.length)
             self._house(double, (each for each in usable if each != value.home), index)
             move = inserted_copy(old._replace(negate=False, convert=""), whole)
             self.copies.setdefault(index, []).append(move)
@@ -231,7 +231,7 @@ class _Planner:
         )
         return _with(held, Use(new, False), double.home) or held
 
-    def _double(self, value: Value, usable: list[str]) -> Value | None:
+    def _double(self, value: NamedValue, usable: list[str]) -> NamedValue | None:
         step = self.steps[value.first]
         assert isinstance(step, Step)
         held = _claims(step)
@@ -240,7 +240,7 @@ class _Planner:
         writer = next(x for x in step.expressions if any(o.name == value.name for o in x.outputs))
         output = next(each for each in writer.outputs if each.name == value.name)
         output = output._replace(name=self.fresh())
-        double = Value(output.name, value.first, value.last, value.size)
+        double = NamedValue(output.name, value.first, value.last, value.size)
         choices = (each for each in usable if _with(held, Use(output, True), each))
         if value.writers > 1 or not self._take(double, choices):
             return None
@@ -252,7 +252,7 @@ class _Planner:
         return double
 
 
-def planned(listing: Listing, kept: Iterable[Range]) -> tuple[Listing, Plan]:
+def planned(listing: Listing, kept: Iterable[Range]) -> tuple[Listing, HomePlan]:
     """The program with the doubles and copies that its plan needs. Raises AssemblyError."""
     if not any(map(uses_of, listing.statements)):
         return listing, NO_NAMES
@@ -264,7 +264,7 @@ def planned(listing: Listing, kept: Iterable[Range]) -> tuple[Listing, Plan]:
     )
     for name, value in values.items():
         value.home = planner.values[name].home
-    return listing, Plan(values, space)
+    return listing, HomePlan(values, space)
 
 
 class Stay(NamedTuple):
@@ -305,7 +305,7 @@ def locator(stays: Iterable[Stay], space: Space) -> Callable[[Operand, str], Ope
     return locate
 
 
-def as_planned(listing: Listing, plan: Plan) -> Listing:
+def as_planned(listing: Listing, plan: HomePlan) -> Listing:
     """Without names. Like the input, it may lack nops."""
     values = plan.values
     stays = (Stay(x.first, x.last + 1, x.name, x.home, x.size) for x in values.values())

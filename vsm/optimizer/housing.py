@@ -15,9 +15,9 @@ from vsm.ir.ops import Access, Kind, Op
 from vsm.isa import REACH
 from vsm.isa.chip import CYCLES
 from vsm.isa.statements import NOWRITE, Expression, Operand
-from vsm.optimizer.homes import BANKS, GRFS, LMS, Plan, Room, Stay, Value, locator
+from vsm.optimizer.homes import BANKS, GRFS, LMS, FreeQuads, HomePlan, NamedValue, Stay, locator
 from vsm.optimizer.names import Use
-from vsm.optimizer.nodes import Form, Node
+from vsm.optimizer.nodes import CodeNode, Form
 from vsm.optimizer.slots import Slots
 from vsm.rules.hazards import Footprint
 from vsm.syntax import coissue
@@ -33,7 +33,7 @@ class Habits(NamedTuple):
     bold: bool = False  # depart from the plan even if a later reader may then find no port
 
 
-class _Port(NamedTuple):
+class _PortUse(NamedTuple):
     claims: list[coissue.Claim]
     footprint: Footprint
 
@@ -46,8 +46,8 @@ def _footprint(memory: str, writes: bool) -> Footprint:
 
 
 @lru_cache(maxsize=1 << 16)
-def _port(use: Use, memory: str) -> _Port:
-    return _Port(list(coissue.port_claims(*use, memory)), _footprint(memory, use.writes))
+def _port(use: Use, memory: str) -> _PortUse:
+    return _PortUse(list(coissue.port_claims(*use, memory)), _footprint(memory, use.writes))
 
 
 class _Visit(NamedTuple):
@@ -55,30 +55,30 @@ class _Visit(NamedTuple):
 
     time: int
     use: Use
-    node: Node
+    node: CodeNode
     form: Form
 
 
 class Housing:
-    def __init__(self, nodes: list[Node], plan: Plan, slots: Slots, habits: Habits) -> None:
+    def __init__(self, nodes: list[CodeNode], plan: HomePlan, slots: Slots, habits: Habits) -> None:
         self.plan, self.slots, self.habits = plan, slots, habits
-        self.rooms = {memory: Room(len(quads)) for memory, quads in plan.space.items()}
-        self.reserved: dict[Value, str] = {}  # where it differs from the plan
-        self.writes: dict[Value, list[_Visit]] = {value: [] for value in plan.values.values()}
+        self.rooms = {memory: FreeQuads(len(quads)) for memory, quads in plan.space.items()}
+        self.reserved: dict[NamedValue, str] = {}  # where it differs from the plan
+        self.writes: dict[NamedValue, list[_Visit]] = {value: [] for value in plan.values.values()}
         # For each memory that holds a value, the times since when its quads had been free.
-        self.homes: dict[Value, dict[str, list[int]]] = {value: {} for value in self.writes}
-        self.reads: dict[Value, dict[tuple[Node, Operand], tuple[str, int]]] = {
+        self.homes: dict[NamedValue, dict[str, list[int]]] = {value: {} for value in self.writes}
+        self.reads: dict[NamedValue, dict[tuple[CodeNode, Operand], tuple[str, int]]] = {
             value: {} for value in self.writes
         }
         self.unplaced = Counter(plan.values[x.operand.name] for n in nodes for x in n.form.named)
         self.stays: list[Stay] = []
 
-    def find(self, forms: Iterable[tuple[Node, Form]], time: int) -> bool:
+    def find(self, forms: Iterable[tuple[CodeNode, Form]], time: int) -> bool:
         """Finds ports for the named operands of a step's new forms. The caller undoes a failure."""
         wanted = [(node, form, use) for node, form in forms for use in form.named]
         return self._search(wanted, time)
 
-    def _search(self, wanted: list[tuple[Node, Form, Use]], time: int) -> bool:
+    def _search(self, wanted: list[tuple[CodeNode, Form, Use]], time: int) -> bool:
         if not wanted:
             return True
         (node, form, use), mark = wanted[0], len(self.slots.journal)
@@ -93,7 +93,7 @@ class Housing:
         table[key] = entry
         self.slots.journal.append(partial(table.pop, key, None))
 
-    def _open(self, value: Value, memory: str, time: int, planned: bool) -> bool:
+    def _open(self, value: NamedValue, memory: str, time: int, planned: bool) -> bool:
         size = CYCLES if memory == "t" else value.size
         spare = 0 if planned or memory == "t" else min(_SPARE, len(self.plan.space[memory]) // 4)
         taken = self.rooms[memory].take(size, time, spare)
@@ -102,7 +102,7 @@ class Housing:
             self._note(self.homes[value], memory, taken)
         return taken is not None
 
-    def _may_reserve(self, value: Value, memory: str) -> bool:
+    def _may_reserve(self, value: NamedValue, memory: str) -> bool:
         if memory not in BANKS or memory in value.barred:
             return False
         reserved = self.reserved
@@ -111,7 +111,7 @@ class Housing:
                 return False
         return True
 
-    def _write(self, value: Value, write: _Visit) -> Iterator[None]:
+    def _write(self, value: NamedValue, write: _Visit) -> Iterator[None]:
         """Yields after each way to make the write."""
         slots, homes, time = self.slots, self.homes[value], write.time
         mark = len(slots.journal)
@@ -134,7 +134,7 @@ class Housing:
                 yield
             slots.undo(mark)
 
-    def _read(self, value: Value, read: _Visit) -> Iterator[None]:
+    def _read(self, value: NamedValue, read: _Visit) -> Iterator[None]:
         """Yields after each way to make the read: from a memory that has the value, or can."""
         slots, homes, writes = self.slots, self.homes[value], self.writes[value]
         mark, complete = len(slots.journal), len(writes) == value.writers
@@ -153,7 +153,7 @@ class Housing:
                 yield
             slots.undo(mark)
 
-    def _fits_t(self, value: Value, read: _Visit) -> bool:
+    def _fits_t(self, value: NamedValue, read: _Visit) -> bool:
         """T holds a result as a forwarding register does."""
         write = self.writes[value][0]
         ops = write.form.ops, read.form.ops
@@ -165,7 +165,7 @@ class Housing:
             if each.operand == read.use.operand
         )
 
-    def keep(self, node: Node) -> None:
+    def keep(self, node: CodeNode) -> None:
         """The node stays where it is. Values that it is the last to use give up their room."""
         for use in node.form.named:
             value = self.plan.values[use.operand.name]
@@ -173,7 +173,7 @@ class Housing:
             if not self.unplaced[value]:
                 self._release(value)
 
-    def _release(self, value: Value) -> None:
+    def _release(self, value: NamedValue) -> None:
         times, homes = [each.time for each in self.writes[value]], self.homes[value]
         for memory, since in list(homes.items()):
             if reads := [time for used, time in self.reads[value].values() if used == memory]:
@@ -191,7 +191,7 @@ class Housing:
     def _locate(self) -> Callable[[Operand, str], Operand]:
         return locator(self.stays, self.plan.space)
 
-    def located(self, node: Node, form: Form) -> Iterator[Expression]:
+    def located(self, node: CodeNode, form: Form) -> Iterator[Expression]:
         """The expressions of a form without their names, once the timeline is full."""
         values = self.plan.values
         for expression in form.expressions:

@@ -17,7 +17,7 @@ from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access
 from vsm.isa import PLACES, PRODUCERS, REACH
 from vsm.optimizer.dependences import forwarding_form
-from vsm.optimizer.nodes import Form, Mode, Node
+from vsm.optimizer.nodes import CodeNode, Form, Mode
 from vsm.rules.hazards import Footprint, distance, hazards
 from vsm.syntax import coissue
 
@@ -90,20 +90,20 @@ def _taken(held: coissue.Claims, form: Form) -> str:
 class _Steps:
     """The nodes of a program at the steps where they are written."""
 
-    def __init__(self, program: Sequence[Lowered], nodes: list[Node], lines: list[int]) -> None:
+    def __init__(self, program: Sequence[Lowered], nodes: list[CodeNode], lines: list[int]) -> None:
         self.lines = lines
         self.starts = list(accumulate((each.steps for each in program), initial=0))
-        self.at: defaultdict[int, list[Node]] = defaultdict(list)  # an MV: at the step after it
-        self.ready: dict[Node, int] = {}  # the first step that its dependences allow
+        self.at: defaultdict[int, list[CodeNode]] = defaultdict(list)  # an MV: at the step after it
+        self.ready: dict[CodeNode, int] = {}  # the first step that its dependences allow
         for node in nodes:
             self.at[self.time(node)].append(node)
             self.ready[node] = max((self.time(x) + n for x, n in node.after.items()), default=0)
         self._last_dependence = cache(self._find_last_dependence)
 
-    def time(self, node: Node) -> int:
+    def time(self, node: CodeNode) -> int:
         return self.starts[node.index]
 
-    def _find_last_dependence(self, node: Node) -> tuple[str, int]:
+    def _find_last_dependence(self, node: CodeNode) -> tuple[str, int]:
         """In words, and the line that it depends on."""
         deciding = (
             x for x, steps in node.after.items() if self.time(x) + steps == self.ready[node]
@@ -113,7 +113,7 @@ class _Steps:
             return "stays with the rest of", self.lines[last.index]
         return _dependence(last.form, node.form), self.lines[last.index]
 
-    def _hazard(self, node: Node, own: Footprint, time: int) -> tuple[str, Node] | None:
+    def _hazard(self, node: CodeNode, own: Footprint, time: int) -> tuple[str, CodeNode] | None:
         for steps in range(1, REACH + 1):
             pairs = [(each.form.footprint, own, each) for each in self.at.get(time - steps, ())]
             pairs += [(own, each.form.footprint, each) for each in self.at.get(time + steps, ())]
@@ -124,18 +124,18 @@ class _Steps:
                     return worst.rule.code, other
         return None
 
-    def _forms(self, node: Node, time: int) -> list[Form]:
+    def _forms(self, node: CodeNode, time: int) -> list[Form]:
         """As it is written, and perhaps reading what the step before forwards."""
         near = {k: x.form for k, x in node.sources.items() if self.time(x) == time - 1}
         updating = all(each.lowered.updates for each in near.values())
         return list(dict.fromkeys([node.form, forwarding_form(node, near if updating else {})]))
 
-    def _is_tied(self, node: Node, time: int) -> bool:
+    def _is_tied(self, node: CodeNode, time: int) -> bool:
         """Whether some other work would come between it and the reader of its result."""
         between = (x for step in range(time, self.time(node) + 1) for x in self.at.get(step, ()))
         return node.mode is not Mode.EITHER and any(x.takes_step and x is not node for x in between)
 
-    def attempt(self, node: Node, index: int, unit: str) -> IdleSlot:
+    def attempt(self, node: CodeNode, index: int, unit: str) -> IdleSlot:
         """Tries the node in the last step of statement `index`."""
         time, slot = self.starts[index + 1] - 1, (self.lines[index], unit, self.lines[node.index])
         if self.ready[node] > time:
@@ -154,7 +154,7 @@ class _Steps:
 
 
 def idle_slots(
-    program: Sequence[Lowered], nodes: list[Node], lines: list[int]
+    program: Sequence[Lowered], nodes: list[CodeNode], lines: list[int]
 ) -> Iterator[IdleSlot]:
     """For each step, and each idle unit that has an expression within reach."""
     steps = _Steps(program, nodes, lines)

@@ -52,19 +52,19 @@ class Form:
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
-class Node:
+class CodeNode:
     number: int  # its place among the nodes
     index: int  # its statement's place in the program
     form: Form
     mode: Mode  # that its step must have
     barrier: bool  # it is a whole statement: nothing moves past it, and nothing joins its step
-    links: list["Node"]  # whose results it reads through forwarding
-    follows: "Node | None"  # must be in the step directly before
+    links: list["CodeNode"]  # whose results it reads through forwarding
+    follows: "CodeNode | None"  # must be in the step directly before
     forwarded: bool  # some node links to it
     steady: bool  # its result is the same in all four cycles
     # `dependences.graph` fills these two.
-    after: dict["Node", int] = field(default_factory=dict)  # the least steps from each of these
-    sources: dict[int, "Node"] = field(default_factory=dict)  # by input: its only writer
+    after: dict["CodeNode", int] = field(default_factory=dict)  # the least steps from each of these
+    sources: dict[int, "CodeNode"] = field(default_factory=dict)  # by input: its only writer
 
     @property
     def takes_step(self) -> bool:
@@ -76,21 +76,21 @@ class Node:
         return isinstance(self.form.lowered.statement, Move)
 
     @property
-    def ties(self) -> list["Node"]:
+    def ties(self) -> list["CodeNode"]:
         """The nodes that it must stay close behind."""
         return [*self.links, self.follows] if self.follows else self.links
 
 
-def by_statement(nodes: list[Node]) -> Iterator[list[Node]]:
+def by_statement(nodes: list[CodeNode]) -> Iterator[list[CodeNode]]:
     return (list(group) for _, group in groupby(nodes, lambda node: node.index))
 
 
-def cut(program: Sequence[Lowered], live: list[Registers]) -> list[Node]:
+def cut(program: Sequence[Lowered], live: list[Registers]) -> list[CodeNode]:
     """The nodes in program order. Padding has none."""
     barriers = _barriers(program, live)
     turns_around = any(TURNAROUND in each for each in live)
-    nodes: list[Node] = []
-    producers: dict[str, Node] = {}  # of each forwarding register
+    nodes: list[CodeNode] = []
+    producers: dict[str, CodeNode] = {}  # of each forwarding register
     steady: set[str] = set()  # among those registers and T
     sender = None  # the latest L2BM expression
     for index, lowered in enumerate(program):
@@ -99,7 +99,7 @@ def cut(program: Sequence[Lowered], live: list[Registers]) -> list[Node]:
             used = read_by(effective_ops(lowered, read_later) if whole else form.ops)
             forwarded = bool(written_by(form.ops) & read_later - {TURNAROUND})
             pinned = whole or forwarded or (turns_around and _keeps_turnaround(form, read_later))
-            node = Node(
+            node = CodeNode(
                 len(nodes),
                 index,
                 form,
@@ -163,13 +163,13 @@ def _keeps_turnaround(form: Form, read_later: Registers) -> bool:
     return False
 
 
-def _producers(step: list[Node]) -> dict[str, Node]:
+def _producers(step: list[CodeNode]) -> dict[str, CodeNode]:
     if step[0].barrier:
         return dict.fromkeys(PRODUCERS, step[0])
     return {FORWARDS[unit]: node for node in step for unit in node.form.units if unit in FORWARDS}
 
 
-def _steady_after(step: list[Node], steady: set[str]) -> set[str]:
+def _steady_after(step: list[CodeNode], steady: set[str]) -> set[str]:
     for node in step:
         for write in (each for op in node.form.ops for each in op.outputs):
             if write.space == "t" or write.space in PRODUCERS:

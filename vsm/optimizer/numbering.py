@@ -33,7 +33,7 @@ Change = dict[int, int | None]  # by address; None where the word gets a new num
 Writer = TypeVar("Writer")
 
 
-class Content(NamedTuple, Generic[Writer]):
+class CellContent(NamedTuple, Generic[Writer]):
     number: int
     writer: Writer | None = None
 
@@ -61,13 +61,13 @@ class Numbering(Generic[Writer]):
     def __init__(self, atlas: Atlas) -> None:
         self.fresh = count().__next__
         self.numbers = defaultdict[Hashable, int](self.fresh)
-        self.cells = defaultdict[str, dict[int, Content[Writer]]](dict)
+        self.cells = defaultdict[str, dict[int, CellContent[Writer]]](dict)
         self.ledger = Ledger(atlas)
 
-    def cell(self, memory: str, address: int) -> Content[Writer]:
+    def cell(self, memory: str, address: int) -> CellContent[Writer]:
         cells = self.cells[memory]
         if address not in cells:
-            cells[address] = Content(self.fresh())
+            cells[address] = CellContent(self.fresh())
         return cells[address]
 
     def forget(self, write: Access) -> None:

@@ -29,7 +29,7 @@ _DEPTH = 64  # of the pairs that feed one
 Pair = tuple[int, int]  # of statements
 
 
-class _Layout(NamedTuple):
+class _BusSharing(NamedTuple):
     """How two expressions share the bus."""
 
     width: int  # of each half of a cycle, in words; 0 if they take whole cycles
@@ -147,7 +147,7 @@ class _Pairing:
         same = write.addresses == operand.addresses and len(set(write.addresses)) == CYCLES
         return writers[0] if same and not write.mask else None
 
-    def _plan(self, pair: Pair, layout: _Layout, plans: Plans, banned: set[Pair]) -> bool:
+    def _plan(self, pair: Pair, layout: _BusSharing, plans: Plans, banned: set[Pair]) -> bool:
         """Adds the pair and those that feed it. Only the first of all may need copies."""
         if pair in plans:
             return True
@@ -172,7 +172,7 @@ class _Pairing:
         return True
 
     def _from_writers(
-        self, operands: list[Operand], layout: _Layout, plans: Plans, banned: set[Pair]
+        self, operands: list[Operand], layout: _BusSharing, plans: Plans, banned: set[Pair]
     ) -> Source | None:
         first, second = map(self._sole_writer, operands)
         if not (first and second) or (
@@ -206,11 +206,11 @@ class _Pairing:
                 return pair
         return None
 
-    def _layout(self, seed: Pair, outputs: list[Operand]) -> _Layout:
+    def _layout(self, seed: Pair, outputs: list[Operand]) -> _BusSharing:
         width = self.widths[seed[0]] or 0
         lanes = [(side, cycle) for side in (0, 1) for cycle in self._cycles(seed[side])]
         lanes.sort(key=lambda lane: outputs[lane[0]].addresses[lane[1]])
-        return _Layout(width, lanes + lanes[-1:] * (CYCLES - len(lanes)))
+        return _BusSharing(width, lanes + lanes[-1:] * (CYCLES - len(lanes)))
 
     def _try(self, seed: Pair) -> bool:
         outputs = [self._expression(each).outputs[0] for each in seed]
@@ -231,7 +231,7 @@ class _Pairing:
             plans.clear()
         return False
 
-    def _apply(self, plans: Plans, layout: _Layout, output: Operand) -> bool:
+    def _apply(self, plans: Plans, layout: _BusSharing, output: Operand) -> bool:
         outputs = {x: layout.whole(self.fresh(), self._expression(x[0]).outputs[0]) for x in plans}
         outputs[next(iter(plans))] = output
         merged, gathered = {}, []

@@ -12,26 +12,29 @@ from vsm.optimizer.reuse import Taste, reused
 from vsm.text.listing import Listing
 
 
-class Recipe(NamedTuple):
+class PassRecipe(NamedTuple):
     taste: Taste | None = Taste()  # None: every address in a PE stays
     pairs: bool = True
     gathers: bool = True
     thorough: bool = True  # number again what the other rewrites have made
 
 
-_QUICK = Recipe(thorough=False)
+_QUICK = PassRecipe(thorough=False)
 # The likeliest first. The last two need the least room, and so serve when no other fits.
 _RECIPES = (
-    Recipe(),
-    Recipe(Taste(reach=4000)),
-    Recipe(Taste(originals=False), gathers=False),
-    Recipe(Taste(reach=12, balances=False), pairs=False),
-    Recipe(Taste(originals=False, folds=False)),
+    PassRecipe(),
+    PassRecipe(Taste(reach=4000)),
+    PassRecipe(Taste(originals=False), gathers=False),
+    PassRecipe(Taste(reach=12, balances=False), pairs=False),
+    PassRecipe(Taste(originals=False, folds=False)),
 )
-FRUGAL = Recipe(Taste(reach=12, folds=False), pairs=False, thorough=False), Recipe(None, False)
+FRUGAL = (
+    PassRecipe(Taste(reach=12, folds=False), pairs=False, thorough=False),
+    PassRecipe(None, False),
+)
 
 
-def recipes(effort: int, statements: int) -> Sequence[Recipe]:
+def recipes(effort: int, statements: int) -> Sequence[PassRecipe]:
     """More for more effort, and fewer for a long program."""
     return _RECIPES[: 1 + effort * 8000 // max(statements, 1)] if effort else [_QUICK]
 
@@ -57,7 +60,7 @@ class Rewriter:
             self.known[key] = analysis if same else demand.analysed(listing, self.kept)
         return self.known[key]
 
-    def version(self, recipe: Recipe) -> Listing:
+    def version(self, recipe: PassRecipe) -> Listing:
         if self.start is None:
             return self.listing
         analysis = self.start
@@ -66,7 +69,7 @@ class Rewriter:
         return analysis.listing
 
 
-def _steps(recipe: Recipe) -> Iterator[tuple[Any, ...]]:
+def _steps(recipe: PassRecipe) -> Iterator[tuple[Any, ...]]:
     taste, sweep = recipe.taste, (demand.swept,)
     if taste is None:
         yield from (sweep, (transfers.without_round_trips,), sweep, (webs.renamed, False))

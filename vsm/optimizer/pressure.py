@@ -3,10 +3,10 @@
 from collections import Counter
 
 from vsm.optimizer.dependences import forwarding_form
-from vsm.optimizer.nodes import Node
+from vsm.optimizer.nodes import CodeNode
 
 
-def pressures(nodes: list[Node]) -> Counter[str]:
+def pressures(nodes: list[CodeNode]) -> Counter[str]:
     """By the parts of `coissue`.
 
     Uses of a port share a step only if they set it alike and come from different units. A read that

@@ -20,7 +20,7 @@ from vsm.isa.statements import NO_SPAN, NOWRITE, Expression, Operand, Step, name
 from vsm.optimizer.demand import Analysis, Demand, may_be_invalid, rebuilt, step_of
 from vsm.optimizer.homes import BANKS, LONGEST_RENAMED
 from vsm.optimizer.names import namer
-from vsm.optimizer.numbering import BUSES, ZERO, Change, Content, Numbering, Words, are_known
+from vsm.optimizer.numbering import BUSES, ZERO, CellContent, Change, Numbering, Words, are_known
 from vsm.optimizer.transfers import BLOCKS
 from vsm.syntax import coissue
 from vsm.text.listing import Listing
@@ -249,7 +249,7 @@ class _Reuse:
                 for address, number in change.items():
                     # The earlier expression agrees with this one only in the words that are used.
                     number = None if folded and not live >> address & 1 else number
-                    cells[address] = Content(
+                    cells[address] = CellContent(
                         self.known.fresh() if number is None else number, holder
                     )
                 if write.space == FLAGS:

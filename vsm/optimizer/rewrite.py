@@ -2,7 +2,7 @@
 
 from vsm import isa
 from vsm.isa.statements import DataLine, Expression, Step, is_padding
-from vsm.optimizer.nodes import Mode, Node
+from vsm.optimizer.nodes import CodeNode, Mode
 from vsm.optimizer.timeline import Timeline
 from vsm.syntax.parse import parse_line
 from vsm.syntax.printer import expression_text, nop_text, operand_text, statement_text
@@ -31,10 +31,10 @@ def with_padding(listing: Listing, padding: dict[int, int]) -> str:
 class _Comments:
     """The comments above and beside each statement."""
 
-    def __init__(self, listing: Listing, nodes: list[Node]) -> None:
+    def __init__(self, listing: Listing, nodes: list[CodeNode]) -> None:
         source = listing.source
-        self.above: dict[Node, list[str]] = {}
-        self.beside: dict[Node, str] = {}
+        self.above: dict[CodeNode, list[str]] = {}
+        self.beside: dict[CodeNode, str] = {}
         start = source.first
         self.head: list[str] = []
         for node in nodes:
@@ -81,12 +81,12 @@ def _spelling(expression: Expression, line: str) -> str:
 
 def from_timeline(listing: Listing, timeline: Timeline) -> str:
     comments = _Comments(listing, timeline.nodes)
-    standing: list[list[Node]] = [[] for _ in range(timeline.length + 1)]
+    standing: list[list[CodeNode]] = [[] for _ in range(timeline.length + 1)]
     for node in timeline.nodes:
         standing[timeline.times[node.number]].append(node)
     lines, nops = list(comments.head), 0
 
-    def emit(nodes: list[Node], code: str) -> None:
+    def emit(nodes: list[CodeNode], code: str) -> None:
         nonlocal nops
         lines.extend([nop_text(nops)] if nops else [])
         lines.extend(text for node in nodes for text in comments.above.get(node, ()))

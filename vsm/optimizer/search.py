@@ -14,7 +14,7 @@ from vsm.optimizer import rewrite
 from vsm.optimizer.chains import Chain, chains, in_order
 from vsm.optimizer.dependences import critical_path, graph
 from vsm.optimizer.goal import Goal, without_stalls
-from vsm.optimizer.homes import GRFS, LMS, Plan
+from vsm.optimizer.homes import GRFS, LMS, HomePlan
 from vsm.optimizer.housing import Habits
 from vsm.optimizer.pressure import pressures
 from vsm.optimizer.timeline import Timeline
@@ -37,7 +37,7 @@ class _Try(NamedTuple):
 class Draft:
     """One version of the program, and the best timeline for it so far."""
 
-    def __init__(self, listing: Listing, plan: Plan, goal: Goal, loose: bool) -> None:
+    def __init__(self, listing: Listing, plan: HomePlan, goal: Goal, loose: bool) -> None:
         self.listing, self.plan, self.goal = listing, plan, goal
         self.nodes = graph(each_lowered(listing.statements), loose, goal.hardware)
         self.chains = chains(self.nodes)

@@ -8,9 +8,9 @@ from vsm import isa
 from vsm.isa import REACH
 from vsm.optimizer.chains import Bundle, Chain
 from vsm.optimizer.dependences import forwarding_form
-from vsm.optimizer.homes import Plan
+from vsm.optimizer.homes import HomePlan
 from vsm.optimizer.housing import Habits, Housing
-from vsm.optimizer.nodes import Form, Mode, Node
+from vsm.optimizer.nodes import CodeNode, Form, Mode
 from vsm.optimizer.slots import Slots
 
 _PROBES = 96  # holes that a chain tries before it goes to the end; this keeps the time linear
@@ -20,7 +20,7 @@ _REFUSALS = 12  # chains that try a hole in passing, before it counts as filled
 class Timeline:
     """After `fill`, each node has a step in `times`, and in `forms` its form there."""
 
-    def __init__(self, nodes: list[Node], plan: Plan, habits: Habits) -> None:
+    def __init__(self, nodes: list[CodeNode], plan: HomePlan, habits: Habits) -> None:
         self.nodes = nodes
         self.times = [0] * len(nodes)
         self.forms = [node.form for node in nodes]  # with forwarding put in
@@ -142,7 +142,7 @@ class Timeline:
         tries.insert(eager and bool(tries) and tries[0] is options[0], plain)  # type: ignore[arg-type]
         return any(self._try(bundle, forms, time, source) for forms, source in tries)
 
-    def _forwarding(self, node: Node, source: int) -> Form:
+    def _forwarding(self, node: CodeNode, source: int) -> Form:
         writers = ((k, writer.number) for k, writer in node.sources.items())
         there = {k: self.forms[number] for k, number in writers if self.times[number] == source}
         return forwarding_form(node, there)

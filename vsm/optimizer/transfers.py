@@ -19,7 +19,7 @@ BLOCKS = ("b", *SEGMENTED)
 _LOOK_BACK = 16  # statements that an MV may pass to join another
 
 
-class _Entry(NamedTuple):
+class _LedgerEntry(NamedTuple):
     order: int
     content: Hashable
     address: int
@@ -30,7 +30,7 @@ class Ledger:
 
     def __init__(self, atlas: Atlas) -> None:
         self.atlas = atlas
-        self.writers = defaultdict[str, dict[int, _Entry]](dict)
+        self.writers = defaultdict[str, dict[int, _LedgerEntry]](dict)
         self.count = 0
 
     def contents(self, access: Access, cells: int | None = None) -> tuple[Hashable, ...]:
@@ -48,7 +48,7 @@ class Ledger:
         if cells != self.atlas.overwritten(access):  # some of the old data may stay
             content = object()
         self.count += 1
-        entry = _Entry(self.count, content, access.addresses[0])
+        entry = _LedgerEntry(self.count, content, access.addresses[0])
         self.writers[access.space].update(dict.fromkeys(bits(cells), entry))
 
 

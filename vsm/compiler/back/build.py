@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from vsm.compiler import graph
 from vsm.compiler.back.estimates import estimate
-from vsm.compiler.back.expression import Term
+from vsm.compiler.back.formula import Term
 from vsm.compiler.back.grid import Grid, Held, bit_count
 from vsm.compiler.back.products import Product
 from vsm.compiler.back.rearranging import rearrange, spell
-from vsm.compiler.back.stages import Context, Job, Lanewise, Stage
+from vsm.compiler.back.stages import Lanewise, Stage, StageGoal, StageTools
 from vsm.compiler.back.storage import along, price
-from vsm.compiler.graph import Node, check_size
+from vsm.compiler.graph import TensorNode, check_size
 from vsm.compiler.planner import ChipLayout, NoRoom
 from vsm.compiler.planner.emitter import footprint
 from vsm.compiler.planner.layouts import BLOCK
@@ -27,7 +27,7 @@ _FREE = (graph.VIEW, graph.SCALAR, graph.IOTA)
 _REARRANGING = (graph.SLICE, graph.RESHAPE)
 
 
-def _base(node: Node) -> Node:
+def _base(node: TensorNode) -> TensorNode:
     return node.inputs[0] if node.op == graph.VIEW else node
 
 
@@ -37,28 +37,28 @@ def overlap(x: ChipLayout, y: ChipLayout) -> bool:
 
 
 class Builder:
-    def __init__(self, context: Context, inputs: Sequence[ChipLayout], effort: int) -> None:
-        self.context, self.storage, self.effort = context, context.storage, effort
-        self.emitter, self._inputs = context.code.emitter, inputs
+    def __init__(self, tools: StageTools, inputs: Sequence[ChipLayout], effort: int) -> None:
+        self.tools, self.storage, self.effort = tools, tools.storage, effort
+        self.emitter, self._inputs = tools.code.emitter, inputs
 
-    def _inputs_of(self, node: Node) -> tuple[Node, ...]:
+    def _inputs_of(self, node: TensorNode) -> tuple[TensorNode, ...]:
         return () if node in self.storage else node.inputs
 
-    def _stored(self, results: Sequence[Node]) -> dict[Node, set[Node]]:
+    def _stored(self, results: Sequence[TensorNode]) -> dict[TensorNode, set[TensorNode]]:
         """In order, the nodes that go to memory, each with the stored nodes that it reads."""
         order = graph.inputs_first(results, self._inputs_of)
         stored = {node for node in order if node.op in graph.STORED or node in self.storage}
         stored |= {node.inputs[0] for node in order if node.op in _REARRANGING and node.inputs}
         stored |= {node if _base(node) not in stored else _base(node) for node in results}
         # What two stages need is computed once.
-        stages: dict[Node, set[Node]] = {node: set() for node in order}
+        stages: dict[TensorNode, set[TensorNode]] = {node: set() for node in order}
         for node in reversed(order):
             if len(stages[node]) > 1 and node.op not in _FREE:
                 stored.add(node)
             for each in self._inputs_of(node):
                 stages[each] |= {node} if node in stored else stages[node]
-        reads: dict[Node, set[Node]] = {}
-        terms: dict[Node, int] = {}
+        reads: dict[TensorNode, set[TensorNode]] = {}
+        terms: dict[TensorNode, int] = {}
         for node in order:
             inputs = self._inputs_of(node)
             for each in map(_base, inputs):
@@ -71,10 +71,12 @@ class Builder:
         return {node: reads[node] for node in order if node in stored and node not in self.storage}
 
     @staticmethod
-    def _leaves(node: Node, stored: set[Node], reads: dict[Node, set[Node]]) -> set[Node]:
+    def _leaves(
+        node: TensorNode, stored: set[TensorNode], reads: dict[TensorNode, set[TensorNode]]
+    ) -> set[TensorNode]:
         return {node} if node in stored else {_base(node)} if _base(node) in stored else reads[node]
 
-    def build(self, results: Sequence[tuple[Node, ChipLayout]]) -> None:
+    def build(self, results: Sequence[tuple[TensorNode, ChipLayout]]) -> None:
         """Computes each node and leaves it in its place, as far as member 0 of idle levels goes."""
         steps = self._stored([node for node, _ in results])
         # A result that takes the place of an input must wait until all have been computed.
@@ -92,7 +94,7 @@ class Builder:
                 wishes.setdefault(base, along(Held(layout), back, len(base.shape)))
         for node, reads in steps.items():
             with self._limits(node):
-                self._compute(Job(node, wishes.get(node)))
+                self._compute(StageGoal(node, wishes.get(node)))
             uses.subtract(reads)
             self.storage.drop([each for each in reads if not uses[each] and each in steps])
         overwritten = [layout for node, layout in results if (node, layout) not in early]
@@ -105,7 +107,7 @@ class Builder:
         self.storage.drop(steps)
 
     def _source(
-        self, node: Node, layout: ChipLayout, overwritten: Sequence[ChipLayout]
+        self, node: TensorNode, layout: ChipLayout, overwritten: Sequence[ChipLayout]
     ) -> Held | None:
         """What to move to the place of a result, or None if it is there."""
         storage, rank, own = self.storage, len(node.shape), graph.own_axes(node.shape)
@@ -119,35 +121,33 @@ class Builder:
         return along(storage.pin(held), axes, rank)
 
     @contextmanager
-    def _limits(self, node: Node) -> Iterator[None]:
+    def _limits(self, node: TensorNode) -> Iterator[None]:
         try:
             yield
         except NoRoom as error:
             raise node.origin.error("C3", f"this is too large: {error}", _ADVICE) from None
         self._check_length(node, 0)
 
-    def _check_length(self, node: Node, coming: int) -> None:
+    def _check_length(self, node: TensorNode, coming: int) -> None:
         if len(self.emitter.lines) + coming > MOST_STATEMENTS:
             message = f"the kernel would have more than {MOST_STATEMENTS:,} statements"
             raise node.origin.error("C3", message, _ADVICE)
 
-    def _compute(self, job: Job) -> None:
-        node = job.node
+    def _compute(self, goal: StageGoal) -> None:
+        node = goal.node
         check_size(node.shape, node.origin)
         if node.op in (graph.TABLE, *_REARRANGING):
             self.emitter.comment(str(node.origin))
-            (spell if node.op == graph.TABLE else rearrange)(self.context, node)
+            (spell if node.op == graph.TABLE else rearrange)(self.tools, node)
             return
-        stage = (Product if node.op == graph.PRODUCT else Lanewise)(self.context, job)
+        stage = (Product if node.op == graph.PRODUCT else Lanewise)(self.tools, goal)
         room, grids = self.storage.room(), stage.grids()
         self._check_length(node, min(map(stage.steps, grids)))
         grids = [grid for grid in grids if stage.extent(grid) <= room]
         if not grids:
             self._tile(stage)
             return
-        terms = (
-            term for each in stage.expressions for term in each.terms if term not in each.leaves
-        )
+        terms = (term for each in stage.formulas for term in each.terms if term not in each.leaves)
         origins = [term.node.origin for term in terms if term.node.op not in _FREE]
         lines = dict.fromkeys(map(str, (*origins, node.origin)))
         self.emitter.comment("\n".join(lines))
@@ -181,7 +181,7 @@ class Builder:
             raise NoRoom("the inputs and outputs leave too little of the LMs to work in")
         size, axis, half = max(options)
         axis, halves = -axis, (range(half), range(half, size))
-        for each in stage.expressions:  # where any half has a name
+        for each in stage.formulas:  # where any half has a name
             for leaf, _ in each.leaves:
                 if not any(held.layout.at(0) == storage.row_major(leaf) for held in storage[leaf]):
                     storage.fetch(leaf, Held(storage.row_major(leaf)))
@@ -200,21 +200,21 @@ class Builder:
             self.build([(part, layout)])
 
 
-def _part(stage: Stage, axis: int, kept: range) -> Node:
+def _part(stage: Stage, axis: int, kept: range) -> TensorNode:
     """The stage's node for a range of one axis of its grid."""
 
     def cut(shape: graph.Shape, axes: graph.Axes) -> graph.Shape:
         return tuple(len(kept) if own == axis else n for n, own in zip(shape, axes, strict=True))
 
     roots = []
-    for expression in stage.expressions:
-        made: dict[Term, Node] = {}
-        for term in expression.terms:
+    for formula in stage.formulas:
+        made: dict[Term, TensorNode] = {}
+        for term in formula.terms:
             node, axes = term
             shape = cut(node.shape, axes)
             if axis not in axes:
                 made[term] = node
-            elif term in expression.leaves:
+            elif term in formula.leaves:
                 detail = axes.index(axis), kept
                 made[term] = replace(
                     node, op=graph.SLICE, shape=shape, inputs=(node,), detail=detail
@@ -228,7 +228,7 @@ def _part(stage: Stage, axis: int, kept: range) -> Node:
                 if node.op == graph.IOTA and axes[node.detail] == axis:
                     new = new.like("add", new, new.like(graph.SCALAR, detail=kept.start))
                 made[term] = new
-        roots.append(made[expression.root])
+        roots.append(made[formula.root])
     node = stage.node
     if node.op == graph.PRODUCT:
         assert isinstance(stage, Product)

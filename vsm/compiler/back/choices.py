@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from vsm.compiler.back.grid import LOCAL, Bit, Grid, bit_count, bits_of, level_bits
+from vsm.compiler.back.grid import LOCAL, Grid, GridBit, bit_count, bits_of, level_bits
 from vsm.compiler.graph import Axes, Shape
 from vsm.compiler.planner import ChipLayout
 from vsm.compiler.planner.layouts import in_pe
@@ -29,7 +29,7 @@ def local_positions(grid: Grid, axes: Sequence[int]) -> list[Position]:
     return [(axis, k) for axis, k, bit in grid.each_bit(reversed(axes)) if bit == LOCAL]
 
 
-def dealt(grid: Grid, positions: Sequence[Position], order: Sequence[Bit]) -> Grid:
+def dealt(grid: Grid, positions: Sequence[Position], order: Sequence[GridBit]) -> Grid:
     """Gives the positions to those members of `order` that the grid does not use yet."""
     taken = grid.members()
     free = [bit for bit in order if bit not in taken]
@@ -41,7 +41,7 @@ def dealt(grid: Grid, positions: Sequence[Position], order: Sequence[Bit]) -> Gr
 
 def taken_from(shape: Shape, layout: ChipLayout, axes: Axes) -> Grid | None:
     """The grid in which a tensor lies, if there is one. Axes that it lacks stay local."""
-    changes: dict[Position, Bit] = {}
+    changes: dict[Position, GridBit] = {}
     for factors, size, axis in zip(layout.axes, layout.shape, axes, strict=True):
         bits = bits_of(factors, size)
         if bits is None:

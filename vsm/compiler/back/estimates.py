@@ -5,7 +5,7 @@ The planner's own figure takes a search. This one is instant, and picks the grid
 
 from math import prod
 
-from vsm.compiler.back.grid import LOCAL, Bit, Held, bits_of
+from vsm.compiler.back.grid import LOCAL, GridBit, Held, bits_of
 from vsm.compiler.planner import ChipLayout
 from vsm.compiler.planner.layouts import BLOCK, in_pe
 from vsm.isa.chip import CYCLES, PES
@@ -19,7 +19,7 @@ _REDUCED = {Factor(n, level, 1) for level, n in (("MAB", 16), ("MAB", 4), ("L2B"
 _DEALT = 32  # long words that a step moves between L2BM and each L1BM
 
 
-def _bits(layout: ChipLayout) -> list[tuple[Bit, ...] | None]:
+def _bits(layout: ChipLayout) -> list[tuple[GridBit, ...] | None]:
     return list(map(bits_of, layout.axes, layout.shape))
 
 
@@ -44,7 +44,7 @@ def _folding(source: Held) -> float:
 def estimate(source: Held, destination: Held) -> float:
     old, new = source.own_layout, destination.layout
     ends = [each for each in (old, new) if in_pe(each.place)]
-    pairs: list[tuple[Bit, Bit]] = []
+    pairs: list[tuple[GridBit, GridBit]] = []
     for ours, theirs in zip(_bits(old), _bits(new), strict=True):
         if ours is None or theirs is None:
             return BLOCK + prod(new.shape)

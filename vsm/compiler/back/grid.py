@@ -23,30 +23,30 @@ Slot = tuple[int, ...]
 Vector = tuple[Slot, ...]
 
 
-class Bit(NamedTuple):
+class GridBit(NamedTuple):
     level: str
     stride: int
 
 
-LOCAL = Bit(ADDRESS, 0)  # a grid leaves the strides of addresses to each tensor
+LOCAL = GridBit(ADDRESS, 0)  # a grid leaves the strides of addresses to each tensor
 
 
 def bit_count(size: int) -> int:
     return (size - 1).bit_length()
 
 
-def level_bits(level: str, size: int | None = None) -> list[Bit]:
-    return [Bit(level, 1 << k) for k in range(bit_count(size or SPLITS[level][0]))]
+def level_bits(level: str, size: int | None = None) -> list[GridBit]:
+    return [GridBit(level, 1 << k) for k in range(bit_count(size or SPLITS[level][0]))]
 
 
-def bits_of(axis: Axis, size: int) -> tuple[Bit, ...] | None:
+def bits_of(axis: Axis, size: int) -> tuple[GridBit, ...] | None:
     """The lowest first, or None if the factors do not follow the bits of the index."""
-    found: list[Bit] = []
+    found: list[GridBit] = []
     for count, level, stride in reversed(merged(axis)):
         ends = count << len(found) >= size
         if (count & count - 1 and not ends) or (level != ADDRESS and stride & stride - 1):
             return None
-        found += [Bit(level, stride << k) for k in range(bit_count(count))]
+        found += [GridBit(level, stride << k) for k in range(bit_count(count))]
         if ends:
             break
     return tuple(found[: bit_count(size)])
@@ -57,7 +57,7 @@ class Held:
     """A tensor in a memory."""
 
     layout: ChipLayout
-    copies: frozenset[Bit] = frozenset()  # members and lanes that differ only in these agree
+    copies: frozenset[GridBit] = frozenset()  # members and lanes that differ only in these agree
     pending: Reduction | None = None  # if given, an extra first axis is combined as it moves
 
     @classmethod
@@ -87,7 +87,7 @@ class Held:
         )
 
 
-class Reach(NamedTuple):
+class Addressing(NamedTuple):
     """How a PE finds its share of a tensor, in words."""
 
     place: str
@@ -120,14 +120,16 @@ def vectors(slots: list[Slot]) -> list[Vector]:
 @dataclass(frozen=True)
 class Grid:
     shape: Shape
-    bits: tuple[tuple[Bit, ...], ...]  # for each axis, the lowest first; lanes lie on one axis
+    bits: tuple[tuple[GridBit, ...], ...]  # for each axis, the lowest first; lanes lie on one axis
 
-    def each_bit(self, axes: Iterable[int | None] | None = None) -> Iterator[tuple[int, int, Bit]]:
+    def each_bit(
+        self, axes: Iterable[int | None] | None = None
+    ) -> Iterator[tuple[int, int, GridBit]]:
         for axis in range(len(self.shape)) if axes is None else axes:
             if axis is not None:
                 yield from ((axis, k, bit) for k, bit in enumerate(self.bits[axis]))
 
-    def members(self, axes: Iterable[int | None] | None = None) -> frozenset[Bit]:
+    def members(self, axes: Iterable[int | None] | None = None) -> frozenset[GridBit]:
         return frozenset(bit for _, _, bit in self.each_bit(axes) if bit.level in SPLITS)
 
     def other_axes(self, axes: Collection[int | None]) -> list[int]:
@@ -144,7 +146,7 @@ class Grid:
     def parts(self, width: int) -> int:
         return max(1, self.lanes * width // LONG_WORD)
 
-    def with_bits(self, changes: dict[tuple[int, int], Bit]) -> "Grid":
+    def with_bits(self, changes: dict[tuple[int, int], GridBit]) -> "Grid":
         bits = tuple(
             tuple(changes.get((axis, k), bit) for k, bit in enumerate(own))
             for axis, own in enumerate(self.bits)
@@ -201,7 +203,7 @@ class Grid:
         layout = self.layout(axes, width, pack)
         return Held(layout, Held.given(layout).copies | self.members(self.other_axes(axes)))
 
-    def reach(self, layout: ChipLayout, axes: Axes) -> Reach | None:
+    def reach(self, layout: ChipLayout, axes: Axes) -> Addressing | None:
         """None unless each element lies in the PE that works on it, and in a lane that suits."""
         lanes, offsets, parts, by_word = LONG_WORD // layout.width, [], [0], False
         for factors, size, axis in zip(layout.axes, layout.shape, axes, strict=True):
@@ -221,14 +223,14 @@ class Grid:
         if not in_pe(layout.place) or (by_word and self.lane_axis in {*axes} - {None}):
             return None
         parts *= self.parts(layout.width) // len(parts)
-        return Reach(layout.place, layout.address, tuple(offsets), tuple(parts), by_word)
+        return Addressing(layout.place, layout.address, tuple(offsets), tuple(parts), by_word)
 
-    def reads(self, held: Held, axes: Axes) -> Reach | None:
+    def reads(self, held: Held, axes: Axes) -> Addressing | None:
         if held.pending or not self.members(self.other_axes(axes)) <= held.copies:
             return None
         return self.reach(held.layout, axes)
 
-    def writes(self, layout: ChipLayout, axes: Axes) -> Reach | None:
+    def writes(self, layout: ChipLayout, axes: Axes) -> Addressing | None:
         """Like `reach`, if also the parts that are padding have their places."""
         whole = self.parts(layout.width) == 1 or all(
             capacity % self.lanes == 0 and self.bits[axis][0].level == LANE

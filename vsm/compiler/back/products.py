@@ -11,19 +11,19 @@ from itertools import cycle, product
 
 from vsm.compiler import graph
 from vsm.compiler.back import choices
-from vsm.compiler.back.expression import Evaluator, Expression, Term
+from vsm.compiler.back.formula import Evaluator, Formula, Term
 from vsm.compiler.back.grid import (
     LOCAL,
-    Bit,
+    Addressing,
     Grid,
-    Reach,
+    GridBit,
     Slot,
     bit_count,
     bits_of,
     vectors,
 )
-from vsm.compiler.back.stages import Context, Job, Stage
-from vsm.compiler.lanes.code import Arithmetic, Value
+from vsm.compiler.back.stages import Stage, StageGoal, StageTools
+from vsm.compiler.lanes.code import Arithmetic, LaneValue
 from vsm.compiler.planner import ChipLayout
 from vsm.isa.chip import BUS_WORDS, CYCLES, PES
 from vsm.isa.formats import BLOCK_BITS, MATRIX_SIZES
@@ -60,9 +60,9 @@ def _lies_across(known: Sequence[tuple[ChipLayout, graph.Axes]], among: Sequence
 class Product(Stage):
     """Its grids are those of the result, with the lanes and PEs along `columns`."""
 
-    def __init__(self, context: Context, job: Job) -> None:
-        super().__init__(context, job)
-        node, rank = self.node, len(job.node.shape)
+    def __init__(self, tools: StageTools, goal: StageGoal) -> None:
+        super().__init__(tools, goal)
+        node, rank = self.node, len(goal.node.shape)
         self.letter, self.size = node.detail, MATRIX_SIZES[node.detail]
         self.shape, self.axes = (*node.shape, node.inputs[0].shape[-1]), graph.own_axes(node.shape)
         self.batch, (m, n, self.k) = range(rank - 2), range(rank - 2, rank + 1)
@@ -70,12 +70,12 @@ class Product(Stage):
         sides = {}
         for side, factor, own in zip((m, n), node.inputs, ((m, self.k), (self.k, n)), strict=True):
             axes = graph.through(graph.own_axes(factor.shape), (*self.batch, *own))
-            sides[side] = Expression(Term(factor, axes), self.storage)
-        self.wish = [(job.destination.layout, self.axes)] if job.destination else []
+            sides[side] = Formula(Term(factor, axes), self.storage)
+        self.wish = [(goal.destination.layout, self.axes)] if goal.destination else []
         self.columns = _lies_across(self.wish, (n, m) if node.shape[-1] > 1 else (m, n))
         self.rows = m + n - self.columns
         self.sides = self.rows, self.columns
-        self.expressions = [sides[side] for side in self.sides]
+        self.formulas = [sides[side] for side in self.sides]
         self.lying = [
             _lies_across(sides[side].known(self.storage), (self.k, side)) for side in self.sides
         ]
@@ -96,7 +96,7 @@ class Product(Stage):
     def grids(self) -> list[Grid]:
         rows, columns, k, local = self.rows, self.columns, self.k, choices.all_local(self.shape)
 
-        def spread(grid: Grid, axes: Sequence[int], order: Sequence[Bit]) -> Grid:
+        def spread(grid: Grid, axes: Sequence[int], order: Sequence[GridBit]) -> Grid:
             whole = [choices.local_positions(grid, [axis]) for axis in (*axes, *self.batch[::-1])]
             blocks = [bit_count(self.size)] * len(axes) + [0] * len(self.batch)
             positions = [p for own, skip in zip(whole, blocks, strict=True) for p in own[skip:]]
@@ -104,7 +104,7 @@ class Product(Stage):
 
         found = []
         for layout, axes in (
-            *(x for each in self.expressions for x in each.known(self.storage)),
+            *(x for each in self.formulas for x in each.known(self.storage)),
             *self.wish,
         ):
             if grid := choices.taken_from(self.shape, layout, axes):
@@ -123,7 +123,7 @@ class Product(Stage):
     def operand_grids(self, grid: Grid) -> list[Grid]:
         return [self._turned(grid, axis) for axis in self.lying]
 
-    def direct(self, grid: Grid) -> Reach | None:
+    def direct(self, grid: Grid) -> Addressing | None:
         """The four sums of halves are stored together, which takes two aligned long words."""
         reach = super().direct(grid)
         if reach and self.letter == "h":
@@ -150,13 +150,13 @@ class Product(Stage):
     def _tile(
         self,
         evaluators: Sequence[Evaluator],
-        reach: Reach,
+        reach: Addressing,
         slot: Slot,
         rows: Sequence[int],
         blocks: Sequence[Sequence[int]],
     ) -> None:
         code, letter = self.code, self.letter
-        sums: dict[tuple[int, int], Value] = {}
+        sums: dict[tuple[int, int], LaneValue] = {}
         depths = self._turned(evaluators[0].grid, self.rows).starts(self.k)
         for number, depth in enumerate(_chunks(depths, self.size)):
             if number % _SUMS == 0:
@@ -180,7 +180,7 @@ class Product(Stage):
                 place += f"/{'ll' * (letter == 'h')}{'1' * (CYCLES - spare)}{'0' * spare}"
             code.store(total, place)
 
-    def _multiply(self, plane: str, x: Value, total: Value | None) -> Value:
+    def _multiply(self, plane: str, x: LaneValue, total: LaneValue | None) -> LaneValue:
         code, letter = self.code, self.letter
         opcode, addend = (f"{letter}mfma", [total]) if total else (f"{letter}mmul", [])
         if letter == "d":  # two rows of the matrix at a time
@@ -189,9 +189,9 @@ class Product(Stage):
 
     def _block_floats(
         self, evaluate: Evaluator, side: int, slot: Slot, rows: Sequence[int], depth: Sequence[int]
-    ) -> Iterator[Value]:
+    ) -> Iterator[LaneValue]:
         """Four rows at a time, each with one block of k across the MAB."""
-        code, a = self.code, Arithmetic(self.code, evaluate.expression.root.node.dtype)
+        code, a = self.code, Arithmetic(self.code, evaluate.formula.root.node.dtype)
         opcode = f"hbfn/{BLOCK_BITS['h']}" if self.letter == "h" else f"{self.letter}bfn"
         if choices.PE[0] in evaluate.grid.bits[self.k]:
             slot = _at(slot, self.k, depth[0])
@@ -213,7 +213,7 @@ class Product(Stage):
                 code.emit(f"{self.letter}mwrite", [str(a.value(x))], f"$l{plane}{row}")
             yield from (code.afresh(opcode, x) for x in self._transposed(plane, len(block)))
 
-    def _transposed(self, plane: str, count: int) -> Iterator[Value]:
+    def _transposed(self, plane: str, count: int) -> Iterator[LaneValue]:
         code = self.code
         for first in range(0, count, CYCLES):
             if self.letter != "h":
@@ -222,4 +222,4 @@ class Product(Stage):
                 with code.emitter.memory.scratch("s", _WIDE) as base:
                     code.emit("hmread", [f"$ll{plane}{first}"], f"$lls{2 * base}v")
                     for k in range(first, min(count, first + _WIDE), CYCLES):
-                        yield Value(f"$ls{2 * (base + k - first)}v")
+                        yield LaneValue(f"$ls{2 * (base + k - first)}v")

@@ -10,31 +10,31 @@ from vsm.arith.lanes import Array
 from vsm.compiler import graph
 from vsm.compiler.back import choices
 from vsm.compiler.back.grid import Grid, Held, operand, vectors
-from vsm.compiler.back.stages import Context
+from vsm.compiler.back.stages import StageTools
 from vsm.compiler.back.storage import described
-from vsm.compiler.graph import Node
-from vsm.compiler.lanes.code import Value
+from vsm.compiler.graph import TensorNode
+from vsm.compiler.lanes.code import LaneValue
 from vsm.compiler.planner import ChipLayout, gather
 from vsm.tensors.layout import ADDRESS, LANE, Factor
 
 _LOCAL = 512  # long words that a PE is given to rearrange by itself
 
 
-def _renaming(node: Node) -> Callable[[ChipLayout], ChipLayout | None]:
+def _renaming(node: TensorNode) -> Callable[[ChipLayout], ChipLayout | None]:
     """It takes a layout with the planner's first axis."""
     if node.op == graph.RESHAPE:
         return lambda layout: layout.reshaped((1, *node.shape))
     return lambda layout: layout.sliced(node.detail[0] + 1, node.detail[1])
 
 
-def _renamed(node: Node, held: Held) -> Held | None:
+def _renamed(node: TensorNode, held: Held) -> Held | None:
     view = _renaming(node)(held.for_planner())
     if view is None:
         return None
     return replace(held, layout=replace(view, axes=view.axes[1:], shape=node.shape))
 
 
-def _changed_axes(node: Node) -> tuple[int, int]:
+def _changed_axes(node: TensorNode) -> tuple[int, int]:
     """How many axes at the front and at the back stay as they are."""
     old, new = node.inputs[0].shape, node.shape
     if node.op == graph.SLICE:
@@ -45,15 +45,15 @@ def _changed_axes(node: Node) -> tuple[int, int]:
     return front, next((k for k, (x, y) in enumerate(pairs) if x != y), len(pairs))
 
 
-def _sources(node: Node, old: graph.Shape, front: int) -> Array:
+def _sources(node: TensorNode, old: graph.Shape, front: int) -> Array:
     """For each new element of these axes, the number of the old one."""
     numbers = np.arange(prod(old)).reshape(old)
     return numbers.take(node.detail[1], front) if node.op == graph.SLICE else numbers
 
 
-def _within_pes(context: Context, node: Node) -> bool:
+def _within_pes(tools: StageTools, node: TensorNode) -> bool:
     """The axes that change are made local, and each PE copies from address to address."""
-    storage, (source,), (front, back) = context.storage, node.inputs, _changed_axes(node)
+    storage, (source,), (front, back) = tools.storage, node.inputs, _changed_axes(node)
     old, new = (range(front, len(each.shape) - back) for each in (source, node))
     grid, width = choices.all_local(source.shape), node.dtype.width
     others = grid.other_axes(old)
@@ -69,25 +69,25 @@ def _within_pes(context: Context, node: Node) -> bool:
     storage.add(node, result := storage.place(result))
     writing = target.reach(result.layout, ours)
     assert writing
-    context.code.emitter.comment(f"{node.op} into {described(node, result)}")
-    context.code.forget()
+    tools.code.emitter.comment(f"{node.op} into {described(node, result)}")
+    tools.code.forget()
     sizes = source.shape[old.start : old.stop]
     origins = np.transpose(np.unravel_index(_sources(node, sizes, 0).ravel(), sizes)).tolist()
     origin = dict(zip(np.ndindex(node.shape[new.start : new.stop]), origins, strict=True))
     for vector in vectors(target.slots(range(len(node.shape)))):
         read = tuple((*s[:front], *origin[s[front : new.stop]], *s[new.stop :]) for s in vector)
-        context.code.store(Value(reading.operand(read)), writing.operand(vector))
+        tools.code.store(LaneValue(reading.operand(read)), writing.operand(vector))
     return True
 
 
-def _dense(node: Node) -> ChipLayout:
+def _dense(node: TensorNode) -> ChipLayout:
     """Row-major with no padding and one element in a long word, so that any view can be named."""
     axes = tuple((Factor(n, ADDRESS, prod(node.shape[k + 1 :])),) for k, n in enumerate(node.shape))
     return ChipLayout("d", axes, node.shape, node.dtype.width)
 
 
-def rearrange(context: Context, node: Node) -> None:
-    storage, (source,) = context.storage, node.inputs
+def rearrange(tools: StageTools, node: TensorNode) -> None:
+    storage, (source,) = tools.storage, node.inputs
 
     def rename(*copies: Held) -> bool:
         for held in copies:
@@ -99,7 +99,7 @@ def rearrange(context: Context, node: Node) -> None:
         return bool(_renamed(node, Held(layout))) and rename(storage.fetch(source, Held(layout)))
 
     row_major = storage.row_major(source)
-    if rename(*storage.settled(source)) or _within_pes(context, node):
+    if rename(*storage.settled(source)) or _within_pes(tools, node):
         return
     if not rename_in(row_major) and not rename_in(_dense(source)):
         held, result = (
@@ -107,19 +107,19 @@ def rearrange(context: Context, node: Node) -> None:
             storage.place(Held(storage.row_major(node))),
         )
         index = _sources(node, source.shape, node.detail[0])[None]
-        gather(context.code.emitter, held.for_planner(), result.for_planner(), index)
+        gather(tools.code.emitter, held.for_planner(), result.for_planner(), index)
         storage.add(node, result)
 
 
-def spell(context: Context, node: Node) -> None:
+def spell(tools: StageTools, node: TensorNode) -> None:
     """Writes a table into every PE, from immediates."""
     layout = ChipLayout.row_major("n", node.shape, node.dtype.width)
-    held = context.storage.place(Held.given(layout))
-    context.storage.add(node, held)
+    held = tools.storage.place(Held.given(layout))
+    tools.storage.add(node, held)
     where, dtype = held.layout.coordinates(), node.dtype
     lanes = np.zeros((layout.extent, dtype.lanes), f"u{dtype.width // 8}")
     lanes[where[ADDRESS] - held.layout.base, where[LANE]] = dtype.encode(node.detail)
-    context.code.emitter.comment(f"constant {described(node, held)}")
+    tools.code.emitter.comment(f"constant {described(node, held)}")
     for k, word in enumerate(dtype.pack(lanes).ravel().tolist()):
-        value = context.code.afresh("imm", f'ui"{word:#x}"')
-        context.code.store(value, operand(held.layout.place, [held.layout.address + k] * 4, 1))
+        value = tools.code.afresh("imm", f'ui"{word:#x}"')
+        tools.code.store(value, operand(held.layout.place, [held.layout.address + k] * 4, 1))

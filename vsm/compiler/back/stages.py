@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from vsm.compiler import graph
 from vsm.compiler.back import choices
-from vsm.compiler.back.expression import Evaluator, Expression, Term, store
-from vsm.compiler.back.grid import Bit, Grid, Held, Reach, Slot, Vector, operand, vectors
+from vsm.compiler.back.formula import Evaluator, Formula, Term, store
+from vsm.compiler.back.grid import Addressing, Grid, GridBit, Held, Slot, Vector, operand, vectors
 from vsm.compiler.back.storage import Pricing, Storage, combined, described
-from vsm.compiler.graph import Axes, Node
-from vsm.compiler.lanes.code import Arithmetic, Code, Operand, Value
+from vsm.compiler.graph import Axes, TensorNode
+from vsm.compiler.lanes.code import Arithmetic, Code, LaneOperand, LaneValue
 from vsm.compiler.lanes.operations import Meanings
 from vsm.compiler.planner import Reduction
 from vsm.compiler.planner.layouts import merged
@@ -27,14 +27,14 @@ _CHAIN = 4  # terms that are summed one after another. Longer sums go by halves,
 
 
 @dataclass
-class Context:
+class StageTools:
     storage: Storage
     code: Code
     meanings: Meanings
 
 
-class Job(NamedTuple):
-    node: Node
+class StageGoal(NamedTuple):
+    node: TensorNode
     destination: Held | None  # where the result is wanted in the end, if that is known
 
 
@@ -43,13 +43,13 @@ class Stage:
 
     shape: graph.Shape
     axes: Axes
-    expressions: Sequence[Expression]
+    formulas: Sequence[Formula]
     summed: tuple[int, ...] = ()
     op = "add"
 
-    def __init__(self, context: Context, job: Job) -> None:
-        self.context, self.storage, self.code = context, context.storage, context.code
-        self.node, self.destination = job
+    def __init__(self, tools: StageTools, goal: StageGoal) -> None:
+        self.tools, self.storage, self.code = tools, tools.storage, tools.code
+        self.node, self.destination = goal
         self.arithmetic = Arithmetic(self.code, self.node.dtype)
 
     def grids(self) -> list[Grid]:
@@ -64,11 +64,11 @@ class Stage:
     def operand_grids(self, grid: Grid) -> list[Grid]:
         return [grid]
 
-    def across(self, grid: Grid) -> frozenset[Bit]:
+    def across(self, grid: Grid) -> frozenset[GridBit]:
         """The members whose partial results the planner is left to combine."""
         return grid.members(self.summed)
 
-    def result(self, grid: Grid, copies: frozenset[Bit]) -> Held:
+    def result(self, grid: Grid, copies: frozenset[GridBit]) -> Held:
         """Partial results have a first axis more, with the members as its factors."""
         given = self.destination
         layout = grid.layout(self.axes, self.node.dtype.width, pack=given is not None)
@@ -83,14 +83,14 @@ class Stage:
         prefix = "u" * (a.dtype.kind == "unsigned" and self.op != "add")
         return Held(layout, copies, Reduction(function, prefix + a.letter, (0,)))
 
-    def direct(self, grid: Grid) -> Reach | None:
+    def direct(self, grid: Grid) -> Addressing | None:
         """How to write the destination with no move."""
         if not self.destination or self.across(grid):
             return None
         return grid.writes(self.destination.layout, self.axes)
 
     def price(self, grid: Grid, pricing: Pricing) -> float:
-        pairs = zip(self.expressions, self.operand_grids(grid), strict=True)
+        pairs = zip(self.formulas, self.operand_grids(grid), strict=True)
         total = self.steps(grid) + sum(x.price(own, self.storage, pricing) for x, own in pairs)
         result = self.result(grid, grid.wanted(self.axes, 64).copies - grid.members())
         if self.destination:
@@ -99,18 +99,18 @@ class Stage:
 
     def extent(self, grid: Grid) -> int:
         """The long words that it needs in each PE."""
-        pairs = zip(self.expressions, self.operand_grids(grid), strict=True)
+        pairs = zip(self.formulas, self.operand_grids(grid), strict=True)
         own = 0 if self.direct(grid) else grid.layout(self.axes, self.node.dtype.width).extent
         return own + sum(each.extent(its, self.storage) for each, its in pairs)
 
     def begin(
-        self, grid: Grid, folded: frozenset[Bit] = frozenset()
-    ) -> tuple[list[Evaluator], Reach]:
+        self, grid: Grid, folded: frozenset[GridBit] = frozenset()
+    ) -> tuple[list[Evaluator], Addressing]:
         """Brings the operands and finds room for the result, which `folded` members will share."""
-        context, storage = self.context, self.storage
+        tools, storage = self.tools, self.storage
         evaluators = [
-            Evaluator(each, own, storage, self.code, context.meanings)
-            for each, own in zip(self.expressions, self.operand_grids(grid), strict=True)
+            Evaluator(each, own, storage, self.code, tools.meanings)
+            for each, own in zip(self.formulas, self.operand_grids(grid), strict=True)
         ]
         copies = frozenset.intersection(*(each.copies for each in evaluators)) - grid.members()
         if reach := self.direct(grid):
@@ -119,7 +119,7 @@ class Stage:
         else:
             held = self.result(grid, copies | folded)
             if any(factor.level == LANE for factor in held.layout.factors):
-                held = replace(held, copies=held.copies - {Bit(LANE, 1)})
+                held = replace(held, copies=held.copies - {GridBit(LANE, 1)})
             held = storage.place(held)
             own = grid.layout(self.axes, held.layout.width, pack=self.destination is not None)
             reach = grid.reach(own.at(held.layout.base, held.layout.place), self.axes)
@@ -138,29 +138,29 @@ def _identity(op: str, a: Arithmetic) -> float:
 
 
 class Lanewise(Stage):
-    def __init__(self, context: Context, job: Job) -> None:
-        super().__init__(context, job)
-        root = job.node
+    def __init__(self, tools: StageTools, goal: StageGoal) -> None:
+        super().__init__(tools, goal)
+        root = goal.node
         if root.op == graph.REDUCE:
             (self.op, self.summed), (root,) = root.detail, root.inputs
         self.shape, self.axes = root.shape, graph.own_axes(self.node.shape)
-        self.expression = Expression(Term(root, graph.own_axes(root.shape)), self.storage)
-        self.expressions = [self.expression]
+        self.formula = Formula(Term(root, graph.own_axes(root.shape)), self.storage)
+        self.formulas = [self.formula]
 
     def grids(self) -> list[Grid]:
-        known = self.expression.known(self.storage)
+        known = self.formula.known(self.storage)
         if self.destination:
             known.append((self.destination.layout, self.axes))
-        return choices.candidates(self.shape, self.expression.lanes, known, self.summed)
+        return choices.candidates(self.shape, self.formula.lanes, known, self.summed)
 
-    def across(self, grid: Grid) -> frozenset[Bit]:
+    def across(self, grid: Grid) -> frozenset[GridBit]:
         members = grid.members(self.summed)
         return members - {*choices.PE} if members >= {*choices.PE} else members
 
-    def _folded(self, grid: Grid) -> frozenset[Bit]:
+    def _folded(self, grid: Grid) -> frozenset[GridBit]:
         """The lanes and PEs that combine their results among themselves."""
         lanes = grid.lane_axis in self.summed and self.node.dtype.lanes > 1
-        return grid.members(self.summed) - self.across(grid) | {*[Bit(LANE, 1)] * lanes}
+        return grid.members(self.summed) - self.across(grid) | {*[GridBit(LANE, 1)] * lanes}
 
     def _cycles(self, grid: Grid) -> int:
         """How many cycles share one result: with few results, they divide the terms among them."""
@@ -170,13 +170,13 @@ class Lanewise(Stage):
     def steps(self, grid: Grid) -> int:
         count = -(-grid.slot_count(grid.other_axes(self.summed)) // CYCLES)
         terms = -(-grid.slot_count(self.summed) // self._cycles(grid))
-        return count * (terms * self.expression.steps(grid) + 2 * len(self._folded(grid)))
+        return count * (terms * self.formula.steps(grid) + 2 * len(self._folded(grid)))
 
     def _vectors(self, grid: Grid) -> list[Vector]:
         """Row-major, unless another order lets several vectors share a broadcast operand."""
         axes = [axis for axis in grid.other_axes(self.summed) if grid.slot_count([axis]) > 1]
         slots = grid.slots(axes)
-        for _, own in self.expression.leaves:
+        for _, own in self.formula.leaves:
             for axis in reversed(axes):
                 if axis in own and axes[-1] not in own and grid.slot_count([axis]) % CYCLES == 0:
                     fours = {start: k // CYCLES for k, start in enumerate(grid.starts(axis))}
@@ -192,13 +192,13 @@ class Lanewise(Stage):
             values = self._reduced(evaluate, vector) if self.summed else evaluate(vector)
             store(self.arithmetic, values, reach, vector)
 
-    def _combine(self, x: Operand, y: Operand) -> Operand:
+    def _combine(self, x: LaneOperand, y: LaneOperand) -> LaneOperand:
         self.code.note(self.op)
-        return self.context.meanings[self.op](self.arithmetic, x, y)
+        return self.tools.meanings[self.op](self.arithmetic, x, y)
 
     def _total(
-        self, terms: Sequence[Vector], term: Callable[[Vector], list[Operand]]
-    ) -> list[Operand]:
+        self, terms: Sequence[Vector], term: Callable[[Vector], list[LaneOperand]]
+    ) -> list[LaneOperand]:
         if len(terms) > _CHAIN:
             if len(terms) > _MEMORY:
                 self.code.forget()
@@ -206,14 +206,14 @@ class Lanewise(Stage):
             return list(map(self._combine, *(self._total(half, term) for half in halves)))
         return reduce(lambda x, y: list(map(self._combine, x, y)), map(term, terms))
 
-    def _reduced(self, evaluate: Evaluator, vector: Vector) -> list[Operand]:
+    def _reduced(self, evaluate: Evaluator, vector: Vector) -> list[LaneOperand]:
         a, grid, sharing = self.arithmetic, evaluate.grid, self._cycles(evaluate.grid)
         results = vector[: CYCLES // sharing]
         beyond = tuple(size * (k in self.summed) for k, size in enumerate(grid.shape))
         slots = grid.slots(self.summed)
         slots += [beyond] * (-len(slots) % sharing)
 
-        def term(offsets: Vector) -> list[Operand]:
+        def term(offsets: Vector) -> list[LaneOperand]:
             own: list[Slot] = [tuple(map(int.__add__, r, o)) for o in offsets for r in results]
             values = evaluate(tuple(own))
             for axis in self.summed:
@@ -229,7 +229,7 @@ class Lanewise(Stage):
             values = [reduce(self._combine, values)]
         return [self._shared(x, self._folded(grid), sharing) for x in values]
 
-    def _shared(self, x: Operand, folded: frozenset[Bit], sharing: int) -> Operand:
+    def _shared(self, x: LaneOperand, folded: frozenset[GridBit], sharing: int) -> LaneOperand:
         """Combines across cycles, lanes and PEs, so that each of them has the whole."""
         a, code = self.arithmetic, self.code
         if sharing > 1:
@@ -238,9 +238,11 @@ class Lanewise(Stage):
                 code.store(a.value(x), operand("s", words))
                 code.forget()
                 turns = range(0, CYCLES, CYCLES // sharing)
-                terms: list[Operand] = [Value(operand("s", words[k:] + words[:k])) for k in turns]
+                terms: list[LaneOperand] = [
+                    LaneValue(operand("s", words[k:] + words[:k])) for k in turns
+                ]
                 x = reduce(self._combine, terms)
-        if Bit(LANE, 1) in folded:
+        if GridBit(LANE, 1) in folded:
             x = self._combine(x, a.swapped(x))
         for distance in (1, 2) if folded >= {*choices.PE} else ():
             neighbour = code.plain(a.value(x))

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 from vsm.compiler.back.estimates import estimate
-from vsm.compiler.back.grid import Grid, Held, Reach, bits_of
-from vsm.compiler.graph import Axes, Node
+from vsm.compiler.back.grid import Addressing, Grid, Held, bits_of
+from vsm.compiler.graph import Axes, TensorNode
 from vsm.compiler.planner import ChipLayout, Emitter, cost, move
 from vsm.compiler.planner.layouts import in_pe, long_words_of
 from vsm.tensors.layout import LANE
@@ -39,7 +39,7 @@ def combined(held: Held) -> Held:
     return Held(held.own_layout, Held.given(held.own_layout).copies | across)
 
 
-def described(node: Node, held: Held) -> str:
+def described(node: TensorNode, held: Held) -> str:
     layout = held.layout
     return f"{node.dtype.name} {list(node.shape)} in {layout} from {layout.address}"
 
@@ -47,7 +47,7 @@ def described(node: Node, held: Held) -> str:
 class Storage:
     def __init__(self, emitter: Emitter) -> None:
         self.emitter, self.memory = emitter, emitter.memory
-        self._held: dict[Node, list[Held]] = {}
+        self._held: dict[TensorNode, list[Held]] = {}
         # The range behind each tensor that has one of ours. A view shares that of its base.
         self._blocks: dict[Held, ChipLayout] = {}
         self._pinned: set[ChipLayout] = set()  # what the current stage works on
@@ -56,10 +56,10 @@ class Storage:
     def __contains__(self, node: object) -> bool:
         return node in self._held
 
-    def __getitem__(self, node: Node) -> list[Held]:
+    def __getitem__(self, node: TensorNode) -> list[Held]:
         return self._held[node]
 
-    def add(self, node: Node, held: Held, base: Held | None = None) -> None:
+    def add(self, node: TensorNode, held: Held, base: Held | None = None) -> None:
         self._held.setdefault(node, []).append(held)
         if base in self._blocks:
             self._blocks[held] = self._blocks[base]
@@ -67,7 +67,7 @@ class Storage:
     def owns(self, held: Held) -> bool:
         return held in self._blocks
 
-    def drop(self, nodes: Collection[Node]) -> None:
+    def drop(self, nodes: Collection[TensorNode]) -> None:
         """Ends a stage. These tensors are not needed again."""
         for node in nodes:
             self._held.pop(node, None)
@@ -131,18 +131,18 @@ class Storage:
         return held
 
     @staticmethod
-    def row_major(node: Node) -> ChipLayout:
+    def row_major(node: TensorNode) -> ChipLayout:
         return ChipLayout.row_major("d", node.shape, node.dtype.width)
 
-    def copy(self, node: Node, source: Held, destination: Held) -> None:
+    def copy(self, node: TensorNode, source: Held, destination: Held) -> None:
         verb = "combine into" if source.pending else "move to"
         self.emitter.comment(f"{verb} {described(node, destination)}")
         move(self.emitter, *_ends(source, destination), source.pending)
 
-    def _nearest(self, node: Node, destination: Held) -> Held:
+    def _nearest(self, node: TensorNode, destination: Held) -> Held:
         return min(self._held[node], key=lambda each: estimate(each, destination))
 
-    def fetch(self, node: Node, wanted: Held) -> Held:
+    def fetch(self, node: TensorNode, wanted: Held) -> Held:
         """A new copy, in the given layout but at a base of its own."""
         source = self.pin(self._nearest(node, wanted))
         held = self.place(wanted)
@@ -150,23 +150,23 @@ class Storage:
         self.add(node, held)
         return held
 
-    def settled(self, node: Node) -> list[Held]:
+    def settled(self, node: TensorNode) -> list[Held]:
         """Its copies that are whole."""
         if all(held.pending for held in self._held[node]):
             self.fetch(node, combined(self._held[node][0]))
         return [held for held in self._held[node] if not held.pending]
 
-    def operand_price(self, node: Node, axes: Axes, grid: Grid, pricing: Pricing) -> float:
+    def operand_price(self, node: TensorNode, axes: Axes, grid: Grid, pricing: Pricing) -> float:
         if any(grid.reads(held, axes) for held in self._held[node]):
             return 0
         wanted = self._wanted(node, axes, grid)
         return pricing(self._nearest(node, wanted), wanted)
 
-    def _wanted(self, node: Node, axes: Axes, grid: Grid) -> Held:
+    def _wanted(self, node: TensorNode, axes: Axes, grid: Grid) -> Held:
         packed = any(f.level == LANE for f in self._held[node][0].layout.factors)
         return grid.wanted(axes, node.dtype.width, packed)
 
-    def operand(self, node: Node, axes: Axes, grid: Grid) -> tuple[Held, Reach]:
+    def operand(self, node: TensorNode, axes: Axes, grid: Grid) -> tuple[Held, Addressing]:
         """A copy that the PEs of a grid can read, moved there if there is none."""
         held = next((each for each in self._held[node] if grid.reads(each, axes)), None)
         held = self.pin(held) if held else self.fetch(node, self._wanted(node, axes, grid))

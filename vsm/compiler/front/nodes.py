@@ -7,8 +7,8 @@ import numpy as np
 
 from vsm.arith.lanes import Array
 from vsm.compiler import graph
-from vsm.compiler.graph import FLOATS, SIGNED, UNSIGNED, Axes, Node, Shape
-from vsm.compiler.origin import Origin, here, unsupported
+from vsm.compiler.graph import FLOATS, SIGNED, UNSIGNED, Axes, Shape, TensorNode
+from vsm.compiler.origin import PythonLine, here, unsupported
 from vsm.tensors.dtypes import Dtype
 
 TRUTH = SIGNED[32]  # how arrays of bool are stored
@@ -38,24 +38,26 @@ def converted(values: Any, dtype: Dtype) -> Array:
 
 class Nodes:
     def __init__(self) -> None:
-        self._made: dict[Hashable, Node] = {}
-        self.origin: Origin | None = None  # of new nodes, once the function has returned
+        self._made: dict[Hashable, TensorNode] = {}
+        self.origin: PythonLine | None = None  # of new nodes, once the function has returned
 
-    def make(self, op: str, dtype: Dtype, shape: Shape, *inputs: Node, detail: Any = None) -> Node:
+    def make(
+        self, op: str, dtype: Dtype, shape: Shape, *inputs: TensorNode, detail: Any = None
+    ) -> TensorNode:
         if 0 in shape:
             raise unsupported(f"an array of shape {shape} is empty", "")
         key = op, dtype, shape, inputs, detail.tobytes() if op == graph.TABLE else detail
         if key not in self._made:
-            self._made[key] = Node(op, dtype, shape, inputs, detail, self.origin or here())
+            self._made[key] = TensorNode(op, dtype, shape, inputs, detail, self.origin or here())
         return self._made[key]
 
-    def lanewise(self, op: str, *inputs: Node, dtype: Dtype | None = None) -> Node:
+    def lanewise(self, op: str, *inputs: TensorNode, dtype: Dtype | None = None) -> TensorNode:
         return self.make(op, dtype or inputs[-1].dtype, inputs[0].shape, *inputs)
 
-    def scalar(self, value: Any, dtype: Dtype, shape: Shape) -> Node:
+    def scalar(self, value: Any, dtype: Dtype, shape: Shape) -> TensorNode:
         return self.make(graph.SCALAR, dtype, shape, detail=converted(value, dtype).item())
 
-    def constant(self, values: Array, dtype: Dtype) -> Node:
+    def constant(self, values: Array, dtype: Dtype) -> TensorNode:
         """What repeats is broadcast, and what counts up is computed, so that it needs no table."""
         shape, values = values.shape, converted(values, dtype)
         if np.isnan(values).any():
@@ -70,7 +72,7 @@ class Nodes:
             made or self.make(graph.TABLE, dtype, values.shape, detail=values), shape
         )
 
-    def _progression(self, values: Array, dtype: Dtype) -> Node | None:
+    def _progression(self, values: Array, dtype: Dtype) -> TensorNode | None:
         line, shape = values.ravel(), values.shape
         if line.size not in shape or line.size < 2 or not np.isfinite(line).all():
             return None
@@ -88,7 +90,7 @@ class Nodes:
                 node = self.lanewise(op, node, self.scalar(number, whole, shape))
         return self.cast(node, dtype)
 
-    def view(self, node: Node, axes: Axes, shape: Shape) -> Node:
+    def view(self, node: TensorNode, axes: Axes, shape: Shape) -> TensorNode:
         axes = graph.through(graph.own_axes(node.shape), axes)
         if node.op == graph.SCALAR:
             return self.scalar(node.detail, node.dtype, shape)
@@ -98,10 +100,10 @@ class Nodes:
             return node
         return self.make(graph.VIEW, node.dtype, shape, node, detail=axes)
 
-    def broadcast(self, node: Node, shape: Shape) -> Node:
+    def broadcast(self, node: TensorNode, shape: Shape) -> TensorNode:
         return self.view(node, tuple(range(len(shape) - len(node.shape), len(shape))), shape)
 
-    def reshape(self, node: Node, shape: Shape) -> Node:
+    def reshape(self, node: TensorNode, shape: Shape) -> TensorNode:
         if node.op == graph.RESHAPE:
             node = node.inputs[0]
         long = [axis for axis, size in enumerate(shape) if size > 1]
@@ -111,7 +113,7 @@ class Nodes:
             return self.make(graph.RESHAPE, node.dtype, shape, node)
         return self.view(node, tuple(long.pop(0) if n > 1 else None for n in node.shape), shape)
 
-    def slice(self, node: Node, axis: int, kept: range) -> Node:
+    def slice(self, node: TensorNode, axis: int, kept: range) -> TensorNode:
         shape = (*node.shape[:axis], len(kept), *node.shape[axis + 1 :])
         if kept == range(node.shape[axis]):
             return node
@@ -119,7 +121,7 @@ class Nodes:
             return self.scalar(node.detail, node.dtype, shape)
         return self.make(graph.SLICE, node.dtype, shape, node, detail=(axis, kept))
 
-    def cast(self, node: Node, dtype: Dtype) -> Node:
+    def cast(self, node: TensorNode, dtype: Dtype) -> TensorNode:
         """In steps that each change either the kind or, by a factor of two, the width."""
         have = node.dtype
         if have == dtype:
@@ -132,12 +134,12 @@ class Nodes:
             return node.inputs[0]
         return self.cast(self.lanewise("cast", node, dtype=_next_type(have, dtype)), dtype)
 
-    def where(self, truth: Node, yes: Node, no: Node) -> Node:
+    def where(self, truth: TensorNode, yes: TensorNode, no: TensorNode) -> TensorNode:
         if truth.op == graph.SCALAR:
             return yes if truth.detail else no
         return self.lanewise("where", self.cast(truth, SIGNED[yes.dtype.width]), yes, no)
 
-    def reduce(self, op: str, node: Node, axes: tuple[int, ...]) -> Node:
+    def reduce(self, op: str, node: TensorNode, axes: tuple[int, ...]) -> TensorNode:
         axes = tuple(sorted(axis for axis in axes if node.shape[axis] > 1))
         if not axes:
             return node

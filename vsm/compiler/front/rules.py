@@ -10,8 +10,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from vsm.compiler import graph
 from vsm.compiler.front.nodes import chip_type, converted
-from vsm.compiler.front.traced import RULES, Trace, Traced
-from vsm.compiler.graph import FLOATS, SIGNED, Node
+from vsm.compiler.front.traced import RULES, FunctionTrace, Traced
+from vsm.compiler.graph import FLOATS, SIGNED, TensorNode
 from vsm.compiler.lanes.operations import COMPARISONS, IN_WORDS, OPERATIONS
 from vsm.compiler.origin import unsupported
 
@@ -53,7 +53,7 @@ def _shape(*values: Any) -> graph.Shape:
     return np.broadcast_shapes(*(np.shape(_hollow(value)) for value in values))
 
 
-def traced(trace: Trace, value: Any, dtype: Any = None) -> Traced:
+def traced(trace: FunctionTrace, value: Any, dtype: Any = None) -> Traced:
     own = np.asarray(_hollow(value))
     dtype = own.dtype if dtype is None else np.dtype(dtype)
     return Traced(trace, trace.node(value, dtype, own.shape), dtype)
@@ -77,7 +77,7 @@ def _is_beyond(number: Any, array: Any) -> bool:
     return not np.iinfo(array.dtype).min <= number <= np.iinfo(array.dtype).max
 
 
-def _lanewise(ufunc: np.ufunc, trace: Trace, *inputs: Any) -> Traced:
+def _lanewise(ufunc: np.ufunc, trace: FunctionTrace, *inputs: Any) -> Traced:
     if ufunc.__name__ in COMPARISONS and (_is_beyond(*inputs) or _is_beyond(*inputs[::-1])):
         answer = ufunc(*map(_sample, inputs))  # the same for every element
         return traced(trace, np.broadcast_to(answer, _shape(*inputs)))
@@ -110,7 +110,7 @@ for _name in {*OPERATIONS, *_ON_TRUTH, *_SAME_AS} - {"where"}:
 
 
 @rule(np.where)
-def _where(trace: Trace, condition: Any, x: Any, y: Any) -> Traced:
+def _where(trace: FunctionTrace, condition: Any, x: Any, y: Any) -> Traced:
     dtype, shape = np.where(True, _sample(x), _sample(y)).dtype, _shape(condition, x, y)
     yes, no = (trace.node(each, dtype, shape) for each in (x, y))
     truth = trace.node(condition, np.dtype(bool), shape)
@@ -118,7 +118,7 @@ def _where(trace: Trace, condition: Any, x: Any, y: Any) -> Traced:
 
 
 @rule(np.power)
-def _power(trace: Trace, x: Any, exponent: Any) -> Any:
+def _power(trace: FunctionTrace, x: Any, exponent: Any) -> Any:
     known = not isinstance(exponent, Traced) and np.ndim(exponent) == 0
     if not known or abs(exponent) > _MOST_POWER or (exponent % 1 and abs(exponent) != 0.5):
         advice = "for positive x, write `np.exp(y * np.log(x))`"
@@ -151,7 +151,13 @@ _typed(np.sign, lambda x: (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype))
 
 @rule(np.clip)
 def _clip(
-    trace: Trace, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
+    trace: FunctionTrace,
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
 ) -> Any:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     result: Any = traced(trace, a)
@@ -175,13 +181,15 @@ def _reduced(op: str, a: Traced, axis: Any, keepdims: bool) -> Traced:
 
 
 @rule(np.sum)
-def _sum(_: Trace, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+def _sum(
+    _: FunctionTrace, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
+) -> Any:
     a = a.astype(np.sum(_sample(a), dtype=dtype).dtype)
     return _reduced("maximum" if a.dtype.kind == "b" else "add", a, axis, keepdims)
 
 
 def _extreme(
-    op: str, truth: bool, _: Trace, a: Any, axis: Any = None, *, keepdims: bool = False
+    op: str, truth: bool, _: FunctionTrace, a: Any, axis: Any = None, *, keepdims: bool = False
 ) -> Any:
     return _reduced(op, a.astype(bool) if truth else a, axis, keepdims)
 
@@ -197,24 +205,32 @@ def _count(a: Traced, axis: Any) -> int:
 
 
 @rule(np.mean)
-def _mean(_: Trace, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+def _mean(
+    _: FunctionTrace, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
+) -> Any:
     result = np.mean(_sample(a), dtype=dtype).dtype
     wide = np.float32 if result == np.float16 else result
     return (a.sum(axis, wide, keepdims=keepdims) / _count(a, axis)).astype(result)
 
 
 @rule(np.var)
-def _var(_: Trace, a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+def _var(
+    _: FunctionTrace, a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False
+) -> Any:
     squares = np.square(a - a.mean(axis, keepdims=True))
     return squares.sum(axis, keepdims=keepdims) / max(_count(a, axis) - float(ddof), 0)
 
 
 @rule(np.std)
-def _std(_: Trace, a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+def _std(
+    _: FunctionTrace, a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False
+) -> Any:
     return np.sqrt(a.var(axis, ddof=ddof, keepdims=keepdims))
 
 
-def _position(best: Any, _: Trace, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _position(
+    best: Any, _: FunctionTrace, a: Any, axis: Any = None, *, keepdims: bool = False
+) -> Any:
     if axis is None:
         return _position(best, _, a.ravel(), 0).reshape((1,) * a.ndim * keepdims)
     axis = normalize_axis_index(axis, a.ndim)
@@ -228,7 +244,7 @@ rule(np.argmin)(partial(_position, np.min))
 
 
 @rule(np.matmul)
-def _matmul(trace: Trace, a: Any, b: Any) -> Any:
+def _matmul(trace: FunctionTrace, a: Any, b: Any) -> Any:
     a, b = traced(trace, a), traced(trace, b)
     if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         np.matmul(a.hollow, b.hollow)  # raises
@@ -240,7 +256,7 @@ def _matmul(trace: Trace, a: Any, b: Any) -> Any:
     if dtype.kind != "f":
         return (a[..., None] * b[..., None, :, :]).sum(axis=-2, dtype=dtype)
     letter, narrow, wide = PRECISIONS[trace.precision or _NATURAL[8 * dtype.itemsize]]
-    factors: list[Node] = [
+    factors: list[TensorNode] = [
         trace.broadcast(trace.cast(x.astype(dtype).node, FLOATS[narrow]), (*batch, *x.shape[-2:]))
         for x in (a, b)
     ]
@@ -250,7 +266,7 @@ def _matmul(trace: Trace, a: Any, b: Any) -> Any:
 
 
 @rule(np.dot)
-def _dot(trace: Trace, a: Any, b: Any) -> Any:
+def _dot(trace: FunctionTrace, a: Any, b: Any) -> Any:
     a, b = traced(trace, a), traced(trace, b)
     if b.ndim > 2:
         raise unsupported("`np.dot` takes a vector or a matrix on its right", "use `@`")
@@ -258,11 +274,13 @@ def _dot(trace: Trace, a: Any, b: Any) -> Any:
 
 
 @rule(np.outer)
-def _outer(trace: Trace, a: Any, b: Any) -> Any:
+def _outer(trace: FunctionTrace, a: Any, b: Any) -> Any:
     return traced(trace, a).reshape(-1, 1) * traced(trace, b).ravel()
 
 
-def _permuted(function: Any, trace: Trace, a: Traced, *arguments: Any, **options: Any) -> Traced:
+def _permuted(
+    function: Any, trace: FunctionTrace, a: Traced, *arguments: Any, **options: Any
+) -> Traced:
     """numpy permutes a stand-in, whose strides then tell where each axis went."""
     probe = np.lib.stride_tricks.as_strided(
         np.zeros(a.ndim + 1, "u1"), (2,) * a.ndim, range(a.ndim)
@@ -272,17 +290,19 @@ def _permuted(function: Any, trace: Trace, a: Traced, *arguments: Any, **options
     return a.viewed(trace.view(a.node, axes, tuple(a.shape[axis] for axis in order)))
 
 
-def _reshaped(function: Any, trace: Trace, a: Traced, *arguments: Any, **options: Any) -> Traced:
+def _reshaped(
+    function: Any, trace: FunctionTrace, a: Traced, *arguments: Any, **options: Any
+) -> Traced:
     if any(isinstance(each, str) and each != "C" for each in (*arguments, *options.values())):
         raise unsupported("only row-major order can be compiled", "")
     return a.viewed(trace.reshape(a.node, function(a.hollow, *arguments, **options).shape))
 
 
-def _filled(value: int, trace: Trace, a: Traced, dtype: Any = None) -> Traced:
+def _filled(value: int, trace: FunctionTrace, a: Traced, dtype: Any = None) -> Traced:
     return _full_like(trace, a, value, dtype)
 
 
-def _told(function: Any, _: Trace, *arguments: Any) -> Any:
+def _told(function: Any, _: FunctionTrace, *arguments: Any) -> Any:
     return function(*map(_hollow, arguments))
 
 
@@ -299,17 +319,17 @@ rule(np.astype)(lambda _, x, dtype: x.astype(dtype))
 
 
 @rule(np.full_like)
-def _full_like(trace: Trace, a: Traced, fill_value: Any, dtype: Any = None) -> Traced:
+def _full_like(trace: FunctionTrace, a: Traced, fill_value: Any, dtype: Any = None) -> Traced:
     dtype = a.dtype if dtype is None else np.dtype(dtype)
     np.broadcast_to(_hollow(fill_value), a.shape)
     return Traced(trace, trace.node(fill_value, dtype, a.shape), dtype)
 
 
 @rule(np.broadcast_to)
-def _broadcast_to(trace: Trace, array: Traced, shape: Any) -> Traced:
+def _broadcast_to(trace: FunctionTrace, array: Traced, shape: Any) -> Traced:
     return array.viewed(trace.broadcast(array.node, np.broadcast_to(array.hollow, shape).shape))
 
 
 @rule(np.flip)
-def _flip(_: Trace, m: Traced, axis: Any = None) -> Traced:
+def _flip(_: FunctionTrace, m: Traced, axis: Any = None) -> Traced:
     return m[tuple(slice(None, None, -1 if k in _axes(m, axis) else 1) for k in range(m.ndim))]

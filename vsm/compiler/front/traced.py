@@ -15,7 +15,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from vsm.arith.lanes import Array
 from vsm.compiler.front.nodes import Nodes, chip_type
-from vsm.compiler.graph import SIGNED, Node, Shape
+from vsm.compiler.graph import SIGNED, Shape, TensorNode
 from vsm.compiler.origin import here, unsupported
 
 # What each numpy function or ufunc does to traced arrays. rules.py fills it.
@@ -34,14 +34,14 @@ _GIVE_ARRAYS = {np.where, np.zeros_like, np.ones_like, np.full_like}
 _GIVE_ARRAYS |= {np.reshape, np.squeeze, np.broadcast_to}
 
 
-class Trace(Nodes):
+class FunctionTrace(Nodes):
     """One run of a function."""
 
     def __init__(self, precision: str | None) -> None:
         super().__init__()
         self.precision = precision
 
-    def node(self, value: Any, dtype: np.dtype[Any], shape: Shape) -> Node:
+    def node(self, value: Any, dtype: np.dtype[Any], shape: Shape) -> TensorNode:
         """An array, a number or a traced array, cast and broadcast."""
         if not isinstance(value, Traced):
             if np.ma.is_masked(value):
@@ -64,14 +64,16 @@ class Trace(Nodes):
 
 
 class Traced(NDArrayOperatorsMixin):
-    def __init__(self, trace: Trace, node: Node, dtype: Any, base: "Traced | None" = None) -> None:
+    def __init__(
+        self, trace: FunctionTrace, node: TensorNode, dtype: Any, base: "Traced | None" = None
+    ) -> None:
         self.trace, self._node, self.dtype = trace, node, np.dtype(dtype)
         # In numpy a view changes with its base. Here it cannot, so it must not be used afterwards.
         self._writes: list[int] = base._writes if base is not None else [0]
         self._seen = self._writes[0]
 
     @property
-    def node(self) -> Node:
+    def node(self) -> TensorNode:
         if self._seen != self._writes[0]:
             advice = "write `x = x + y` for `x += y`"
             raise unsupported("this array shares memory with one that was changed", advice)
@@ -102,7 +104,7 @@ class Traced(NDArrayOperatorsMixin):
         """A real array of this shape and dtype that takes no memory."""
         return np.broadcast_to(np.zeros((), self.dtype), self.shape)
 
-    def viewed(self, node: Node) -> "Traced":
+    def viewed(self, node: TensorNode) -> "Traced":
         return Traced(self.trace, node, self.dtype, self)
 
     def __len__(self) -> int:

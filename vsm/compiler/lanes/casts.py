@@ -3,26 +3,26 @@
 from collections.abc import Sequence
 
 from vsm.compiler.graph import UNSIGNED
-from vsm.compiler.lanes.code import WORD, Arithmetic, Value, suffixed
+from vsm.compiler.lanes.code import WORD, Arithmetic, LaneValue, suffixed
 from vsm.compiler.lanes.elementary import shifter
 
 _HALF_WORD = WORD // 2
 
 
-def small_to_float(a: Arithmetic, x: Value) -> Value:
+def small_to_float(a: Arithmetic, x: LaneValue) -> LaneValue:
     """For an integer that is well within the fraction of a float of its width."""
     floats = a.floats
     return floats.subtract(a.add(x, floats.value(shifter(floats))), shifter(floats))
 
 
-def _to_float(a: Arithmetic, x: Value) -> Value:
+def _to_float(a: Arithmetic, x: LaneValue) -> LaneValue:
     """Each half converts exactly, and their sum is rounded once."""
     half = a.width // 2
     high, low = a.alu("lsr", x, half), a.alu("and", x, (1 << half) - 1)
     return a.floats.fma(small_to_float(a, high), 2.0**half, small_to_float(a, low))
 
 
-def _widened(have: Arithmetic, want: Arithmetic, x: Value) -> Value:
+def _widened(have: Arithmetic, want: Arithmetic, x: LaneValue) -> LaneValue:
     """The lanes of the first word."""
     if have.is_float:
         return have.code.compute(f"{want.letter}vpassa", suffixed(x, "e"))
@@ -33,7 +33,7 @@ def _widened(have: Arithmetic, want: Arithmetic, x: Value) -> Value:
     return want.alu("lsr", want.alu("lsl", twice, want.lanes([0, _HALF_WORD])), _HALF_WORD)
 
 
-def _narrowed(have: Arithmetic, x: Value) -> Value:
+def _narrowed(have: Arithmetic, x: LaneValue) -> LaneValue:
     """In the first word, with zeros after it."""
     code, whole = have.code, have.whole
     if have.letter == "d":
@@ -48,7 +48,9 @@ def _narrowed(have: Arithmetic, x: Value) -> Value:
     return whole.alu("and", x, -1 << WORD)
 
 
-def cast(have: Arithmetic, want: Arithmetic, values: Sequence[Value], count: int) -> list[Value]:
+def cast(
+    have: Arithmetic, want: Arithmetic, values: Sequence[LaneValue], count: int
+) -> list[LaneValue]:
     """Gives `count` long words. Either the kind changes, or the width by a factor of two."""
     if want.width > have.width:
         halves = (have.swapped(values[k // 2]) if k % 2 else values[k // 2] for k in range(count))

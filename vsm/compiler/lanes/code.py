@@ -24,7 +24,7 @@ _WORD_MASK = (1 << WORD) - 1
 _MEMORY = re.compile(r"-?(\$l{0,2}([mnrs])[0-9\[].*?)[er]?")
 
 
-class Value(NamedTuple):
+class LaneValue(NamedTuple):
     operand: str
     negated: str = ""  # the letter of the precision in which it is yet to be negated
 
@@ -32,20 +32,20 @@ class Value(NamedTuple):
         return "-" * bool(self.negated) + self.operand
 
 
-class Condition(NamedTuple):
+class LaneCondition(NamedTuple):
     """True in the lanes where all the expressions raise their flags, or else in the others."""
 
     expressions: tuple[tuple[str, ...], ...]
     inverted: bool = False
 
-    def __invert__(self) -> "Condition":
+    def __invert__(self) -> "LaneCondition":
         return self._replace(inverted=not self.inverted)
 
 
-Operand = Value | Condition | float
+LaneOperand = LaneValue | LaneCondition | float
 
 
-def suffixed(value: Value | str, conversion: str) -> str:
+def suffixed(value: LaneValue | str, conversion: str) -> str:
     """An input that is widened, with `e`, or rounded, with `r`."""
     return f"{value}{'.' * ('%' in str(value))}{conversion}"
 
@@ -61,7 +61,7 @@ class Code:
 
     def __init__(self, emitter: Emitter) -> None:
         self.emitter = emitter
-        self._known: dict[tuple[object, ...], Value] = {}
+        self._known: dict[tuple[object, ...], LaneValue] = {}
         self._entries = cycle(range(1, FIXED_ENTRIES))  # in turn, so that choices can overlap
         self._note = ""
 
@@ -86,28 +86,28 @@ class Code:
         self.emitter.emit(" ".join((opcode, *usable, output)), self._note)
         self._note = ""
 
-    def afresh(self, opcode: str, *inputs: object) -> Value:
+    def afresh(self, opcode: str, *inputs: object) -> LaneValue:
         """For what also depends on a matrix register."""
-        result = Value(self.emitter.temporary())
+        result = LaneValue(self.emitter.temporary())
         self.emit(opcode, list(map(str, inputs)), result.operand)
         return result
 
-    def compute(self, opcode: str, *inputs: object) -> Value:
+    def compute(self, opcode: str, *inputs: object) -> LaneValue:
         key = (opcode, *map(str, inputs))
         if key not in self._known:
             self._known[key] = self.afresh(*key)
         return self._known[key]
 
-    def plain(self, value: Value) -> Value:
+    def plain(self, value: LaneValue) -> LaneValue:
         """With its negation done, for a unit other than the MAU."""
         if not value.negated:
             return value
         return self.compute(f"{value.negated}vpassa{'r' * (value.negated == 'h')}", value)
 
-    def store(self, value: Value, operand: str) -> None:
+    def store(self, value: LaneValue, operand: str) -> None:
         self.emit("lpassa", [self.plain(value).operand], operand)
 
-    def long_word(self, bits: int) -> Value:
+    def long_word(self, bits: int) -> LaneValue:
         high, low = bits >> WORD, bits & _WORD_MASK
         if not bits:
             return self.compute("zero")
@@ -116,19 +116,21 @@ class Code:
         both = self.long_word(low << WORD | low)
         return self.compute("lxor", both, self.long_word((high ^ low) << WORD))
 
-    def by_cycle(self, values: Sequence[Value]) -> Value:
+    def by_cycle(self, values: Sequence[LaneValue]) -> LaneValue:
         """In each cycle, the value with its number."""
         first, *others = dict.fromkeys(values)
         key = ("cycles", *values)
         if others and key not in self._known:
-            self._known[key] = result = Value(self.emitter.temporary())
+            self._known[key] = result = LaneValue(self.emitter.temporary())
             self.store(first, result.operand)
             for other in others:
                 mask = "".join("01"[values[k] == other] for k in range(CYCLES))
                 self.store(other, f"{result}/{mask}")
         return self._known[key] if others else first
 
-    def select(self, condition: Condition, yes: Value | None, no: Value | None) -> Value:
+    def select(
+        self, condition: LaneCondition, yes: LaneValue | None, no: LaneValue | None
+    ) -> LaneValue:
         """None stands for zero, which needs no register."""
         if condition.inverted:
             condition, yes, no = ~condition, no, yes
@@ -143,7 +145,7 @@ class Code:
             if no:
                 self.store(no, result)
             self.emit(head[0] + mask * (not no), head[1:], result + mask * bool(no))
-            self._known[key] = Value(result)
+            self._known[key] = LaneValue(result)
         return self._known[key]
 
 
@@ -178,15 +180,15 @@ class Arithmetic:
             return int(number) % (1 << self.width)
         return int(from_host(np.array([float(number)]), self.dtype.form)[0])
 
-    def lanes(self, numbers: Sequence[float]) -> Value:
+    def lanes(self, numbers: Sequence[float]) -> LaneValue:
         """A constant with a number for each lane."""
         shifts = range(64 - self.width, -1, -self.width)
         return self.code.long_word(sum(map(int.__lshift__, map(self.bits, numbers), shifts)))
 
-    def value(self, x: Operand) -> Value:
-        if isinstance(x, Condition):
+    def value(self, x: LaneOperand) -> LaneValue:
+        if isinstance(x, LaneCondition):
             return self.select(x, 1, 0)
-        if isinstance(x, Value):
+        if isinstance(x, LaneValue):
             return x
         if self.letter == "f" and self.bits(x):
             single = np.uint32(self.bits(x)).view(np.float32)
@@ -195,36 +197,36 @@ class Arithmetic:
             return self.code.compute("imm", f'i"{self.bits(x)}"')
         return self.lanes([x] * self.dtype.lanes)
 
-    def _alu(self, name: str, inputs: Sequence[Operand]) -> tuple[str, ...]:
+    def _alu(self, name: str, inputs: Sequence[LaneOperand]) -> tuple[str, ...]:
         minds_sign = self.dtype.kind == "unsigned" and name in MINDS_SIGN
         operands = (self.code.plain(self.value(each)).operand for each in inputs)
         return "u" * minds_sign + self.letter + name, *operands
 
-    def alu(self, name: str, *inputs: Operand) -> Value:
+    def alu(self, name: str, *inputs: LaneOperand) -> LaneValue:
         return self.code.compute(*self._alu(name, inputs))
 
-    def swapped(self, x: Operand) -> Value:
+    def swapped(self, x: LaneOperand) -> LaneValue:
         """The two words change places. The count, 32 in both words, is 32 modulo 128."""
         return self.whole.alu("bsl", self.value(x), Arithmetic(self.code, SIGNED[WORD]).value(WORD))
 
-    def flags(self, name: str, *inputs: Operand) -> Condition:
-        return Condition((self._alu(name, inputs),))
+    def flags(self, name: str, *inputs: LaneOperand) -> LaneCondition:
+        return LaneCondition((self._alu(name, inputs),))
 
-    def select(self, condition: Condition, yes: Operand, no: Operand) -> Value:
+    def select(self, condition: LaneCondition, yes: LaneOperand, no: LaneOperand) -> LaneValue:
         x, y = (None if isinstance(v, int | float) and not v else self.value(v) for v in (yes, no))
         return self.code.select(condition, x, y)
 
-    def _float(self, x: Operand) -> Value:
+    def _float(self, x: LaneOperand) -> LaneValue:
         value = self.value(x)
         return value if value.negated == self.letter else self.code.plain(value)
 
-    def negative(self, x: Operand) -> Value:
+    def negative(self, x: LaneOperand) -> LaneValue:
         if not self.is_float:
             return self.alu("sub", 0, x)
         value = self._float(x)
         return value._replace(negated="" if value.negated else self.letter)
 
-    def _mau(self, name: str, factors: Sequence[Operand], *addend: Operand) -> Value:
+    def _mau(self, name: str, factors: Sequence[LaneOperand], *addend: LaneOperand) -> LaneValue:
         inputs = [str(self._float(each)) for each in (*factors, *addend)]
         if self.letter == "h":  # the addend and the sum are singles
             inputs[len(factors) :] = [suffixed(each, "e") for each in inputs[len(factors) :]]
@@ -234,26 +236,26 @@ class Arithmetic:
             return self.code.compute("dvfmad", *inputs[:2], upper)
         return self.code.compute(f"{self.letter}v{name}", *inputs)
 
-    def add(self, x: Operand, y: Operand) -> Value:
+    def add(self, x: LaneOperand, y: LaneOperand) -> LaneValue:
         return self._mau("add", [x], y) if self.is_float else self.alu("add", x, y)
 
-    def subtract(self, x: Operand, y: Operand) -> Value:
+    def subtract(self, x: LaneOperand, y: LaneOperand) -> LaneValue:
         return self.add(x, self.negative(y)) if self.is_float else self.alu("sub", x, y)
 
-    def multiply(self, x: Operand, y: Operand) -> Value:
+    def multiply(self, x: LaneOperand, y: LaneOperand) -> LaneValue:
         return self._mau("mul", [x, y])
 
-    def fma(self, x: Operand, y: Operand, addend: Operand) -> Value:
+    def fma(self, x: LaneOperand, y: LaneOperand, addend: LaneOperand) -> LaneValue:
         return self._mau("fma", [x, y], addend)
 
-    def normalised(self, x: Operand) -> Value:
+    def normalised(self, x: LaneOperand) -> LaneValue:
         """Zeros and infinities lose the stray bits of their fractions."""
         return self._mau("passa", [x])
 
-    def magnitude(self, x: Operand) -> Value:
+    def magnitude(self, x: LaneOperand) -> LaneValue:
         value = self._float(x)._replace(negated="")
         return self.signed.alu("and", value, (1 << self.width - 1) - 1)
 
-    def sign(self, x: Operand) -> Value:
+    def sign(self, x: LaneOperand) -> LaneValue:
         """The sign bit alone."""
-        return self.signed.alu("and", Value("$msb1"), self.value(x))
+        return self.signed.alu("and", LaneValue("$msb1"), self.value(x))

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from numpy.polynomial.chebyshev import cheb2poly
 
-from vsm.compiler.lanes.code import Arithmetic, Operand, Value
+from vsm.compiler.lanes.code import Arithmetic, LaneOperand, LaneValue
 
 
-class Recipe(NamedTuple):
+class Approximation(NamedTuple):
     reciprocal: tuple[int, ...]  # by how much each step multiplies the number of good bits
     root: int  # steps that double them
     exp: int  # the terms of each polynomial
@@ -25,8 +25,8 @@ class Recipe(NamedTuple):
 
 
 _RECIPES = {
-    32: Recipe((3, 2), 3, 5, 3, (0.693145751953125, 1.4286068203094173e-06)),
-    64: Recipe((3, 3, 2), 4, 11, 7, (0.6931471803691238, 1.9082149292705877e-10)),
+    32: Approximation((3, 2), 3, 5, 3, (0.693145751953125, 1.4286068203094173e-06)),
+    64: Approximation((3, 3, 2), 4, 11, 7, (0.6931471803691238, 1.9082149292705877e-10)),
 }
 
 
@@ -53,7 +53,7 @@ def _log_terms(count: int) -> list[float]:
     return _economised([Fraction(2, 2 * k + 3) for k in range(14)], 0.172, count, 2)
 
 
-def _polynomial(a: Arithmetic, x: Value, terms: Sequence[float]) -> Value:
+def _polynomial(a: Arithmetic, x: LaneValue, terms: Sequence[float]) -> LaneValue:
     total = a.value(terms[-1])
     for term in reversed(terms[:-1]):
         total = a.fma(total, x, term)
@@ -65,30 +65,30 @@ def shifter(a: Arithmetic) -> float:
     return float(3 << a.dtype.form.fraction - 1)
 
 
-def _refined(a: Arithmetic, x: Operand, guess: Value) -> Value:
+def _refined(a: Arithmetic, x: LaneOperand, guess: LaneValue) -> LaneValue:
     for order in _RECIPES[a.width].reciprocal:
         error = a.fma(a.negative(x), guess, 1)
         guess = a.fma(guess, a.fma(error, error, error) if order == 3 else error, guess)
     return guess
 
 
-def _positive_reciprocal(a: Arithmetic, x: Value) -> Value:
+def _positive_reciprocal(a: Arithmetic, x: LaneValue) -> LaneValue:
     root = a.alu("rsqrt", x)
     return _refined(a, x, a.multiply(root, root))
 
 
-def _positive_quotient(a: Arithmetic, x: Value, y: Value) -> Value:
+def _positive_quotient(a: Arithmetic, x: LaneValue, y: LaneValue) -> LaneValue:
     reciprocal = _positive_reciprocal(a, y)
     quotient = a.multiply(x, reciprocal)
     return a.fma(a.fma(a.negative(y), quotient, x), reciprocal, quotient)
 
 
-def _scale(a: Arithmetic, x: Operand) -> Value:
+def _scale(a: Arithmetic, x: LaneOperand) -> LaneValue:
     """A power of two that takes x halfway to 1, where its reciprocal is far from underflow."""
     return a.signed.alu("and", a.alu("rsqrt", x), a.bits(math.inf))
 
 
-def divide(a: Arithmetic, x: Operand, y: Operand) -> Value:
+def divide(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneValue:
     if isinstance(y, float) and abs(math.frexp(y)[0]) == 0.5 and 2.0**-100 < abs(y) < 2.0**100:
         return a.multiply(x, 1 / y)
     scale = _scale(a, y)
@@ -96,14 +96,14 @@ def divide(a: Arithmetic, x: Operand, y: Operand) -> Value:
     return a.signed.alu("or", quotient, a.sign(a.signed.alu("xor", a.value(x), a.value(y))))
 
 
-def divide_quickly(a: Arithmetic, x: Operand, y: Operand) -> Value:
+def divide_quickly(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneValue:
     """Times the reciprocal, which is shared where y is broadcast."""
     root = a.alu("rsqrt", y)
     guess = a.multiply(root, a.signed.alu("or", root, a.sign(y)))
     return a.multiply(x, _refined(a, y, guess))
 
 
-def sqrt(a: Arithmetic, x: Operand) -> Value:
+def sqrt(a: Arithmetic, x: LaneOperand) -> LaneValue:
     x = a.alu("max", x, 0)
     guess = a.alu("rsqrt", x)
     root, half = a.multiply(x, guess), a.multiply(guess, 0.5)  # half the root's reciprocal
@@ -113,7 +113,7 @@ def sqrt(a: Arithmetic, x: Operand) -> Value:
     return a.fma(a.fma(a.negative(root), root, x), half, root)
 
 
-def _reduced(a: Arithmetic, x: Value) -> tuple[Value, Value, Value]:
+def _reduced(a: Arithmetic, x: LaneValue) -> tuple[LaneValue, LaneValue, LaneValue]:
     """For x = n ln 2 + r: n in the place of an exponent, r, and (exp(r) - 1 - r) / r**2."""
     recipe = _RECIPES[a.width]
     shifted = a.fma(x, 1 / math.log(2), shifter(a))
@@ -124,7 +124,7 @@ def _reduced(a: Arithmetic, x: Value) -> tuple[Value, Value, Value]:
     return exponent, x, _polynomial(a, x, _exp_terms(recipe.exp))
 
 
-def exp(a: Arithmetic, x: Operand) -> Value:
+def exp(a: Arithmetic, x: LaneOperand) -> LaneValue:
     # At these limits the exponent field just reaches that of zero and that of infinity.
     bias = a.dtype.form.bias
     low, high = (round(power * math.log(2), 2) for power in (0.75 - bias, bias + 1.25))
@@ -132,7 +132,7 @@ def exp(a: Arithmetic, x: Operand) -> Value:
     return a.normalised(a.signed.add(a.fma(a.fma(tail, r, 1), r, 1), exponent))
 
 
-def tanh(a: Arithmetic, x: Operand) -> Value:
+def tanh(a: Arithmetic, x: LaneOperand) -> LaneValue:
     """t / (t + 2) for t = exp(2 |x|) - 1, which is formed without cancellation."""
     size = a.alu("min", a.magnitude(x), 20)  # where even a double has reached 1
     exponent, r, tail = _reduced(a, a.add(size, size))
@@ -141,7 +141,7 @@ def tanh(a: Arithmetic, x: Operand) -> Value:
     return a.signed.alu("or", _positive_quotient(a, t, a.add(t, 2)), a.sign(x))
 
 
-def log(a: Arithmetic, x: Operand) -> Value:
+def log(a: Arithmetic, x: LaneOperand) -> LaneValue:
     """For x = 2**n (1 + f) and s = f / (2 + f), log(1 + f) is 2 atanh(s), and 2 s is f - s f."""
     recipe, whole, fraction = _RECIPES[a.width], a.signed, a.dtype.form.fraction
     x = a.value(x)

@@ -6,20 +6,20 @@ from typing import Any
 
 from vsm.compiler.lanes import elementary
 from vsm.compiler.lanes.casts import small_to_float
-from vsm.compiler.lanes.code import Arithmetic, Condition, Operand, Value
+from vsm.compiler.lanes.code import Arithmetic, LaneCondition, LaneOperand, LaneValue
 
-Meanings = dict[str, Callable[..., Operand]]
+Meanings = dict[str, Callable[..., LaneOperand]]
 # Bits in a piece of an integer. Three products of two pieces sum exactly in a float of its width.
 _PIECES = {32: 11, 64: 22}
 
 
-def _is_zero(x: Operand) -> bool:
+def _is_zero(x: LaneOperand) -> bool:
     return isinstance(x, int | float) and not x
 
 
-def _times_constant(a: Arithmetic, x: Operand, factor: int) -> Value:
+def _times_constant(a: Arithmetic, x: LaneOperand, factor: int) -> LaneValue:
     """Shifts, sums and differences: a run of ones in the factor takes two of them."""
-    total: Operand = 0
+    total: LaneOperand = 0
     for shift in range(a.width):
         if factor >> shift & 1:
             digit = 2 - (factor >> shift) % 4
@@ -30,7 +30,7 @@ def _times_constant(a: Arithmetic, x: Operand, factor: int) -> Value:
     return a.value(total)
 
 
-def _multiply(a: Arithmetic, x: Operand, y: Operand) -> Value:
+def _multiply(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneValue:
     if a.is_float:
         return a.multiply(x, y)
     for factor, other in ((x, y), (y, x)):
@@ -40,7 +40,7 @@ def _multiply(a: Arithmetic, x: Operand, y: Operand) -> Value:
     bits, floats, whole = _PIECES[a.width], a.floats, a.unsigned
     shifts = range(0, a.width, bits)
 
-    def pieces(z: Operand) -> list[Value]:
+    def pieces(z: LaneOperand) -> list[LaneValue]:
         shifted = (whole.alu("lsr", z, shift) if shift else z for shift in shifts)
         return [small_to_float(a, whole.alu("and", each, (1 << bits) - 1)) for each in shifted]
 
@@ -54,7 +54,7 @@ def _multiply(a: Arithmetic, x: Operand, y: Operand) -> Value:
     return reduce(a.add, columns)
 
 
-def maximum_quickly(a: Arithmetic, x: Operand, y: Operand) -> Value:
+def maximum_quickly(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneValue:
     """`relu` needs no constant, but its zero is negative."""
     if a.is_float and (_is_zero(x) or _is_zero(y)):
         other = y if _is_zero(x) else x
@@ -62,55 +62,59 @@ def maximum_quickly(a: Arithmetic, x: Operand, y: Operand) -> Value:
     return a.alu("max", x, y)
 
 
-def _absolute(a: Arithmetic, x: Operand) -> Operand:
+def _absolute(a: Arithmetic, x: LaneOperand) -> LaneOperand:
     if a.dtype.kind == "unsigned":
         return x
     return a.magnitude(x) if a.is_float else a.alu("max", x, a.negative(x))
 
 
-def _shift(name: str, a: Arithmetic, x: Operand, count: Operand) -> Value:
+def _shift(name: str, a: Arithmetic, x: LaneOperand, count: LaneOperand) -> LaneValue:
     """The ALU counts modulo twice the width, where numpy shifts everything out."""
     if isinstance(count, int):
         return a.alu(name, x, min(a.bits(count), a.width))
     return a.alu(name, x, a.unsigned.alu("min", count, a.width))
 
 
-def _at_least(a: Arithmetic, x: Operand, y: Operand) -> Condition:
+def _at_least(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneCondition:
     if a.letter in "fd" and (_is_zero(x) or _is_zero(y)):  # the MAU's flag is for no minus sign
         other = a.negative(y) if _is_zero(x) else a.value(x)
-        return Condition(((f"{a.letter}vpassa", str(other)),))
+        return LaneCondition(((f"{a.letter}vpassa", str(other)),))
     return a.flags("max", x, y)
 
 
-def _greater(a: Arithmetic, x: Operand, y: Operand) -> Condition:
+def _greater(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneCondition:
     """Flags that need no inverting can flush a result to zero, which saves a copy."""
     if a.letter in "fd" and _is_zero(y):
         least = a.value(-(2.0 ** (1 - a.dtype.form.bias)))
-        return Condition(((f"{a.letter}vadd", str(a.value(x)), str(least)),))
+        return LaneCondition(((f"{a.letter}vadd", str(a.value(x)), str(least)),))
     return ~_at_least(a, y, x)
 
 
-def _equal(a: Arithmetic, x: Operand, y: Operand) -> Condition:
+def _equal(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneCondition:
     if a.is_float:  # by order, in which all zeros are equal
-        return Condition(_at_least(a, x, y).expressions + _at_least(a, y, x).expressions)
+        return LaneCondition(_at_least(a, x, y).expressions + _at_least(a, y, x).expressions)
     return a.flags("xor", x, y)
 
 
-def _truth(a: Arithmetic, x: Operand) -> Condition:
-    return x if isinstance(x, Condition) else ~a.signed.flags("passa", x)
+def _truth(a: Arithmetic, x: LaneOperand) -> LaneCondition:
+    return x if isinstance(x, LaneCondition) else ~a.signed.flags("passa", x)
 
 
-def _and(a: Arithmetic, x: Operand, y: Operand) -> Operand:
-    if isinstance(x, Condition) and isinstance(y, Condition) and not (x.inverted or y.inverted):
-        return Condition(x.expressions + y.expressions)
+def _and(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneOperand:
+    if (
+        isinstance(x, LaneCondition)
+        and isinstance(y, LaneCondition)
+        and not (x.inverted or y.inverted)
+    ):
+        return LaneCondition(x.expressions + y.expressions)
     return a.alu("and", x, y)
 
 
-def _alu(name: str, a: Arithmetic, *inputs: Operand) -> Value:
+def _alu(name: str, a: Arithmetic, *inputs: LaneOperand) -> LaneValue:
     return a.alu(name, *inputs)
 
 
-COMPARISONS: dict[str, Callable[[Arithmetic, Any, Any], Condition]] = {
+COMPARISONS: dict[str, Callable[[Arithmetic, Any, Any], LaneCondition]] = {
     "greater_equal": _at_least,
     "less_equal": lambda a, x, y: _at_least(a, y, x),
     "less": lambda a, x, y: _greater(a, y, x),

@@ -29,7 +29,7 @@ def at_position(position: int) -> Home:
     return Home(position, 1 << position - FIRST_ADDRESS if position >= FIRST_ADDRESS else 0)
 
 
-class Bit(NamedTuple):
+class MovedBit(NamedTuple):
     source: Home  # NOWHERE if it is broadcast
     destination: Home  # NOWHERE if it is reduced
     ragged: bool = False  # setting it can lead outside the destination
@@ -42,13 +42,13 @@ class Limit(NamedTuple):
     bound: int
 
 
-class Task(NamedTuple):
+class MoveTask(NamedTuple):
     """All that decides how a move is made."""
 
     places: tuple[str, str]
     bases: tuple[int, int]  # modulo a block
     width: int
-    bits: tuple[Bit, ...]
+    bits: tuple[MovedBit, ...]
     limits: tuple[Limit, ...]
     copies: frozenset[int]  # the positions over which the source is replicated
     function: str = ""  # the reduction, such as `ffadd`
@@ -91,7 +91,7 @@ def _digits(source: Axis, destination: Axis, size: int) -> Iterator[tuple[int, F
 
 
 def _add_axis(
-    bits: list[Bit], limits: list[Limit], source: Axis, destination: Axis, size: int
+    bits: list[MovedBit], limits: list[Limit], source: Axis, destination: Axis, size: int
 ) -> None:
     weights, weight, uneven = list[tuple[int, int]](), 1, False
     for radix, ours, theirs in _digits(source, destination, size):
@@ -99,13 +99,15 @@ def _add_axis(
             # A broadcast to members that no bits single out goes to others too.
             reached = reduce(or_, range(0, radix * theirs.stride, theirs.stride))
             positions = enumerate(POSITIONS[theirs.level])
-            bits += (Bit(NOWHERE, Home(position)) for k, position in positions if reached >> k & 1)
+            bits += (
+                MovedBit(NOWHERE, Home(position)) for k, position in positions if reached >> k & 1
+            )
             weight *= radix
             continue
         own = [(len(bits) + k, 1 << k) for k in range(log2(power_of_two(radix)))]
         for _, step in own:
             ragged = uneven or bool(theirs.size % (2 * step))
-            bits.append(Bit(_home(ours, step), _home(theirs, step), ragged))
+            bits.append(MovedBit(_home(ours, step), _home(theirs, step), ragged))
         if not _is_power(radix):
             limits.append(Limit(tuple(own), radix))
         weights += [(number, step * weight) for number, step in own]
@@ -115,11 +117,11 @@ def _add_axis(
         limits.append(Limit(tuple(weights), size))
 
 
-def _reduced(axis: Axis) -> Iterator[Bit]:
+def _reduced(axis: Axis) -> Iterator[MovedBit]:
     for factor in merged(axis):
         if factor.level == ADDRESS or not _is_power(factor.size):
             raise _Irregular
-        yield from (Bit(_home(factor, 1 << k), NOWHERE) for k in range(log2(factor.size)))
+        yield from (MovedBit(_home(factor, 1 << k), NOWHERE) for k in range(log2(factor.size)))
 
 
 def _copies(layout: ChipLayout) -> list[int]:
@@ -128,9 +130,9 @@ def _copies(layout: ChipLayout) -> list[int]:
 
 def task_of(
     source: ChipLayout, destination: ChipLayout, function: str = "", axes: tuple[int, ...] = ()
-) -> Task | None:
+) -> MoveTask | None:
     """None if the move is no matter of bits. Shapes agree, except in the `axes` to reduce."""
-    bits = [Bit(NOWHERE, Home(position)) for position in _copies(destination)]
+    bits = [MovedBit(NOWHERE, Home(position)) for position in _copies(destination)]
     limits: list[Limit] = []
     try:
         for k in reversed(range(len(source.axes))):
@@ -148,4 +150,6 @@ def task_of(
     ends = source, destination
     first, last = (each.base % (2 if in_pe(each.place) else BLOCK) for each in ends)
     places, copies = (source.place, destination.place), frozenset(_copies(source))
-    return Task(places, (first, last), source.width, tuple(bits), tuple(limits), copies, function)
+    return MoveTask(
+        places, (first, last), source.width, tuple(bits), tuple(limits), copies, function
+    )

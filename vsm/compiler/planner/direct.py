@@ -4,14 +4,14 @@ from vsm.compiler.planner import spelling
 from vsm.compiler.planner.bits import task_of
 from vsm.compiler.planner.emitter import Allocator, Emitter
 from vsm.compiler.planner.layouts import ChipLayout
-from vsm.compiler.planner.plans import Plan, Room
+from vsm.compiler.planner.plans import MovePlan, ScratchBits
 from vsm.compiler.planner.search import best_plan
 from vsm.compiler.planner.transfers import log2
 
 _SCRATCH = "mnbcpd"
 
 
-def _room(memory: Allocator) -> Room:
+def _room(memory: Allocator) -> ScratchBits:
     return tuple((place, log2(memory.room(place))) for place in _SCRATCH)
 
 
@@ -24,7 +24,7 @@ def plan_of(
     destination: ChipLayout,
     function: str = "",
     axes: tuple[int, ...] = (),
-) -> Plan | None:
+) -> MovePlan | None:
     task = task_of(source, destination, function, axes)
     if task is None:
         return None

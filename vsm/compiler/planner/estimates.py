@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from vsm.compiler.planner.layouts import BLOCK
 from vsm.compiler.planner.local import WORD
-from vsm.compiler.planner.plans import Plan
+from vsm.compiler.planner.plans import MovePlan
 from vsm.compiler.planner.transfers import REPACK
 from vsm.isa import ALU, COLLECT, EMIT, L2BM, MREAD, MV
 from vsm.isa.chip import CYCLES
@@ -17,7 +17,7 @@ _LATE_T = 0.5  # how much of the setting of T shows when earlier transfers are u
 _PER_HALVES = 3  # statements for each step's worth of elements, where they are halves
 
 
-def _statements(plan: Plan, hop: int) -> float:
+def _statements(plan: MovePlan, hop: int) -> float:
     transfer, loops = plan.chain[hop], plan.seating.loops(hop)
     before, after = plan.homes[hop : hop + 2]
     strides = {(before[k].stride, after[k].stride) for k in loops if k not in plan.tiled}
@@ -33,7 +33,7 @@ def _statements(plan: Plan, hop: int) -> float:
     return count
 
 
-def _delay(plan: Plan, hop: int) -> int:
+def _delay(plan: MovePlan, hop: int) -> int:
     if hop + 1 == len(plan.chain):
         return 0
     writer, reader = plan.chain[hop : hop + 2]
@@ -43,7 +43,7 @@ def _delay(plan: Plan, hop: int) -> int:
     return _DELAYS[writer.unit] + overtakes
 
 
-def words(plan: Plan) -> float:
+def words(plan: MovePlan) -> float:
     """An MV is a word of its own, and the ALU takes the ports of LM from its neighbours. The other
     units work side by side, each a little behind the last."""
     loads, total = defaultdict[str, float](float), 0.0
@@ -59,7 +59,7 @@ def words(plan: Plan) -> float:
     return total + busiest + _SHOWING * (sum(loads.values()) - busiest)
 
 
-def waiting(plan: Plan) -> float:
+def waiting(plan: MovePlan) -> float:
     """The steps that pass on a board while the MVs run, one after the other."""
     moves = [(hop, each) for hop, each in enumerate(plan.chain) if each.unit == MV]
     return sum((BLOCK << len(plan.seating.loops(hop))) / each.rate for hop, each in moves) / CYCLES

@@ -11,15 +11,17 @@ from vsm.compiler.planner.tracks import Gate
 from vsm.compiler.planner.transfers import FIRST_ADDRESS, MEMBER_BITS, PE, log2
 from vsm.isa import COLLECT, EMIT
 
-Room = tuple[tuple[str, int], ...]  # for each memory, how many address bits scratch space can have
+ScratchBits = tuple[
+    tuple[str, int], ...
+]  # for each memory, how many address bits scratch space can have
 _LMS = "m", "n"
 
 
-class Plan:
+class MovePlan:
     """`homes[s][b]` is where bit b lies at stage s. The bits in `tiled` have no home in scratch
     space: the whole chain runs for each of their values. `excess` more of them would be needed."""
 
-    def __init__(self, seating: Seating, room: Room) -> None:
+    def __init__(self, seating: Seating, room: ScratchBits) -> None:
         self.seating, self.task, self.chain = seating, seating.task, seating.chain
         most, bits, stages = dict(room), self.task.bits, range(1, len(self.chain))
         self.places = self._choose_places(most)

@@ -1,12 +1,12 @@
 """Quick reasons why a chain cannot make a move. Most chains have one, and need no plan."""
 
-from vsm.compiler.planner.bits import NOWHERE, Task
+from vsm.compiler.planner.bits import NOWHERE, MoveTask
 from vsm.compiler.planner.layouts import BLOCK, in_pe
 from vsm.compiler.planner.tracks import Chain
 from vsm.compiler.planner.transfers import FIRST_ADDRESS, PE, Transfer, log2
 
 
-def _in_pairs(task: Task) -> bool:
+def _in_pairs(task: MoveTask) -> bool:
     """Whether each long word of the source has its neighbour."""
     lowest = [k for k, bit in enumerate(task.bits) if bit.source.position == FIRST_ADDRESS]
     limited = (
@@ -18,7 +18,7 @@ def _in_pairs(task: Task) -> bool:
     return bool(lowest) and not any(limited)
 
 
-def can_start(task: Task, transfer: Transfer) -> bool:
+def can_start(task: MoveTask, transfer: Transfer) -> bool:
     """Whether the addresses at which it would read the source are aligned."""
     window, alignment = FIRST_ADDRESS + transfer.windows[0], transfer.alignments[0]
     strides = (source.stride for source, *_ in task.bits if not 0 <= source.position < window)
@@ -29,7 +29,7 @@ def can_start(task: Task, transfer: Transfer) -> bool:
     return not any(each % alignment for each in (task.bases[0], *strides))
 
 
-def can_finish(task: Task, transfer: Transfer) -> bool:
+def can_finish(task: MoveTask, transfer: Transfer) -> bool:
     """Whether all that it would write belongs to the destination, and is written once."""
     window, size = FIRST_ADDRESS + transfer.windows[1], 1 << transfer.windows[1]
     spare = FIRST_ADDRESS + (0 if in_pe(task.places[1]) else log2(BLOCK))
@@ -42,7 +42,7 @@ def can_finish(task: Task, transfer: Transfer) -> bool:
     )
 
 
-def clashes(task: Task, chain: Chain) -> int:
+def clashes(task: MoveTask, chain: Chain) -> int:
     """How many bits the wires carry too far from the source to meet those to the destination."""
     count, end = 0, len(chain)
     for source, destination, _ in task.bits:

@@ -13,9 +13,9 @@ from operator import getitem
 from typing import NamedTuple
 
 from vsm.compiler.planner import estimates
-from vsm.compiler.planner.bits import NOWHERE, Bit, Task
+from vsm.compiler.planner.bits import NOWHERE, MovedBit, MoveTask
 from vsm.compiler.planner.layouts import in_pe
-from vsm.compiler.planner.plans import Plan, Room
+from vsm.compiler.planner.plans import MovePlan, ScratchBits
 from vsm.compiler.planner.screening import can_finish, can_start, clashes
 from vsm.compiler.planner.seating import Seating
 from vsm.compiler.planner.tracks import Chain
@@ -62,7 +62,7 @@ class Score(NamedTuple):
     words: float = inf
 
 
-def _within_pes(task: Task, choices: Leg) -> Leg:
+def _within_pes(task: MoveTask, choices: Leg) -> Leg:
     """Elements are repacked only if their lanes change, and then that is the first choice."""
     ends = [(bit.source.position, bit.destination.position) for bit in task.bits]
     if any(first != last and {first, last} & {*POSITIONS[LANE]} for first, last in ends):
@@ -82,7 +82,7 @@ def _leg(source: str, destination: str, function: str) -> Leg:
     return found
 
 
-def _first_leg(task: Task) -> Leg:
+def _first_leg(task: MoveTask) -> Leg:
     """From the source's PEs. Setting T takes a few words for each level, so all sets are tried."""
     levels = [level for level in _LEVELS if POSITIONS[level].start in task.copies]
     sets = [each for n in range(len(levels), -1, -1) for each in combinations(levels, n)]
@@ -114,7 +114,7 @@ def _ways(source: str, destination: str) -> Iterator[list[str]]:
     yield down + rounds[-1] + rounds[1] + up[1:]
 
 
-def _legs(task: Task, way: list[str]) -> list[Leg]:
+def _legs(task: MoveTask, way: list[str]) -> list[Leg]:
     if way == [PE]:
         return [_within_pes(task, _AFTER)]
     legs = [_within_pes(task, _BEFORE)] if way[0] == PE else []
@@ -128,7 +128,7 @@ def _legs(task: Task, way: list[str]) -> list[Leg]:
     return legs
 
 
-def _reaches(task: Task, way: list[str]) -> bool:
+def _reaches(task: MoveTask, way: list[str]) -> bool:
     """Whether a way goes far enough out for every bit that leaves its members."""
     if {*way} & {*_FAR} or ("c", "c") in pairwise(way):
         return True
@@ -142,12 +142,12 @@ def _reaches(task: Task, way: list[str]) -> bool:
     )
 
 
-def _moving(task: Task) -> list[Bit]:
+def _moving(task: MoveTask) -> list[MovedBit]:
     """The bits that are neither broadcast nor reduced."""
     return [bit for bit in task.bits if NOWHERE not in (bit.source, bit.destination)]
 
 
-def _least_steps(task: Task, transfers: Chain) -> float:
+def _least_steps(task: MoveTask, transfers: Chain) -> float:
     """Of the busiest transfer, if bits ride on all its wires."""
     moving = len(_moving(task))
     absent = len(POSITIONS[LANE]) - len(lane_positions(task.width))
@@ -159,9 +159,9 @@ def _least_steps(task: Task, transfers: Chain) -> float:
 class _Search:
     """For one task: the best plan so far, on any way."""
 
-    def __init__(self, task: Task, room: Room) -> None:
+    def __init__(self, task: MoveTask, room: ScratchBits) -> None:
         self.task, self.room = task, room
-        self.best: Plan | None = None
+        self.best: MovePlan | None = None
         self.score = Score(0)
         self._starts = cache(partial(can_start, task))
         self._finishes = cache(partial(can_finish, task))
@@ -181,7 +181,7 @@ class _Search:
     def _offer(self, seating: Seating) -> Score:
         if seating.conflicts:
             return Score(seating.conflicts)
-        plan = Plan(seating, self.room)
+        plan = MovePlan(seating, self.room)
         words = estimates.words(plan)
         score = Score(plan.excess, words + self.task.for_board * estimates.waiting(plan), words)
         if score < self.score:
@@ -220,7 +220,7 @@ class _Search:
 
 
 @lru_cache(maxsize=1 << 10)
-def best_plan(task: Task, room: Room) -> Plan | None:
+def best_plan(task: MoveTask, room: ScratchBits) -> MovePlan | None:
     source, destination = (PE if in_pe(place) else place for place in task.places)
     search = _Search(task, room)
     for way in _ways(source, destination):
@@ -231,7 +231,7 @@ def best_plan(task: Task, room: Room) -> Plan | None:
     return search.best
 
 
-def _least_steps_on(task: Task, way: list[str]) -> float:
+def _least_steps_on(task: MoveTask, way: list[str]) -> float:
     """A rough bound: what each L2B needs of the source, at the full rate of L2BM."""
     if "c" not in way or "b" not in way:
         return 0

@@ -6,7 +6,7 @@ cannot make the move, and the number of such conflicts tells the search how far 
 
 from math import inf
 
-from vsm.compiler.planner.bits import NO_POSITION, NOWHERE, Home, Task
+from vsm.compiler.planner.bits import NO_POSITION, NOWHERE, Home, MoveTask
 from vsm.compiler.planner.layouts import in_pe
 from vsm.compiler.planner.tracks import Chain, Gate, Track, tracks_of
 from vsm.compiler.planner.transfers import MEMBER_BITS, PE
@@ -22,7 +22,7 @@ class Seating:
     """Some tracks cost words to use: more MVs, or the setting of T between two transfers. They get
     the bits that are left over, or with `eager` the first pick."""
 
-    def __init__(self, task: Task, chain: Chain, eager: bool = False) -> None:
+    def __init__(self, task: MoveTask, chain: Chain, eager: bool = False) -> None:
         self.task, self.chain = task, chain
         self.tracks = tracks_of(chain, task.width, task.copies)
         self.riders: dict[Track, int] = {}
@@ -86,7 +86,7 @@ class Seating:
                 self.conflicts += not self._can_enter(rider, track)
             elif track.exit is Gate.REDUCTION and not track.gated:
                 adds = counts_copies(self.task.function) and self.reduced(track.last)
-                self.conflicts += adds or not track.copies
+                self.conflicts += bool(adds) or not track.copies
 
     def _can_enter(self, bit: int, track: Track) -> bool:
         """T is made by shifts, so it picks only strides that are powers of two."""

@@ -12,7 +12,7 @@ from vsm.compiler.planner import local
 from vsm.compiler.planner.bits import Home
 from vsm.compiler.planner.emitter import Emitter
 from vsm.compiler.planner.layouts import BLOCK, LONG_WORD, in_pe
-from vsm.compiler.planner.plans import Plan
+from vsm.compiler.planner.plans import MovePlan
 from vsm.compiler.planner.transfers import (
     MEMBER_BITS,
     REPACK,
@@ -50,7 +50,7 @@ def _position_weights(homes: Sequence[Home], positions: range) -> list[int]:
 class _Hop:
     """The statements of one transfer for one tile. An index has a bit for each bit of the task."""
 
-    def __init__(self, plan: Plan, hop: int, bases: Sequence[int], tile: Array) -> None:
+    def __init__(self, plan: MovePlan, hop: int, bases: Sequence[int], tile: Array) -> None:
         self.plan, self.hop, self.bases = plan, hop, bases[hop : hop + 2]
         self.transfer, self.homes = plan.chain[hop], plan.homes[hop : hop + 2]
         self.picks = plan.picked(hop)
@@ -164,7 +164,7 @@ def _fill(emitter: Emitter, place: str, addresses: Array) -> None:
                 emitter.emit(f"mvb2/n{part} $d{base} $lc{blocks[0] + first}")
 
 
-def _write_tile(emitter: Emitter, plan: Plan, bases: Sequence[int], tile: Array) -> None:
+def _write_tile(emitter: Emitter, plan: MovePlan, bases: Sequence[int], tile: Array) -> None:
     hops = [_Hop(plan, hop, bases, tile) for hop in range(len(plan.chain))]
     if not hops[0].indices.size:
         return
@@ -184,7 +184,7 @@ def _write_tile(emitter: Emitter, plan: Plan, bases: Sequence[int], tile: Array)
                 emitter.emit(line)
 
 
-def write(emitter: Emitter, plan: Plan, source: int, destination: int) -> None:
+def write(emitter: Emitter, plan: MovePlan, source: int, destination: int) -> None:
     """`source` and `destination` are their bases."""
     for tile in _values(plan.tiled, np.array(0)):
         with ExitStack() as stack:

@@ -7,11 +7,11 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from vsm.compiler import graph
-from vsm.compiler.back.grid import LOCAL, Bit, Grid, Reach, Vector, bit_count, level_bits
+from vsm.compiler.back.grid import LOCAL, Addressing, Grid, GridBit, Vector, bit_count, level_bits
 from vsm.compiler.back.storage import Pricing, Storage
-from vsm.compiler.graph import Axes, Node
+from vsm.compiler.graph import Axes, TensorNode
 from vsm.compiler.lanes.casts import cast
-from vsm.compiler.lanes.code import WORD, Arithmetic, Code, Operand, Value
+from vsm.compiler.lanes.code import WORD, Arithmetic, Code, LaneOperand, LaneValue
 from vsm.compiler.lanes.operations import IN_WORDS, OPERATIONS, Meanings
 from vsm.compiler.planner import ChipLayout
 from vsm.tensors.layout import LANE, SPLITS
@@ -23,7 +23,7 @@ _LONG = 16  # about the steps of an operation that is a whole sequence
 class Term(NamedTuple):
     """A node, and the axes of the grid that it runs along."""
 
-    node: Node
+    node: TensorNode
     axes: Axes
 
     @property
@@ -33,10 +33,10 @@ class Term(NamedTuple):
         return [Term(each, axes) for each in node.inputs]
 
 
-class Expression:
+class Formula:
     """All that a term depends on, down to the nodes that are `stored`."""
 
-    def __init__(self, root: Term, stored: Container[Node]) -> None:
+    def __init__(self, root: Term, stored: Container[TensorNode]) -> None:
         self.root = root
         self.terms = graph.inputs_first([root], lambda t: [] if t.node in stored else t.inputs)
         self.leaves = [term for term in self.terms if term.node in stored]
@@ -74,14 +74,14 @@ class Expression:
         )
 
 
-def own_index(a: Arithmetic, grid: Grid, axis: int, part: int) -> Operand:
+def own_index(a: Arithmetic, grid: Grid, axis: int, part: int) -> LaneOperand:
     """What the lane and the PE's own numbers add to a slot along one axis."""
-    terms: list[Value] = []
+    terms: list[LaneValue] = []
     # In a run of bits, the stride of each is the same multiple of its weight in the index.
     runs = groupby(grid.each_bit([axis]), lambda x: (x[2].level, x[1] - bit_count(x[2].stride)))
     for (level, shift), run in runs:
         if level in SPLITS:
-            number, mask = Value(_NUMBERS[level]), sum(bit.stride for _, _, bit in run)
+            number, mask = LaneValue(_NUMBERS[level]), sum(bit.stride for _, _, bit in run)
             if mask != SPLITS[level][0] - 1 or not shift:
                 number = a.alu("and", number, mask)
             terms.append(
@@ -94,7 +94,7 @@ def own_index(a: Arithmetic, grid: Grid, axis: int, part: int) -> Operand:
     return reduce(a.add, terms) if terms else 0
 
 
-def plus_by_cycle(a: Arithmetic, x: Operand, numbers: Sequence[int]) -> Operand:
+def plus_by_cycle(a: Arithmetic, x: LaneOperand, numbers: Sequence[int]) -> LaneOperand:
     """The pattern of the four cycles is kept apart from its start, since it tends to recur."""
     least = min(numbers)
     for each in ([number - least for number in numbers], [least] * len(numbers)):
@@ -105,15 +105,15 @@ def plus_by_cycle(a: Arithmetic, x: Operand, numbers: Sequence[int]) -> Operand:
 
 
 class Evaluator:
-    """An expression on a grid, with its operands in place."""
+    """A formula on a grid, with its operands in place."""
 
     def __init__(
-        self, expression: Expression, grid: Grid, storage: Storage, code: Code, meanings: Meanings
+        self, formula: Formula, grid: Grid, storage: Storage, code: Code, meanings: Meanings
     ) -> None:
-        self.expression, self.grid, self.code = expression, grid, code
+        self.formula, self.grid, self.code = formula, grid, code
         self._meanings = meanings
-        self._operands = {term: storage.operand(*term, grid) for term in expression.leaves}
-        inner = [term for term in expression.terms if term not in self._operands]
+        self._operands = {term: storage.operand(*term, grid) for term in formula.leaves}
+        inner = [term for term in formula.terms if term not in self._operands]
         uses = Counter(each for term in inner for each in term.inputs)
         # A product of floats that only goes into a sum is left to that sum's `fma`.
         self._fused: dict[Term, int] = {}
@@ -125,36 +125,38 @@ class Evaluator:
         self._skipped = {term.inputs[k] for term, k in self._fused.items()}
 
     @property
-    def copies(self) -> frozenset[Bit]:
+    def copies(self) -> frozenset[GridBit]:
         """The idle members that come to the same results."""
         found = {bit for level in SPLITS for bit in level_bits(level)} - self.grid.members()
         return frozenset(found.intersection(*(held.copies for held, _ in self._operands.values())))
 
-    def __call__(self, vector: Vector) -> list[Operand]:
+    def __call__(self, vector: Vector) -> list[LaneOperand]:
         """The parts of the root at four slots."""
-        values: dict[Term, list[Operand]] = {}
-        for term in self.expression.terms:
+        values: dict[Term, list[LaneOperand]] = {}
+        for term in self.formula.terms:
             if term in self._operands:
                 values[term] = self._load(term, vector)
             elif term not in self._skipped:
                 values[term] = self._compute(term, vector, values)
-        return values[self.expression.root]
+        return values[self.formula.root]
 
-    def _load(self, term: Term, vector: Vector) -> list[Operand]:
+    def _load(self, term: Term, vector: Vector) -> list[LaneOperand]:
         (held, reach), grid = self._operands[term], self.grid
         a, parts = Arithmetic(self.code, term.node.dtype), grid.parts(term.node.dtype.width)
         if grid.lane_axis in (None, *term.axes) or a.dtype.lanes == 1:
-            return [Value(reach.operand(vector, part)) for part in range(parts)]
-        if Bit(LANE, 1) in held.copies:
-            return [Value(reach.operand(vector))] * parts
-        word = Value(reach.operand(vector, length=1))  # with zeros after it
+            return [LaneValue(reach.operand(vector, part)) for part in range(parts)]
+        if GridBit(LANE, 1) in held.copies:
+            return [LaneValue(reach.operand(vector))] * parts
+        word = LaneValue(reach.operand(vector, length=1))  # with zeros after it
         if a.width < WORD:
             word = a.whole.alu("and", word, -1 << 64 - a.width)
             word = a.signed.alu("or", word, a.whole.alu("lsr", word, a.width))
         join = a.add if a.letter == "f" else lambda x, y: a.signed.alu("or", x, y)
         return [join(a.swapped(word), word)] * parts
 
-    def _compute(self, term: Term, vector: Vector, values: dict[Term, list[Operand]]) -> list[Any]:
+    def _compute(
+        self, term: Term, vector: Vector, values: dict[Term, list[LaneOperand]]
+    ) -> list[Any]:
         node, parts = term.node, self.grid.parts(term.node.dtype.width)
         own = Arithmetic(self.code, node.dtype)
         if node.op == graph.SCALAR:
@@ -183,8 +185,14 @@ class Evaluator:
         return found
 
     def inside(
-        self, a: Arithmetic, x: Operand, fill: float, axis: int, starts: Sequence[int], part: int
-    ) -> Operand:
+        self,
+        a: Arithmetic,
+        x: LaneOperand,
+        fill: float,
+        axis: int,
+        starts: Sequence[int],
+        part: int,
+    ) -> LaneOperand:
         """x, with `fill` in the padding of one axis. `starts` are the slots of the four cycles."""
         grid, size, whole = (
             self.grid,
@@ -199,6 +207,6 @@ class Evaluator:
         return a.select(whole.flags("max", own_index(whole, grid, axis, part), room), fill, x)
 
 
-def store(a: Arithmetic, values: Sequence[Operand], reach: Reach, vector: Vector) -> None:
+def store(a: Arithmetic, values: Sequence[LaneOperand], reach: Addressing, vector: Vector) -> None:
     for part, value in enumerate(values):
         a.code.store(a.value(value), reach.operand(vector, part))
