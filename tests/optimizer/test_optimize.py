@@ -53,6 +53,34 @@ def test_a_value_that_is_only_forwarded_is_not_stored():
     assert code(result) == ["iinc $lm0v $nowrite", "iadd $aluf $aluf $ln0v"]
 
 
+def test_a_name_is_written_once_in_a_step():
+    with pytest.raises(vsm.AssemblyError, match=r"P11.*`%a` is written twice"):
+        vsm.optimize("zero %a; fvpassa $lm0v %a\nlpassa %a $ln0v")
+
+
+def test_a_mask_statement_covers_no_name():
+    source = "zero %a\nmaskrsmnt 24\nlinc $lm0v %a\nmask 0\nlpassa %a $ln0v"
+    assert code(vsm.optimize(source)) == ["linc $lm0v $ln0v"]
+
+
+@pytest.mark.parametrize("shorten", [vsm.optimize, vsm.schedule])
+@pytest.mark.parametrize("reset", ["maskr 0", "maskllr 0"])
+def test_a_reset_of_the_mask_leaves_no_mask_on_an_operand(shorten, reset):
+    source = f"maskr 24\nlinc $lm0v $lr0v\n{reset}\nldec $lm8v $lr8v\ndvpassa $ln0v $ls0v/0110"
+    result = shorten(source)
+    assert "$imr" not in result
+    assert "W10" not in {each.code for each in vsm.check(result, hardware=True)}
+
+
+def test_a_result_leaves_the_last_open_lm_to_a_third_input():
+    """A read through T may reach all of LM0, so no value can lie there. The GRFs nearly fill."""
+    made = [f"iinc $lmt{8 * k}v %{k}" for k in range(60)]
+    sums = [f"fvfma %{k} %{k + 1} %{k + 2} %s{k}" for k in range(58)]
+    used = [f"iadd %s{k} %total %total\niadd %{k} %total %total" for k in range(58)]
+    source = "\n".join(["zero $t", "zero %total", *made, *sums, *used, "lpassa %total $ln0v"])
+    assert vsm.check(vsm.optimize(source, keep="$ln0v", effort=0)) == []
+
+
 def test_values_that_are_alive_together_must_fit():
     def source(count):
         made = [f"iinc $lm{8 * (k % 512)}v %{k}" for k in range(count)]

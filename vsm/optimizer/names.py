@@ -1,7 +1,7 @@
 """Named values as the user writes them: which are the same value, and how long each is."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import count
+from itertools import combinations, count
 from typing import NamedTuple
 
 from vsm.ir.forwarding import consumed_words
@@ -63,6 +63,15 @@ def with_operands(statement: Statement, change: Callable[[Operand, bool], Operan
     return statement if expressions == statement.expressions else Step(expressions)
 
 
+def _written_twice(statement: Statement) -> Problem | None:
+    written = [x for x in statement.outputs() if x.name] if isinstance(statement, Step) else []
+    for first, second in combinations(written, 2):
+        if first.name == second.name:
+            message = f"{quoted(first.name)} is written twice in one step"
+            return Problem("P11", message, second.span, "give one of the two another name")
+    return None
+
+
 def _versioned(listing: Listing) -> list[Statement]:
     """Each unmasked write starts a value of its own."""
     current: dict[str, str] = {}
@@ -81,7 +90,9 @@ def _versioned(listing: Listing) -> list[Statement]:
         return operand._replace(name=current[name])
 
     found = []
-    for statement, line in zip(listing.statements, listing.lines, strict=True):  # noqa: B007
+    for statement, line in zip(listing.statements, listing.lines, strict=True):
+        if problem := _written_twice(statement):
+            raise AssemblyError(listing.source.diagnose(line, problem))
         found.append(with_operands(statement, change))
     return found
 

@@ -6,11 +6,12 @@ from vsm.assembler.program import Program, check_size, listing_of, translate
 from vsm.assembler.program import in_order as by_line
 from vsm.ir.stream import each_lowered
 from vsm.isa import REACH
-from vsm.isa.statements import Step
+from vsm.isa.statements import Operand, Step
 from vsm.optimizer import rewrite
 from vsm.optimizer.cover import lost_cover
 from vsm.optimizer.goal import Goal
 from vsm.optimizer.homes import NO_NAMES
+from vsm.optimizer.names import with_operands
 from vsm.optimizer.search import Draft, search
 from vsm.optimizer.spacing import least_padding
 from vsm.optimizer.waits import without_waits
@@ -24,6 +25,11 @@ from vsm.text.source import Source
 _EFFORT = 0.4
 
 
+def _without_empty_mask(operand: Operand, _: bool) -> Operand:
+    """Entry 0 enables everything. A mask statement may name it, but an operand should not."""
+    return operand._replace(mask=None) if operand.mask and not operand.mask.entry else operand
+
+
 def sequential(source: Source, names: bool = False) -> Listing:
     """The statements of a source whose only errors, if any, are missing nops."""
     listing, diagnostics = parse(source, names=names)
@@ -33,7 +39,8 @@ def sequential(source: Source, names: bool = False) -> Listing:
     diagnostics += filter(None, [check_size(listing)])
     if any(each.severity == "error" for each in diagnostics):
         raise AssemblyError(*by_line(diagnostics, source.name))
-    return listing
+    statements = [with_operands(each, _without_empty_mask) for each in listing.statements]
+    return listing._replace(statements=statements)
 
 
 def is_legal(listing: Listing) -> bool:
