@@ -12,6 +12,9 @@ from math import prod
 import numpy as np
 
 import vsm
+from vsm.assembler.lint import diagnose
+from vsm.judge.blocks import input_statements
+from vsm.text.source import Source
 
 DTYPES = ["f4"] * 5 + ["f8", "f2", "i4", "i4", "i8", "i2", "u4", "u8", "u2"]
 SIZES = [1, 2, 2, 3, 4, 4, 5, 7, 8, 8, 12, 16, 16, 17, 32, 33, 64, 100]
@@ -186,9 +189,10 @@ def check(seed, machine, effort=0):
         np.testing.assert_allclose(found, expected, rtol=8 * np.finfo(found.dtype).eps, atol=1e-30)
     else:
         np.testing.assert_array_equal(found, expected)
-    if not any("LM" in each.layout for each in examples if isinstance(each, vsm.Tensor)):
-        warnings = vsm.check(kernel.source, hardware=True)
-        assert not warnings, str(warnings[0])
+    in_lm = any("LM" in each.layout for each in examples if isinstance(each, vsm.Tensor))
+    inputs = input_statements(Source(kernel.testcase(*case.inputs).text)) if in_lm else ()
+    warnings = diagnose(kernel.source, "kernel", "flat", True, inputs)
+    assert not warnings, str(warnings[0])
 
 
 if __name__ == "__main__":

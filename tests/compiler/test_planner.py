@@ -96,14 +96,6 @@ def neighbours(machine, layout):
     return np.delete(words, [address - first for address in own], axis=-1)
 
 
-def unwritten_reads(source, program):
-    """The warnings W4 of a program that comes after one which wrote the source."""
-    addresses = source.addresses() if in_pe(source.place) else []
-    before = "".join(f"linc $peid $l{source.place}{2 * each}\n" for each in addresses)
-    warnings = vsm.check(f"{before}nop/3\n{program}", hardware=True)
-    return [each for each in warnings if each.code == "W4"]
-
-
 def run(emitter, source, destination, values, dtype):
     """What the emitted statements leave in the destination, the same in its copies."""
     machine = dirty_machine()
@@ -111,8 +103,6 @@ def run(emitter, source, destination, values, dtype):
     before = neighbours(machine, destination)
     spaced = "".join(f"{line}\nnop/3\n" for line in emitter.lines)
     assert not (found := vsm.check(spaced)), found[0]
-    if emitter.for_board and PLACES[source.place].level in "np":
-        assert not unwritten_reads(source, spaced)
     machine.run(spaced)
     assert np.array_equal(neighbours(machine, destination), before)
     assert np.array_equal(read(machine, source, dtype), values)

@@ -14,6 +14,7 @@ from vsm.ir.spaces import FLAGS
 from vsm.ir.stream import stream
 from vsm.isa import PLACES
 from vsm.isa.chip import CYCLES
+from vsm.optimizer.goal import without_stalls
 from vsm.optimizer.schedule import schedule
 from vsm.rules.unwritten import unwritten
 from vsm.syntax.parse import parse
@@ -70,4 +71,4 @@ def primed(source: str, inputs: Sequence[ChipLayout]) -> str:
     if not any(missing.values()):
         return source
     clearing = schedule("\n".join(_clearing(missing, taken))).rstrip()
-    return f"# clear what is read only as padding\n{clearing}\nnop/3\n{source}"
+    return without_stalls(f"# clear what is read only as padding\n{clearing}\n{source}")

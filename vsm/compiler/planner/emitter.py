@@ -81,7 +81,7 @@ class Allocator:
 
 
 class Emitter:
-    """With `for_board`, moves also write the junk that they carry along, or W4 would warn of it."""
+    """With `for_board`, a move is chosen for its time on a board, and not only for its words."""
 
     def __init__(self, for_board: bool = False) -> None:
         self.for_board = for_board

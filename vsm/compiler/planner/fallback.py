@@ -134,8 +134,6 @@ def _build(
         scratch("n", lanes * BLOCK) as loaded,
         scratch("m", BLOCK) as built,
     ):
-        if emitter.for_board:
-            local.clear(emitter, "m", range(built, built + BLOCK))
         reader = _Reader(emitter, images[0], cache)
         for chosen in blocks:
             words, rows = np.unique(sources[chosen] // lanes, return_inverse=True)

@@ -103,9 +103,6 @@ def shuffle(
     Neighbours that stay neighbours move together, up to `widest` bits. The rest of a long word that
     is written may become junk.
     """
-    if emitter.for_board and width < LONG_WORD:  # whoever reads a long word finds all of it written
-        lanes = range(LONG_WORD // width)
-        moves = {k ^ lane: source ^ lane for k, source in moves.items() for lane in lanes} | moves
     pairs = {}
     if width < widest and (width < LONG_WORD or len(moves) > CYCLES):
         for target in {k // 2 for k in moves}:
@@ -166,8 +163,3 @@ def setting_t(picks: Sequence[tuple[int, int]], zeros: Collection[int]) -> Itera
             yield f"{'ilsl' if shift > 0 else 'ilsr'} {value} $aluf {output}"
         if count:
             yield "iadd $aluf $lt $lt"
-
-
-def clear(emitter: Emitter, place: str, long_words: Sequence[int]) -> None:
-    for step in in_steps(long_words):
-        emitter.emit(f"zero {operand(place, [2 * each for each in _filled(step)], written=True)}")

@@ -12,7 +12,7 @@ from vsm import isa
 from vsm.compiler.planner import direct, estimates, local
 from vsm.compiler.planner.emitter import Emitter, footprint
 from vsm.compiler.planner.fallback import gather
-from vsm.compiler.planner.layouts import BLOCK, LONG_WORD, ChipLayout, in_pe, merged
+from vsm.compiler.planner.layouts import BLOCK, LONG_WORD, ChipLayout, merged
 from vsm.isa.chip import CYCLES, PES
 from vsm.tensors.layout import ADDRESS, SPLITS, Factor
 
@@ -51,13 +51,6 @@ def _overlap(source: ChipLayout, destination: ChipLayout) -> bool:
         return False
     read, written = (each.addresses() // each.block for each in (source, destination))
     return bool(np.isin(read, written).any())
-
-
-def _clear_padding(emitter: Emitter, layout: ChipLayout) -> None:
-    """On a board, code that runs through all long words of a tensor must find them written."""
-    if emitter.for_board and in_pe(layout.place) and layout.shape != layout.capacity:
-        unused = np.setdiff1d(layout.addresses(), layout.coordinates()[ADDRESS])
-        local.clear(emitter, layout.place, unused.tolist())
 
 
 def _copy(emitter: Emitter, source: ChipLayout, destination: ChipLayout) -> None:
@@ -172,7 +165,6 @@ def move(
             move(emitter, source, twin, reduction)
             move(emitter, twin, destination)
         return
-    _clear_padding(emitter, destination)
     if reduction:
         _reduce(emitter, source, destination, reduction)
     else:

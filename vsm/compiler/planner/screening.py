@@ -6,26 +6,12 @@ from vsm.compiler.planner.tracks import Chain
 from vsm.compiler.planner.transfers import FIRST_ADDRESS, PE, Transfer, log2
 
 
-def _in_pairs(task: MoveTask) -> bool:
-    """Whether each long word of the source has its neighbour."""
-    lowest = [k for k, bit in enumerate(task.bits) if bit.source.position == FIRST_ADDRESS]
-    limited = (
-        bound % (2 * weight)
-        for weights, bound in task.limits
-        for k, weight in weights
-        if k in lowest
-    )
-    return bool(lowest) and not any(limited)
-
-
 def can_start(task: MoveTask, transfer: Transfer) -> bool:
     """Whether the addresses at which it would read the source are aligned."""
     window, alignment = FIRST_ADDRESS + transfer.windows[0], transfer.alignments[0]
     strides = (source.stride for source, *_ in task.bits if not 0 <= source.position < window)
     if transfer.picks and task.places[0] != PE:
         return False
-    if task.for_board and in_pe(task.places[0]) and transfer.windows[0] and not _in_pairs(task):
-        return False  # it would read long words that nothing has written
     return not any(each % alignment for each in (task.bases[0], *strides))
 
 

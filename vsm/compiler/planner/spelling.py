@@ -78,12 +78,6 @@ class _Hop:
         stage, positions = self.hop + 1 - side, self.transfer.cycles[1 - side]
         return _values([self.plan.seating.rider_at(stage, k) for k in positions], self.indices)
 
-    def touched(self, side: int) -> Array:
-        """The addresses that it reads or writes, where T is 0."""
-        indices = self._by_cycle(side)
-        firsts = self._addresses(side, indices[self._exists(indices)])
-        return np.add.outer(firsts, np.arange(1 << self.transfer.windows[side]))
-
     def set_t(self, emitter: Emitter) -> None:
         if self.picks:
             with emitter.memory.scratch("r", CYCLES) as base:
@@ -147,32 +141,11 @@ class _Hop:
         yield start, count * BLOCK
 
 
-def _fill(emitter: Emitter, place: str, addresses: Array) -> None:
-    """Writes anything to these addresses of scratch space, and to others of their blocks."""
-    blocks = (np.unique(addresses // BLOCK) * BLOCK).tolist()
-    if in_pe(place):
-        local.clear(emitter, place, addresses.tolist())
-    elif place == "b":
-        for block in blocks:
-            emitter.emit("zero $nowrite")
-            emitter.emit(f"l1bmm4@0 $aluf $lb{block}")
-    elif place == "c" and blocks:
-        size = blocks[-1] + BLOCK - blocks[0]
-        for first in range(0, size, _LONGEST_MV):
-            part = min(size - first, _LONGEST_MV)
-            with emitter.memory.scratch("d", part) as base:
-                emitter.emit(f"mvb2/n{part} $d{base} $lc{blocks[0] + first}")
-
-
 def _write_tile(emitter: Emitter, plan: MovePlan, bases: Sequence[int], tile: Array) -> None:
     hops = [_Hop(plan, hop, bases, tile) for hop in range(len(plan.chain))]
     if not hops[0].indices.size:
         return
     for stage, hop in enumerate(hops, 1):
-        if emitter.for_board and stage < len(hops) and not plan.turns_around(stage):
-            read = hops[stage].touched(0)  # `np.setdiff1d` would hash all of it
-            unwritten = read[~np.isin(read, hop.touched(1), kind="table")]
-            _fill(emitter, plan.places[stage], np.unique(unwritten))
         hop.set_t(emitter)
         if hop.transfer.unit == ALU:
             hop.shuffle(emitter)
