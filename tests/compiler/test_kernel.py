@@ -232,6 +232,14 @@ def test_a_bound_may_lie_outside_the_range_of_the_integers(dtype):
         np.testing.assert_array_equal(found, wanted, strict=True)
 
 
+def test_signed_integers_compare_with_uint64():
+    def function(x, y):
+        return x < y, y <= x, x == y, y > np.arange(-2, 2)
+
+    x, y = np.array([-1, -1, 5, 2**63 - 1]), np.array([2**64 - 1, 0, 5, 1], "u8")
+    np.testing.assert_equal(compiled(function, x, y)(x, y), function(x, y))
+
+
 @pytest.mark.parametrize("base", [0, 6])
 def test_inputs_that_would_overwrite_each_other_are_refused(base):
     a, b = (vsm.Tensor(f"{ROWS}@LM0", whole(4, 8), base=each) for each in (0, base))

@@ -77,7 +77,14 @@ def _is_beyond(number: Any, array: Any) -> bool:
     return not np.iinfo(array.dtype).min <= number <= np.iinfo(array.dtype).max
 
 
-def _lanewise(ufunc: np.ufunc, trace: FunctionTrace, *inputs: Any) -> Traced:
+def _across_signs(ufunc: np.ufunc, *arrays: Traced) -> Any:
+    """A comparison of signed integers with `uint64`. No type holds both."""
+    signed = next(each for each in arrays if each.dtype.kind == "i")
+    if_negative = ufunc(*(-1 if each is signed else 0 for each in arrays))
+    return np.where(signed < 0, if_negative, ufunc(*(each.astype(np.uint64) for each in arrays)))
+
+
+def _lanewise(ufunc: np.ufunc, trace: FunctionTrace, *inputs: Any) -> Any:
     if ufunc.__name__ in COMPARISONS and (_is_beyond(*inputs) or _is_beyond(*inputs[::-1])):
         answer = ufunc(*map(_sample, inputs))  # the same for every element
         return traced(trace, np.broadcast_to(answer, _shape(*inputs)))
@@ -86,6 +93,8 @@ def _lanewise(ufunc: np.ufunc, trace: FunctionTrace, *inputs: Any) -> Traced:
     name, shape = _SAME_AS.get(ufunc.__name__, ufunc.__name__), _shape(*inputs)
     if name.startswith("logical_"):
         types = [np.dtype(bool)] * len(types)
+    if {each.kind for each in types} == {"i", "u"}:
+        return _across_signs(ufunc, *(traced(trace, each) for each in inputs))
     if len(set(types)) > 1:
         raise unsupported(f"`np.{name}` of {' and '.join(map(str, types))} cannot be compiled")
     common = _compared_as(inputs, types[0]) if name in COMPARISONS else types[0]
