@@ -19,6 +19,12 @@ FLOATS = {16: ("Half", "h"), 32: ("Float", "f"), 64: ("Double", "d")}
 INTEGERS = {16: "s", 32: "i", 64: "l"}
 
 
+def first_copy(layout):
+    """Only member 0 of each replicated level."""
+    ones = tuple(Factor(1, level, 1) for level in layout.replicated)
+    return replace(layout, axes=(ones + layout.axes[0], *layout.axes[1:]))
+
+
 def draw_layout(chance, shape, width, place=None, odd=False, on_levels=()):
     """Each axis takes factors until it holds its size. The axes `on_levels` get no padding."""
     place = place or chance.choice("mmmnnrsbcpdd")
@@ -59,7 +65,7 @@ def draw_layout(chance, shape, width, place=None, odd=False, on_levels=()):
     layout = ChipLayout(place, found, tuple(sizes), width)
     if layout.extent > PLACES[place].size // 16:
         return draw_layout(chance, shape, width, odd=odd, on_levels=on_levels)
-    return layout.first_copy() if chance.random() < 0.2 else layout
+    return first_copy(layout) if chance.random() < 0.2 else layout
 
 
 def settle(chance, emitter, layout, odd=False):
@@ -144,10 +150,6 @@ REDUCTIONS = {
     "iadd": np.add,
     "max": np.maximum,
     "min": np.minimum,
-    "band": np.bitwise_and,
-    "bor": np.bitwise_or,
-    "and": np.logical_and,
-    "or": np.logical_or,
 }
 
 
@@ -163,10 +165,7 @@ def check_reduction(seed):
     destination = settle(chance, emitter, draw_layout(chance, shape, width, odd=odd), odd)
     dtype, precision = UNSIGNED[width], INTEGERS[width]
     values = bits(seed, source.shape, width)
-    if function in ("and", "or"):
-        often = 1 / source.shape[0]
-        values *= (np.random.default_rng(seed).random(values.shape) < often) == (function == "or")
-    elif function == "fadd" or (function in ("max", "min") and chance.random() < 0.7):
+    if function == "fadd" or (function in ("max", "min") and chance.random() < 0.7):
         (dtype, precision), values = FLOATS[width], values % 8 - 3.0  # sums are exact
     elif function in ("max", "min"):
         precision = "u" + precision
@@ -247,7 +246,7 @@ def test_no_room_is_an_error():
 
 def test_a_transpose_in_place():
     emitter, layout = reserved(("((4:8), (4:2))@LM0", 0), width=64)
-    move(emitter, layout.transposed((1, 0)), layout)
+    move(emitter, replace(layout, axes=layout.axes[::-1]), layout)
     machine, values = dirty_machine(), bits(1, (4, 4), 64)
     machine.write(str(layout), values)
     machine.run("".join(f"{line}\nnop/3\n" for line in emitter.lines))

@@ -181,11 +181,6 @@ class ChipLayout:
         """With its padding as elements."""
         return replace(self, shape=self.capacity)
 
-    def first_copy(self) -> "ChipLayout":
-        """Only member 0 of each replicated level: all that a testcase checks of an output."""
-        ones = tuple(Factor(1, level, 1) for level in self.replicated)
-        return replace(self, axes=(ones + self.axes[0], *self.axes[1:])) if self.axes else self
-
     def _view(
         self, axes: Sequence[Axis], shape: Sequence[int], offset: int = 0
     ) -> "ChipLayout | None":
@@ -195,10 +190,6 @@ class ChipLayout:
         if not lost:
             return view
         return replace(view, axes=(lost + axes[0], *axes[1:])) if axes else None
-
-    def transposed(self, order: Sequence[int]) -> "ChipLayout":
-        axes, shape = (tuple(each[k] for k in order) for each in (self.axes, self.shape))
-        return replace(self, axes=axes, shape=shape)  # type: ignore[arg-type]
 
     def broadcast_to(self, shape: Sequence[int]) -> "ChipLayout":
         """As in numpy. Only a source can be such a view."""

@@ -28,10 +28,6 @@ _COMBINING = {
     "max": ["{p}max {term} {sum} {out}"],
     "min": ["{p}min {term} {sum} {out}"],
     "iadd": ["{p}add {term} {sum} {out}"],
-    "band": ["land {term} {sum} {out}"],
-    "bor": ["lor {term} {sum} {out}"],
-    "or": ["lor {term} {sum} $nowrite", "{p}lnot $aluf $nowrite", "{p}lnot $aluf {out}"],
-    "and": ["u{p}min {term} {sum} $nowrite", "{p}lnot $aluf $nowrite", "{p}lnot $aluf {out}"],
 }
 
 

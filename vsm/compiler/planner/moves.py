@@ -26,7 +26,7 @@ class Reduction(NamedTuple):
     with the neutral element and pass `source.padded()`.
     """
 
-    function: str  # fadd, max, min, iadd, band, and, bor or or, as in isa/reductions.tsv
+    function: str  # fadd, iadd, max or min, as in isa/reductions.tsv
     precision: str  # d, f, h, l, i or s; for max and min also ul, ui and us
     axes: tuple[int, ...]
 
