@@ -380,3 +380,14 @@ def test_the_perceptron_learns_as_it_does_under_numpy():
         expected.append(loss)
     np.testing.assert_allclose(losses, expected, rtol=1e-3)
     assert losses[-1] < 0.9 * losses[0]
+
+
+@pytest.mark.parametrize("memory", ["LM0", "LM1"])
+def test_the_padding_of_an_input_is_cleared_before_it_is_read(memory, junk):
+    x = whole(2, 8, 7, dtype="i8")
+    given = vsm.Tensor(f"((2_MAB:1), (4_PE:1, 2:8), (4:2, 2:1))@{memory}", x)
+    wanted = "((8_MAB:1), (2_PE:1), (8:1))@LM0"
+    kernel = compiled(lambda x: abs(x.transpose(2, 0, 1)), given, outputs=[wanted])
+    assert np.array_equal(kernel(x, machine=junk), abs(x.transpose(2, 0, 1)))
+    loads = kernel.testcase(x).text.partition("# ======= YOUR")[0]
+    assert vsm.check(loads + kernel.source, hardware=True) == []

@@ -18,6 +18,7 @@ from vsm.optimizer.goal import without_stalls
 from vsm.optimizer.schedule import schedule
 from vsm.rules.unwritten import unwritten
 from vsm.syntax.parse import parse
+from vsm.tensors.layout import ADDRESS
 from vsm.text.source import Source
 
 _STEP = CYCLES * BLOCK  # long words that a step writes to L1BM or L2BM
@@ -63,7 +64,8 @@ def primed(source: str, inputs: Sequence[ChipLayout]) -> str:
         missing[read.space] |= cells
     for layout in inputs:
         if layout.place in missing or layout.place == "b":
-            taken[layout.place].update(layout.addresses().tolist())
+            # Not all that it spans: nobody writes a long word that is only padding.
+            taken[layout.place].update(layout.coordinates()[ADDRESS].ravel().tolist())
             words = 2 if in_pe(layout.place) else 1
             missing[layout.place] &= ~sum(
                 ((1 << words) - 1) << words * k for k in taken[layout.place]
