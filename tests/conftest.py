@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -20,6 +21,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("vsm")
+
+
+def pytest_sessionfinish():
+    # pytest's last collections would walk the full caches for longer than the 5 s after which
+    # xdist interrupts a worker.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
