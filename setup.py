@@ -4,7 +4,7 @@ import sys
 import sysconfig
 from glob import glob
 
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 
 # The kernels rely on each float operation rounding by itself, so none may be fused.
 GCC_FLAGS = ["-O3", "-ffp-contract=off", "-fno-trapping-math", "-fno-tree-slp-vectorize", "-g0"]
@@ -14,6 +14,8 @@ STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 ABI_MACRO = ("Py_LIMITED_API", "0x030B0000") if STABLE_ABI else ("Py_GIL_DISABLED", "1")
 
 setup(
+    packages=[*find_packages(include=["vsm*"]), "vsm.isa"],
+    package_dir={"vsm": "vsm", "vsm.isa": "isa"},
     ext_modules=[
         Extension(
             "vsm.engine._native",

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import vsm
-from vsm import isa
+from vsm import arch
 from vsm.assembler import machinecode
 from vsm.syntax import manual
 from vsm.text import limits
@@ -86,12 +86,12 @@ def example(name: str, *key: str) -> str:
 
 
 def hazards() -> str:
-    def cells(row: isa.Row) -> list[str]:
+    def cells(row: arch.Row) -> list[str]:
         distance = int(row["distance"])
         per_cycle = row["kind"] == "race"
         return [
             _link(row["code"], "../errors.md"),
-            ", ".join(isa.PLACES[memory].title for memory in row["memories"].split()),
+            ", ".join(arch.PLACES[memory].title for memory in row["memories"].split()),
             _AGENTS[row["writer"]],
             ", ".join(_AGENTS[reader] for reader in row["readers"].split()),
             f"{distance} {'cycles' if per_cycle else 'steps'}",
@@ -99,7 +99,7 @@ def hazards() -> str:
         ]
 
     header = ["Rule", "Memory", "Writer", "Reader", "Least distance", "Address"]
-    return _grid(header, map(cells, isa.table("hazards")))
+    return _grid(header, map(cells, arch.table("hazards")))
 
 
 def titles(family: str) -> str:
@@ -124,7 +124,7 @@ def fields(name: str, *kinds: str) -> str:
         ["Field", "Bits", *(f"Position in `{kind}`" for kind in kinds), "Idle", "Meaning"],
         (
             [f"`{row['name']}`", row["width"], *map(row.get, kinds), row["idle"], row["summary"]]
-            for row in isa.table(name)
+            for row in arch.table(name)
         ),
     )
 

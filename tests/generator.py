@@ -5,7 +5,7 @@ import random
 from hypothesis import strategies as st
 
 import vsm
-from vsm import isa
+from vsm import arch
 
 seeds = st.integers(0, 2**32).map(random.Random)
 PRODUCERS = {"alu": "$aluf", "mau": "$mauf", "emit": "$lbf", "mread": "$mreadf"}
@@ -15,7 +15,7 @@ TURNAROUNDS = {"l1bmm@": "l1bmm", "l1bmr": "l1bmm", "l1bmm4@": "l1bmm4", "l1bmr4
 
 
 def opcodes(unit):
-    return [each for found in isa.OPCODES.values() for each in found if each.unit == unit]
+    return [each for found in arch.OPCODES.values() for each in found if each.unit == unit]
 
 
 def by_name(unit):
@@ -26,7 +26,7 @@ def by_name(unit):
     return list(groups.values())
 
 
-OPCODES = {unit: by_name(unit) for unit in (*isa.WORKING_UNITS, isa.MV)}
+OPCODES = {unit: by_name(unit) for unit in (*arch.WORKING_UNITS, arch.MV)}
 
 
 class Generator:
@@ -67,7 +67,7 @@ class Generator:
             place = "mt"
         elif place in "mn" and self.odd():
             addresses += f"j{self.chance.randrange(4)}"
-        return f"${isa.PREFIXES[length]}{place}{addresses}", length
+        return f"${arch.PREFIXES[length]}{place}{addresses}", length
 
     def source(self, first_of_alu=False):
         registers = set(self.filled)
@@ -105,9 +105,9 @@ class Generator:
 
     def alu(self):
         opcode = (
-            self.opcode(isa.ALU)
+            self.opcode(arch.ALU)
             if self.chance.random() < 0.7
-            else isa.opcode(self.pick("lpassa", "imm", "gbfn"))
+            else arch.opcode(self.pick("lpassa", "imm", "gbfn"))
         )
         head = opcode.mnemonic + f"/{self.pick(6, 7, 8, 9)}" * (opcode.row["iselb"] == "bits")
         rounds = opcode.precision in ("h", "s")
@@ -127,7 +127,7 @@ class Generator:
         return "-" * self.odd(2) + self.source() + suffix * converts
 
     def mau(self):
-        opcode = self.opcode(isa.MAU)
+        opcode = self.opcode(arch.MAU)
         inputs = [self.mau_source(opcode, port) for port in opcode.row["ports"]]
         return " ".join([opcode.mnemonic + self.flush(), *inputs, self.outputs(flags=True)])
 
@@ -135,12 +135,12 @@ class Generator:
         return f"${'ll' if two else 'l'}{self.pick('x', 'y')}{self.chance.randrange(16)}"
 
     def mwrite(self):
-        opcode = self.opcode(isa.MWRITE)
+        opcode = self.opcode(arch.MWRITE)
         two = opcode.precision == "h" and self.pick(False, True)
         return f"{opcode.mnemonic} {self.mau_source(opcode, 'b')} {self.matrix(two)}"
 
     def mread(self):
-        opcode = self.opcode(isa.MREAD)
+        opcode = self.opcode(arch.MREAD)
         matrix = self.matrix(opcode.precision == "h")
         return f"{opcode.mnemonic}{self.flush()} {matrix} {self.outputs()}"
 
@@ -151,23 +151,23 @@ class Generator:
         return head, "$llb" if two else "$lb", self.address(max(int(opcode.row["rate"]) * 2, 16))
 
     def emit(self):
-        head, side, address = self.l1bm_head(self.opcode(isa.EMIT))
+        head, side, address = self.l1bm_head(self.opcode(arch.EMIT))
         if self.turnaround and self.chance.random() < 0.6:
             (head, side), address = self.turnaround, "i"
         outputs = self.outputs(length=4 if side == "$llb" else None)
         return f"{head}{self.flush()} {side}{address} {outputs}"
 
     def collect(self):
-        opcode = self.opcode(isa.COLLECT)
+        opcode = self.opcode(arch.COLLECT)
         while opcode.precision == "d" and opcode.rounds:
-            opcode = self.opcode(isa.COLLECT)
+            opcode = self.opcode(arch.COLLECT)
         head, side, address = self.l1bm_head(opcode)
         self.sent = TURNAROUNDS.get(opcode.name, head), side
         source = self.source() + "e" * (opcode.precision == "f" and self.odd(2))
         return f"{head} {source} {side}{self.pick(address, address, 'i')}"
 
     def l2bm(self):
-        opcode = self.opcode(isa.L2BM)
+        opcode = self.opcode(arch.L2BM)
         row, (base, free) = opcode.row, (self.chance.randrange(8), self.chance.randrange(7))
         sets = {"one": f"@{base}", "required": f"@{base}/{free}", "none": ""}
         head = opcode.mnemonic + sets.get(row["set"], self.pick("", f"@{base}/{free}"))
@@ -183,7 +183,7 @@ class Generator:
         return "l2bmdarw"
 
     def move(self):
-        opcode = self.opcode(isa.MV)
+        opcode = self.opcode(arch.MV)
         if "source" not in opcode.row:
             return "mvnop"
         tag = self.pick(0, 0, 1, 2)

@@ -32,14 +32,16 @@ def test_public_names_have_docstrings(name):
 def test_public_names_load_on_first_use():
     script = "import sys, vsm.cli.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=ROOT).split()
-    assert [name for name in loaded if name.startswith(("numpy", "lark", "vsm.isa"))] == []
+    assert [name for name in loaded if name.startswith(("numpy", "lark", "vsm.arch"))] == []
     assert {"Machine", "assemble"} <= set(dir(vsm))
 
 
 @pytest.mark.parametrize("free_threaded", [0, 1])
 def test_the_stable_abi_is_asked_for_only_where_it_exists(monkeypatch, free_threaded):
     given = {}
-    setuptools = types.SimpleNamespace(setup=given.update, Extension=lambda *_, **rest: rest)
+    setuptools = types.SimpleNamespace(
+        setup=given.update, Extension=lambda *_, **rest: rest, find_packages=lambda **_: []
+    )
     monkeypatch.setitem(sys.modules, "setuptools", setuptools)
     monkeypatch.setattr(sysconfig, "get_config_var", {"Py_GIL_DISABLED": free_threaded}.get)
     runpy.run_path(str(ROOT / "setup.py"))
@@ -58,7 +60,8 @@ def pip(*arguments, **options):
 def test_a_wheel_built_without_a_compiler(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     built = shutil.ignore_patterns("__pycache__", "*.so", "*.pyd")
-    shutil.copytree(ROOT / "vsm", source / "vsm", ignore=built)
+    for folder in "vsm", "isa":
+        shutil.copytree(ROOT / folder, source / folder, ignore=built)
     for name in "pyproject.toml", "setup.py", "MANIFEST.in", "README.md":
         shutil.copy(ROOT / name, source)
     done = pip("wheel", source, "-w", tmp_path, "--retries=0", env=os.environ | {"CC": "false"})
@@ -71,6 +74,8 @@ def test_a_wheel_built_without_a_compiler(tmp_path):
     assert [each.name for each in site.iterdir() if each.suffix != ".dist-info"] == ["vsm"]
     needed = (source / "vsm").rglob("*.*")
     assert [p for p in needed if not (site / p.relative_to(source)).exists()] == []
+    tables = (source / "isa").rglob("*.*")
+    assert [p for p in tables if not (site / "vsm" / p.relative_to(source)).exists()] == []
 
     def run(*arguments, stdin=""):
         # -S keeps an editable install, with its own C kernels, from answering for the wheel.

@@ -6,9 +6,9 @@ that is refused leaves the words and the tags as they were.
 
 from typing import Any
 
+from vsm.arch import PLACES
 from vsm.arith.lanes import Array
 from vsm.engine.state import State
-from vsm.isa import PLACES
 from vsm.tensors import arguments, memories
 from vsm.tensors.dtypes import Dtype, as_array, dtype_named
 from vsm.text.diagnostics import Diagnostic, RunError, counted

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from vsm import host
+from vsm.arch.chip import CLOCK_HZ, CYCLES
+from vsm.arch.statements import Step
 from vsm.arith.lanes import Array
 from vsm.assembler.program import Program, assemble, listing_of
 from vsm.engine import cells
@@ -14,8 +16,6 @@ from vsm.engine.choice import ENGINES, Choice
 from vsm.engine.engine import Engine
 from vsm.engine.initial import starting
 from vsm.engine.state import State
-from vsm.isa.chip import CLOCK_HZ, CYCLES
-from vsm.isa.statements import Step
 from vsm.judge.selfcheck import Result, Watcher
 from vsm.judge.testcase import Testcase, load_inputs
 from vsm.tensors import arguments, memories

@@ -138,7 +138,7 @@ def test_the_alu(compiled, letter, seed):
     names = [u + name for name in LANE_WISE if name[0] == letter for u in ("", "u")]
     for first in range(0, len(names), 15):
         lines = [
-            f"{name} $llr0v {'$lls0v' * (vsm.isa.opcode(name).row['inputs'] == '2')} "
+            f"{name} $llr0v {'$lls0v' * (vsm.arch.opcode(name).row['inputs'] == '2')} "
             f"$lln{16 * k}v $omr{k + 1}"
             for k, name in enumerate(names[first : first + 15])
         ]

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import vsm
+from vsm.arch import PLACES
 from vsm.compiler.planner import ChipLayout, Emitter, NoRoom, Reduction, cost, gather, move
 from vsm.compiler.planner.layouts import in_pe, levels_of
-from vsm.isa import PLACES
 from vsm.tensors.layout import ADDRESS, LANE, SPLITS, Factor
 
 UNSIGNED = {16: "UShort", 32: "UInt", 64: "ULong"}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import vsm
-from vsm import isa
+from vsm import arch
 
 
 def rows(data, name, count):
@@ -60,15 +60,15 @@ def words(digits):
 
 def run_row(opcode, pe, inputs):
     """Returns the result buses and the flags, as vectors/README.md lays out."""
-    machine, unit = vsm.Machine(), isa.OPCODES[opcode.partition("/")[0]][0]
+    machine, unit = vsm.Machine(), arch.OPCODES[opcode.partition("/")[0]][0]
     parsed = [re.fullmatch(r"(-?)([0-9a-f,]+)(?:/([er]))?", each).groups("") for each in inputs]
     buses = [[words(bus) for bus in listed.split(",")] for _, listed, _ in parsed]
-    if unit.unit == isa.L2BM:
+    if unit.unit == arch.L2BM:
         for l1b, bus in enumerate(buses[0]):
             machine.set("L1BM", 0, bus[:2], at=f"n0c0b{l1b}")
         machine.run(f"{opcode} $lb0 $lc0")
         return [machine.get("L2BM", 0, 2, at="n0c0")], None
-    if unit.unit == isa.COLLECT:
+    if unit.unit == arch.COLLECT:
         for mab, bus in enumerate(buses[0]):
             machine.set("GRF0", 0, bus, at=f"n0c0b0m{mab}p0")
         machine.run(f"{opcode} $lr0 $lb0")

@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 
 import vsm
+from vsm.arch.statements import DebugGet
 from vsm.assembler import machinecode
 from vsm.assembler.program import listing_of
 from vsm.engine.initial import Initial
-from vsm.isa.statements import DebugGet
 from vsm.judge import blocks, transcript
 from vsm.judge.selfcheck import Watcher, run_alone
 from vsm.judge.testcase import Options, judge

@@ -10,6 +10,7 @@ from hypothesis import given
 import vsm
 from tests.generator import Generator, seeds
 from tests.mixed import mixed_program
+from vsm.arch.chip import CYCLES, count_within
 from vsm.assembler.program import listing_of
 from vsm.engine import interpreter
 from vsm.engine.initial import Initial
@@ -20,7 +21,6 @@ from vsm.ir.lower import filling
 from vsm.ir.ops import START, Kind
 from vsm.ir.spaces import BASE_BITS, BASES, DAR, FLAGS, SPACES
 from vsm.ir.stream import stream
-from vsm.isa.chip import CYCLES, count_within
 
 WINDOW = 4096  # long words that are watched at each end of PDM and DRAM
 PE_SPACES = [name for name, space in SPACES.items() if space.level == "p"]

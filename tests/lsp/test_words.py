@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from pygments.token import STANDARD_TYPES, Text, string_to_tokentype
 
-from vsm import isa
+from vsm import arch
 from vsm.lsp.lexer import VsmLexer
 from vsm.lsp.rewrites import REWRITES
 from vsm.lsp.words import COLOURED, COLOURS
@@ -46,7 +46,7 @@ def test_kinds(line, expected):
 
 
 def test_every_mnemonic_and_no_other_word():
-    assert {kinds(each)[0] for each in isa.OPCODES} == {"mnemonic"}
+    assert {kinds(each)[0] for each in arch.OPCODES} == {"mnemonic"}
     assert kinds("lincx xlinc $q0") == []
 
 

@@ -8,7 +8,7 @@ from hypothesis import assume, given
 import vsm
 from tests.generator import Generator, seeds
 from tests.states import differences
-from vsm import isa
+from vsm import arch
 from vsm.assembler.program import listing_of
 from vsm.engine.engine import Engine
 from vsm.engine.initial import Initial
@@ -285,7 +285,7 @@ def unpacked(source):
             for n in step
             if n.links
             or n.mode is not Mode.EITHER
-            or (isa.EMIT in n.form.units and any(map(uses_turnaround, n.form.ops)))
+            or (arch.EMIT in n.form.units and any(map(uses_turnaround, n.form.ops)))
         ]
         groups = [(n,) for n in step if n not in tied] + [tuple(tied)] * bool(tied)
         order = {
@@ -299,7 +299,7 @@ def unpacked(source):
         for group in groups:
             parts = [expression_text(each) for n in group for each in n.form.expressions]
             crossed = step[0].index in spanned and not any(n.mode is Mode.UPDATE for n in group)
-            if len(parts) == 1 and isa.WAIT in group[0].form.units:
+            if len(parts) == 1 and arch.WAIT in group[0].form.units:
                 parts.append("nop")
             elif crossed or any(n.mode is Mode.HOLD for n in group):
                 parts.append("noforward")

@@ -9,9 +9,9 @@ from hypothesis import given
 import vsm
 from tests.engine.test_faults import FAULTS, HARMLESS
 from tests.generator import Generator, seeds
-from vsm import isa
+from vsm import arch
 
-ROWS = {row["name"]: row for row in isa.table("caveats")}
+ROWS = {row["name"]: row for row in arch.table("caveats")}
 
 
 def lines(text):

@@ -5,7 +5,7 @@ import random
 import lark
 import pytest
 
-from vsm import isa
+from vsm import arch
 from vsm.syntax import lalr
 from vsm.syntax.grammar import STARTS
 
@@ -35,7 +35,7 @@ SAMPLES = {
 
 @pytest.fixture(scope="module")
 def parsers():
-    grammar = isa.read("grammar.lark")
+    grammar = arch.read("grammar.lark")
     return lark.Lark(grammar, parser="lalr", start=STARTS), lalr.Parser(grammar, STARTS, {})
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 import vsm
-from vsm import isa
+from vsm import arch
+from vsm.arch.statements import Move, Step
 from vsm.assembler.program import listing_of
 from vsm.cli.main import cli as command
 from vsm.cli.main import invoke
-from vsm.isa.statements import Move, Step
 from vsm.syntax import manual
 
 ROWS = [(table, row) for table in manual.TABLES for row in manual.rows(table)]
@@ -33,7 +33,7 @@ def run(capsys, tmp_path, monkeypatch):
 def test_the_codes_in_the_source_are_those_of_the_file():
     text = "".join(path.read_text("utf-8") for path in Path(vsm.__file__).parent.rglob("*.py"))
     emitted = set(re.findall(r'"([HPFSTLMRJWXC][0-9]{1,2})"', text))
-    emitted |= {row["code"] for name in ("hazards", "caveats") for row in isa.table(name)}
+    emitted |= {row["code"] for name in ("hazards", "caveats") for row in arch.table(name)}
     assert emitted == set(manual.rules())
 
 
@@ -123,8 +123,8 @@ def test_explain(query, names, text, run):
 
 
 def test_every_mnemonic_has_a_page():
-    for mnemonic in list(isa.OPCODES)[::3]:
-        assert isa.opcode(mnemonic).name in [page.name for page in manual.lookup(mnemonic)]
+    for mnemonic in list(arch.OPCODES)[::3]:
+        assert arch.opcode(mnemonic).name in [page.name for page in manual.lookup(mnemonic)]
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ import random
 
 import pytest
 
-from vsm import isa
+from vsm import arch
 from vsm.syntax import lalr
 from vsm.syntax.grammar import STARTS
 
-GRAMMAR = isa.read("grammar.lark")
+GRAMMAR = arch.read("grammar.lark")
 
 
 def tables(grammar):

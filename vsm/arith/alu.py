@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vsm.arch.formats import FLOATS, WIDTHS, Format
 from vsm.arith import lanes
 from vsm.arith.floats import from_host, to_host
 from vsm.arith.lanes import Array
-from vsm.isa.formats import FLOATS, WIDTHS, Format
 
 
 class LaneType(NamedTuple):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from vsm.arch.chip import PES
+from vsm.arch.formats import EXTENDED_SHIFT, FLOATS, round_shift
 from vsm.arith import lanes
 from vsm.arith.lanes import Array
-from vsm.isa.chip import PES
-from vsm.isa.formats import EXTENDED_SHIFT, FLOATS, round_shift
 
 # Blocks per cycle, and elements that each PE gives to one.
 _SHAPES = {"d": (1, 1), "f": (2, 1), "g": (1, 2), "h": (2, 4)}

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch.formats import DOUBLE, HALF, LOWER, SINGLE, Format, narrow, round_shift
 from vsm.arith import lanes
 from vsm.arith.lanes import Array
-from vsm.isa.formats import DOUBLE, HALF, LOWER, SINGLE, Format, narrow, round_shift
 
 _MAGNITUDE = (1 << 63) - 1
 

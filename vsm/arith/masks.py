@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
+from vsm.arch.statements import ALWAYS
 from vsm.arith.lanes import Array
-from vsm.isa.statements import ALWAYS
 
 
 @cache

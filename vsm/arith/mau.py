@@ -5,11 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vsm.arith import lanes
-from vsm.arith.floats import Window, accumulate, infinity
-from vsm.arith.lanes import Array
-from vsm.isa.chip import PES
-from vsm.isa.formats import (
+from vsm.arch.chip import PES
+from vsm.arch.formats import (
     BLOCK_BITS,
     EXTENDED_SHIFT,
     FLOATS,
@@ -18,6 +15,9 @@ from vsm.isa.formats import (
     lane_count,
     result_format,
 )
+from vsm.arith import lanes
+from vsm.arith.floats import Window, accumulate, infinity
+from vsm.arith.lanes import Array
 
 # The multiplier leaves out the product of this many low bits of its two factors.
 TRUNCATED = {"d": 16, "f": 5, "g": 0, "h": 0}

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from vsm.arch.formats import FLOATS, HALF, SINGLE, WIDTHS, Format, round_shift
 from vsm.arith import lanes
 from vsm.arith.floats import infinity, narrow_bus, pack
 from vsm.arith.lanes import Array
-from vsm.isa.formats import FLOATS, HALF, SINGLE, WIDTHS, Format, round_shift
 
 _GUARD_BITS = 3
 

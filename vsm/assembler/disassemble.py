@@ -2,13 +2,13 @@
 
 from functools import lru_cache
 
+from vsm.arch import COLLECT
+from vsm.arch.statements import Expression, Mask, MaskSetting, Move, Operand, Step
+from vsm.arch.transfers import l1bm_shape
 from vsm.assembler.program import Program, listing_of, records
 from vsm.encoding import words
 from vsm.encoding.encode import encode
 from vsm.encoding.words import Word
-from vsm.isa import COLLECT
-from vsm.isa.statements import Expression, Mask, MaskSetting, Move, Operand, Step
-from vsm.isa.transfers import l1bm_shape
 from vsm.syntax import printer
 from vsm.syntax.parse import parse, setting_text
 from vsm.text.diagnostics import AssemblyError, Problem

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from itertools import islice
 
+from vsm.arch.statements import Statement
 from vsm.assembler.program import in_order, translate
 from vsm.ir.stream import stream
-from vsm.isa.statements import Statement
 from vsm.rules.faults import sure_faults
 from vsm.rules.races import missing_waits
 from vsm.rules.unwritten import unwritten_reads

@@ -5,6 +5,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 
+from vsm.arch.statements import DataLine, DebugGet, Statement, Step, is_padding
 from vsm.assembler.program import (
     Program,
     check_size,
@@ -16,7 +17,6 @@ from vsm.assembler.program import (
 )
 from vsm.encoding.decode import decode
 from vsm.encoding.words import Word, layout
-from vsm.isa.statements import DataLine, DebugGet, Statement, Step, is_padding
 from vsm.syntax import bulk, printer
 from vsm.syntax.datalines import LETTERS
 from vsm.syntax.parse import parse_line

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import islice
 
+from vsm.arch.chip import CYCLES
+from vsm.arch.statements import DataLine, DebugGet, Move, Statement, Step
 from vsm.encoding.decode import decode
 from vsm.encoding.encode import encode
 from vsm.encoding.words import MODES, Word
-from vsm.isa.chip import CYCLES
-from vsm.isa.statements import DataLine, DebugGet, Move, Statement, Step
 from vsm.rules import sequence as rules
 from vsm.rules import timing
 from vsm.syntax import caveats

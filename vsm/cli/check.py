@@ -4,10 +4,10 @@ import json
 
 import click
 
+from vsm.arch.statements import Statement
 from vsm.assembler.lint import diagnose
 from vsm.cli import options, terminal
 from vsm.cli.main import BAD_INPUT, REJECTED
-from vsm.isa.statements import Statement
 from vsm.text import source as files
 from vsm.text.diagnostics import Diagnostic, InputError, counted
 from vsm.text.source import Source

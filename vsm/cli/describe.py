@@ -3,11 +3,11 @@
 import click
 import numpy as np
 
+from vsm.arch import PLACES
+from vsm.arch.chip import LEVELS, depth
 from vsm.arith.lanes import Array
 from vsm.cli import terminal
 from vsm.engine.cells import ALL
-from vsm.isa import PLACES
-from vsm.isa.chip import LEVELS, depth
 from vsm.judge.contents import Content, inputs_of, outputs_of
 from vsm.judge.ranges import cover, locations_text
 from vsm.judge.testcase import Testcase, sections_of, stores_of

@@ -4,8 +4,8 @@ import json
 
 import click
 
+from vsm.arch import WORKING_UNITS
 from vsm.cli import options, terminal
-from vsm.isa import WORKING_UNITS
 from vsm.optimizer import profile as profiling
 from vsm.text import source as files
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import click
 
+from vsm.arch.chip import Location
 from vsm.cli import jobs, options, terminal
 from vsm.debug.page import FIRST_PE, opened
 from vsm.debug.tracing.formats import FORMATS
 from vsm.debug.tracing.records import TYPES
 from vsm.debug.tracing.tracer import Trace, chosen_pes
-from vsm.isa.chip import Location
 from vsm.syntax.datalines import parse_location
 from vsm.text.diagnostics import Problem, RunError
 

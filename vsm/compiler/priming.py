@@ -7,13 +7,13 @@ but a board check cannot know that, and the padding of a result would show what 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from vsm.arch import PLACES
+from vsm.arch.chip import CYCLES
 from vsm.compiler.planner import ChipLayout
 from vsm.compiler.planner.layouts import BLOCK, in_pe, long_words_of
 from vsm.ir.effects import bits
 from vsm.ir.spaces import FLAGS
 from vsm.ir.stream import stream
-from vsm.isa import PLACES
-from vsm.isa.chip import CYCLES
 from vsm.optimizer.goal import without_stalls
 from vsm.optimizer.schedule import schedule
 from vsm.rules.unwritten import unwritten

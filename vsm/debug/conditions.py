@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch.chip import Location
+from vsm.arch.statements import Mask
 from vsm.debug.probes import Probe, Sample
 from vsm.debug.tracing.records import TYPES
 from vsm.engine.access import Write
 from vsm.engine.state import State
-from vsm.isa.chip import Location
-from vsm.isa.statements import Mask
 from vsm.tensors.dtypes import DTYPES
 from vsm.text.diagnostics import Problem, counted, quoted
 

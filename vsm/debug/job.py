@@ -4,6 +4,8 @@ from collections.abc import Collection
 from functools import lru_cache
 from itertools import accumulate, pairwise
 
+from vsm.arch import ALU, Opcode
+from vsm.arch.statements import DataLine, Expression, Step
 from vsm.assembler.program import Program, listing_of
 from vsm.engine.access import Write
 from vsm.engine.engine import Engine, Output
@@ -12,8 +14,6 @@ from vsm.engine.pruning import Needs
 from vsm.engine.shape import WHOLE_CHIP, Shape
 from vsm.engine.state import State
 from vsm.ir.ops import Op
-from vsm.isa import ALU, Opcode
-from vsm.isa.statements import DataLine, Expression, Step
 from vsm.judge import testcase as judging
 from vsm.judge.selfcheck import Result, Watcher, run_alone
 from vsm.judge.testcase import Options, Testcase

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
+from vsm.arch.chip import LEVELS, Location
 from vsm.assembler.program import Program, assemble, listing_of
 from vsm.debug.causes import question
 from vsm.debug.causes.places import Halves
@@ -12,7 +13,6 @@ from vsm.debug.tracing import formats
 from vsm.debug.tracing.tracer import Opening, Trace, chosen_pes
 from vsm.engine.initial import starting
 from vsm.ir.spaces import SPACES
-from vsm.isa.chip import LEVELS, Location
 from vsm.judge.compare import comparisons_of
 from vsm.judge.pattern import pattern
 from vsm.judge.testcase import Options, Testcase

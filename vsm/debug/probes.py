@@ -6,6 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch import EMIT, PLACES, opcode
+from vsm.arch.chip import CYCLES, LEVELS, PES, Location, depth, location_name, members
+from vsm.arch.formats import MATRIX_SIZES, WIDTHS
+from vsm.arch.statements import NO_SPAN, Expression, Operand
 from vsm.arith.lanes import Array
 from vsm.debug.causes.labels import reach_of
 from vsm.debug.tracing.records import (
@@ -26,10 +30,6 @@ from vsm.ir.ops import Access, Index, Taps
 from vsm.ir.ports import Ports, matrix_rows
 from vsm.ir.spaces import BUS, DAR, SPACES
 from vsm.ir.units import UNITS
-from vsm.isa import EMIT, PLACES, opcode
-from vsm.isa.chip import CYCLES, LEVELS, PES, Location, depth, location_name, members
-from vsm.isa.formats import MATRIX_SIZES, WIDTHS
-from vsm.isa.statements import NO_SPAN, Expression, Operand
 from vsm.syntax.datalines import parse_location
 from vsm.syntax.grammar import Token
 from vsm.syntax.numbers import natural

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import TypeVar
 
-from vsm import isa
+from vsm import arch
+from vsm.arch import ALU, COLLECT, EMIT, L2BM, MAU, MREAD, MWRITE, PLACES, Opcode
+from vsm.arch.chip import CHUNK, L2BS_PER_GROUP, MABS, PES
+from vsm.arch.formats import BLOCK_BITS
+from vsm.arch.statements import NOWRITE, Expression, L1BSet, Mask, Move, Operand, Step, strided
 from vsm.encoding import words
 from vsm.encoding.words import PRECISION_CODES, REDUCTION_CODES, Fields, Word
-from vsm.isa import ALU, COLLECT, EMIT, L2BM, MAU, MREAD, MWRITE, PLACES, Opcode
-from vsm.isa.chip import CHUNK, L2BS_PER_GROUP, MABS, PES
-from vsm.isa.formats import BLOCK_BITS
-from vsm.isa.statements import NOWRITE, Expression, L1BSet, Mask, Move, Operand, Step, strided
 from vsm.syntax.roles import conversion
 from vsm.text.diagnostics import Problem
 
@@ -25,7 +25,7 @@ def _inverse(table: dict[Key, Value]) -> dict[Value, Key]:
 _SOURCES, _ALU_SOURCES = _inverse(words.SELECTORS), _inverse(words.ALU_SELECTORS)
 _LENGTHS, _UNITS = _inverse(words.LENGTH_CODES), _inverse(words.PRODUCER_CODES)
 _FLOATS = "dfhg"  # by precision code
-_IMMEDIATE, _EXTENDED_BLOCK = (int(isa.opcode(name).row["aluop"], 2) for name in ("imm", "hbfe"))
+_IMMEDIATE, _EXTENDED_BLOCK = (int(arch.opcode(name).row["aluop"], 2) for name in ("imm", "hbfe"))
 _SILENT_MMODE, _SILENT_TMODES = 0b111, (0b110, 0b111)
 
 
@@ -63,7 +63,7 @@ def _signatures(opcode: Opcode) -> Iterator[tuple[object, ...]]:
 def _opcodes(unit: str) -> dict[tuple[object, ...], Opcode]:
     """Where spellings share their bits, the first in the tables stands for all."""
     found: dict[tuple[object, ...], Opcode] = {}
-    for opcodes in isa.OPCODES.values():
+    for opcodes in arch.OPCODES.values():
         for opcode in opcodes:
             if opcode.unit == unit and opcode.name not in ("zero", "imm", "immu"):
                 for signature in _signatures(opcode):
@@ -89,9 +89,9 @@ class _Decoder:
 
     def step(self) -> Step:
         fields = self.fields
-        wait = [Expression(isa.opcode("wait"), value=fields["wd"])] if fields["wd"] else []
+        wait = [Expression(arch.opcode("wait"), value=fields["wd"])] if fields["wd"] else []
         if fields["ll"] == words.LL_NOP:
-            return Step((Expression(isa.opcode("nop")), *wait))
+            return Step((Expression(arch.opcode("nop")), *wait))
         if fields["ll"] not in (words.LL_NORMAL, words.LL_NOFORWARD):
             raise Problem("M2", "this word holds an invalid word control, `10`")
         self.find_outputs()
@@ -99,11 +99,11 @@ class _Decoder:
         if self.outputs:
             raise Problem("M2", f"this word stores a result of the idle {next(iter(self.outputs))}")
         if fields["l2bm.darwrite"]:
-            expressions.append(Expression(isa.opcode("l2bmdarw")))
+            expressions.append(Expression(arch.opcode("l2bmdarw")))
         if fields["ll"] == words.LL_NOFORWARD:
-            expressions.append(Expression(isa.opcode("noforward")))
+            expressions.append(Expression(arch.opcode("noforward")))
         if not expressions:  # the one expression that sets no field
-            expressions.append(self.produce(isa.opcode("dmread"), Operand("y", 2, (0,))))
+            expressions.append(self.produce(arch.opcode("dmread"), Operand("y", 2, (0,))))
         return Step((*expressions, *wait))
 
     def port(self, memory: str, writes: bool, mask: Mask | None = None) -> Operand:
@@ -161,12 +161,12 @@ class _Decoder:
         fields = self.fields
         code, precision, selector = fields["aluc.aluop"], fields["aluc.dmode"], fields["aluc.iselb"]
         if self.immediate:
-            opcode = isa.opcode("immu" if fields["aluc.is_unsigned"] else "imm")
+            opcode = arch.opcode("immu" if fields["aluc.is_unsigned"] else "imm")
             yield self.produce(opcode, value=self.layout.gather(fields, words.PAYLOAD_FIELDS))
         elif (
             code == _EXTENDED_BLOCK and not selector and words.ZERO_FIELDS.items() <= fields.items()
         ):
-            yield self.produce(isa.opcode("zero"))
+            yield self.produce(arch.opcode("zero"))
         elif code or precision != self.layout.idle["aluc.dmode"]:
             signature = code, precision, fields["aluc.is_unsigned"], selector
             opcode = _find(_opcodes(ALU), signature, "ALU operation")
@@ -203,7 +203,7 @@ class _Decoder:
             )
             yield self.produce(opcode, *inputs)
         if writes:
-            opcode = isa.opcode(precision + MWRITE)
+            opcode = arch.opcode(precision + MWRITE)
             length = 4 if fields["mauc.mdw"] and precision == "h" else 2
             row = Operand(named, length, (fields["mauc.ma"],))
             yield Expression(opcode, (self.mau_source(opcode, "b"),), (row,))
@@ -215,7 +215,7 @@ class _Decoder:
             shown = not writes and (column or fields["mauc.readh"] > fields["mauc.mmode"])
         if shown or self.is_used(MREAD):
             matrix = Operand(other if writes else named, 4 if precision == "h" else 2, (column,))
-            yield self.produce(isa.opcode(precision + MREAD), matrix)
+            yield self.produce(arch.opcode(precision + MREAD), matrix)
 
     def l1bm(self) -> Iterator[Expression]:
         fields = self.fields
@@ -230,7 +230,7 @@ class _Decoder:
                 yield self.produce(_opcodes(EMIT)[mode,], memory, value=shift)
             return
         if not mode or self.is_used(EMIT):  # the word does not say in which shape
-            yield self.produce(isa.opcode("l1bmm"), Operand("bi", 2))
+            yield self.produce(arch.opcode("l1bmm"), Operand("bi", 2))
         if mode:
             yield self.collect(memory if fields["l1bm.me"] else Operand("bi", length), shift)
 
@@ -253,7 +253,7 @@ class _Decoder:
         if fields["l2bm.darsend"]:
             entry, l2b = divmod(self.layout.gather(fields, words.DAR_FIELDS), 4)
             source = Operand("c", 2, (far,), l2b=l2b % L2BS_PER_GROUP)
-            yield Expression(isa.opcode("l2bmdars"), (source,), (Operand("dar", 1, (entry,)),))
+            yield Expression(arch.opcode("l2bmdars"), (source,), (Operand("dar", 1, (entry,)),))
             return
         route = fields["l1bm.gwrite"], fields["l2bm.lwrite"], fields["l2bm.bdmode"]
         if not any(route[:2]):
@@ -275,14 +275,14 @@ class _Decoder:
 def _move(fields: Fields) -> Move:
     route = fields["mmode"], fields["tmode"]
     if not fields["valid"]:
-        return Move(isa.opcode("mvnop"))
+        return Move(arch.opcode("mvnop"))
     if route[0] == _SILENT_MMODE or route[1] in _SILENT_TMODES:
-        return Move(isa.opcode("mvnop"), tag=fields["mvid"])
+        return Move(arch.opcode("mvnop"), tag=fields["mvid"])
     ids = {"source": fields["srcid"], "destination": fields["destid"]}
-    opcode = _opcodes(isa.MV).get(route)
+    opcode = _opcodes(arch.MV).get(route)
     if opcode is None:
         code = fields["destid"] % 2 * 8 + fields["srcid"]
-        opcode = _find(_opcodes(isa.MV), (*route, fields["dmode"], code), "MV form")
+        opcode = _find(_opcodes(arch.MV), (*route, fields["dmode"], code), "MV form")
         ids["source"] = ids["destination"]
     operands = {}
     for side, number in ids.items():

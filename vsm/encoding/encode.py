@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from vsm import isa
+from vsm import arch
+from vsm.arch import ALU, COLLECT, EMIT, L2BM, MAU, MREAD, MWRITE, PLACES
+from vsm.arch.chip import CHUNK, L2BS_PER_GROUP, MABS, PES
+from vsm.arch.formats import BLOCK_BITS
+from vsm.arch.statements import Expression, Mask, Move, Operand, Step
+from vsm.arch.transfers import l1bm_side
 from vsm.encoding import words
 from vsm.encoding.words import PRECISION_CODES, PRODUCER_CODES, REDUCTION_CODES, Fields, Word
-from vsm.isa import ALU, COLLECT, EMIT, L2BM, MAU, MREAD, MWRITE, PLACES
-from vsm.isa.chip import CHUNK, L2BS_PER_GROUP, MABS, PES
-from vsm.isa.formats import BLOCK_BITS
-from vsm.isa.statements import Expression, Mask, Move, Operand, Step
-from vsm.isa.transfers import l1bm_side
 from vsm.text.diagnostics import Problem
 
 
@@ -196,10 +196,10 @@ _UNITS: dict[str, Callable[[_Encoder, Expression], None]] = {
     EMIT: _Encoder.emit,
     COLLECT: _Encoder.collect,
     L2BM: _Encoder.l2bm,
-    isa.DARW: lambda encoder, _: encoder.fields.update({"l2bm.darwrite": 1}),
-    isa.NOP: lambda encoder, _: encoder.fields.update(ll=words.LL_NOP),
-    isa.NOFORWARD: lambda encoder, _: encoder.fields.update(ll=words.LL_NOFORWARD),
-    isa.WAIT: lambda encoder, wait: encoder.fields.update(wd=wait.value),
+    arch.DARW: lambda encoder, _: encoder.fields.update({"l2bm.darwrite": 1}),
+    arch.NOP: lambda encoder, _: encoder.fields.update(ll=words.LL_NOP),
+    arch.NOFORWARD: lambda encoder, _: encoder.fields.update(ll=words.LL_NOFORWARD),
+    arch.WAIT: lambda encoder, wait: encoder.fields.update(wd=wait.value),
 }
 
 

@@ -4,20 +4,20 @@ from collections import Counter
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from vsm import isa
-from vsm.isa.chip import CYCLES
+from vsm import arch
+from vsm.arch.chip import CYCLES
 
 Fields = dict[str, int]
 MODES = {"flat": "j", "auto-stride": "i"}
 
 SELECTORS, ALU_SELECTORS = (
-    {row["name"]: int(row[column], 2) for row in isa.table("operands") if row[column] != "-"}
+    {row["name"]: int(row[column], 2) for row in arch.table("operands") if row[column] != "-"}
     for column in ("selector", "alu_selector")
 )
-PRODUCER_CODES = {unit: code for code, unit in enumerate(isa.FORWARDS)}
+PRODUCER_CODES = {unit: code for code, unit in enumerate(arch.FORWARDS)}
 LENGTH_CODES = {1: 0, 2: 1, 4: 2}
 PRECISION_CODES = {"d": 0, "l": 0, "f": 1, "i": 1, "h": 2, "s": 2, "g": 3}
-REDUCTION_CODES = {row["name"]: int(row["code"], 2) for row in isa.table("reductions")}
+REDUCTION_CODES = {row["name"]: int(row["code"], 2) for row in arch.table("reductions")}
 # dmode, ext and round_out of an L1BM reduction: halves pass through the circuit for singles.
 L1BM_PRECISIONS = {
     "d": (0, 0, 0),
@@ -50,7 +50,7 @@ DAR_FIELDS = ("l2bm.l1adr", "l2bm.immode", "l2bm.dmode", "l2bm.opcode")
 @cache
 def address_fields(memory: str, writes: bool) -> tuple[str, str]:
     """The names of the first address field and of the length field of a GRF or LM port."""
-    side = "" if isa.PLACES[memory].kind == "lm" else "w" if writes else "r"
+    side = "" if arch.PLACES[memory].kind == "lm" else "w" if writes else "r"
     return f"{GROUPS[memory]}.{side}adr", f"{GROUPS[memory]}.{side}wl"
 
 
@@ -73,7 +73,7 @@ class Layout:
 
     def __init__(self, kind: str) -> None:
         rows = [
-            row for row in isa.table("mv_word" if kind == "m" else "pe_word") if row[kind] != "-"
+            row for row in arch.table("mv_word" if kind == "m" else "pe_word") if row[kind] != "-"
         ]
         self.kind = kind
         self.widths = {row["name"]: int(row["width"]) for row in rows}

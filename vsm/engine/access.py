@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch.chip import BUS_WORDS, CHUNK, CYCLES, L1B_PES, MABS, PES
+from vsm.arch.statements import Mask
 from vsm.arith import lanes
 from vsm.arith.lanes import Array
 from vsm.arith.masks import enables
@@ -16,8 +18,6 @@ from vsm.engine.shape import Shape, columns, coordinates, positions
 from vsm.engine.state import BLOCK_MEMORIES, State
 from vsm.ir.ops import Access, Index, Taps
 from vsm.ir.spaces import BASE_BITS, BASES, BUS, CONSTANTS, DAR, FLAGS, SPACES, TOP_BIT
-from vsm.isa.chip import BUS_WORDS, CHUNK, CYCLES, L1B_PES, MABS, PES
-from vsm.isa.statements import Mask
 
 ABSENT = -1  # in place of a unit that is not simulated, or of an address that is dropped
 

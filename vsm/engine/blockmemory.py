@@ -5,10 +5,10 @@ from copy import copy
 
 import numpy as np
 
+from vsm.arch import PLACES
+from vsm.arch.chip import GROUPS, L2BS
 from vsm.arith.lanes import Array
 from vsm.engine.initial import Initial
-from vsm.isa import PLACES
-from vsm.isa.chip import GROUPS, L2BS
 from vsm.text import limits
 from vsm.text.diagnostics import Problem
 

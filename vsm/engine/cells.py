@@ -7,12 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vsm.arith.lanes import Array
-from vsm.engine.shape import Shape, positions
-from vsm.engine.state import BLOCK_MEMORIES, State
-from vsm.ir.spaces import SPACES
-from vsm.isa import PLACES
-from vsm.isa.chip import (
+from vsm.arch import PLACES
+from vsm.arch.chip import (
     BUS_WORDS,
     CYCLES,
     GROUPS,
@@ -22,8 +18,12 @@ from vsm.isa.chip import (
     depth,
     members,
 )
-from vsm.isa.statements import Target
-from vsm.isa.transfers import LOW_OFFSET
+from vsm.arch.statements import Target
+from vsm.arch.transfers import LOW_OFFSET
+from vsm.arith.lanes import Array
+from vsm.engine.shape import Shape, positions
+from vsm.engine.state import BLOCK_MEMORIES, State
+from vsm.ir.spaces import SPACES
 
 ALL = -1  # in `Cells.locations`: every member of the level
 _Index = tuple[Any, ...]  # into a `State.grid`

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from vsm.arch.chip import CYCLES, L1B_PES, L1BS, L2BS
 from vsm.arith.lanes import Array
 from vsm.engine import access
 from vsm.engine.blockmemory import PAGE, BlockMemory
@@ -20,7 +21,6 @@ from vsm.engine.remote import RemoteArray
 from vsm.engine.shape import positions
 from vsm.engine.state import BLOCK_MEMORIES, State
 from vsm.ir.spaces import SPACES
-from vsm.isa.chip import CYCLES, L1B_PES, L1BS, L2BS
 
 # The lane code relies on each float operation rounding by itself.
 OPTIONS = ("--fmad=false", "--std=c++17")

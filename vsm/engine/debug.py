@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch import PLACES
+from vsm.arch.chip import CYCLES, PES, depth
+from vsm.arch.formats import MATRIX_SIZES
+from vsm.arch.statements import DebugGet, DebugSet, HostLine, Target
 from vsm.arith.lanes import Array
 from vsm.engine import cells
 from vsm.engine.cells import Cells, Store
 from vsm.engine.state import State
-from vsm.isa import PLACES
-from vsm.isa.chip import CYCLES, PES, depth
-from vsm.isa.formats import MATRIX_SIZES
-from vsm.isa.statements import DebugGet, DebugSet, HostLine, Target
 from vsm.syntax.bulk import Run
 
 BATCH = 1 << 16  # dump lines that are held at a time

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from vsm.arch import PLACES
+from vsm.arch.chip import LEVELS, depth
+from vsm.arch.formats import BLOCK_BITS, DOUBLE, EXTENDED_SHIFT, FLOATS
 from vsm.arith import lanes
 from vsm.arith.floats import to_host
 from vsm.arith.lanes import Array
 from vsm.engine.debug import Reading
-from vsm.isa import PLACES
-from vsm.isa.chip import LEVELS, depth
-from vsm.isa.formats import BLOCK_BITS, DOUBLE, EXTENDED_SHIFT, FLOATS
 
 _RAW = "(f:%g, i:{{0x%X,0x%X},{0x%X,0x%X}}, v:0x%X)"
 

@@ -7,6 +7,8 @@ engine, native or CUDA, takes every stretch of statements that holds none of tho
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+from vsm.arch import FORWARDS
+from vsm.arch.statements import DebugGet, HostLine
 from vsm.engine import cells, debug, interpreter, native, validity
 from vsm.engine.choice import Choice, settled
 from vsm.engine.debug import Reading
@@ -15,8 +17,6 @@ from vsm.engine.state import Cause, SourceLine, State
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Op
 from vsm.ir.stream import BULK, is_bulk, stream
-from vsm.isa import FORWARDS
-from vsm.isa.statements import DebugGet, HostLine
 from vsm.text.clock import Tick
 from vsm.text.diagnostics import Diagnostic, Problem, RunError
 from vsm.text.listing import Listing

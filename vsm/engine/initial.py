@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch import PLACES
 from vsm.arith.lanes import Array
-from vsm.isa import PLACES
 
 _UNIQUE_START = 0x80000
 

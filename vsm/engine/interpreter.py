@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch import FORWARDS
+from vsm.arch.chip import BUS_WORDS, CYCLES, PES
+from vsm.arch.formats import FLOATS, HALF, WIDTHS, lane_count
 from vsm.arith import alu, blocks, lanes, mau, reductions
 from vsm.arith.floats import narrow_bus, widen_bus
 from vsm.arith.lanes import Array
@@ -15,9 +18,6 @@ from vsm.engine.shape import lanes_by_column
 from vsm.engine.state import State
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import FLAGS, SPACES
-from vsm.isa import FORWARDS
-from vsm.isa.chip import BUS_WORDS, CYCLES, PES
-from vsm.isa.formats import FLOATS, HALF, WIDTHS, lane_count
 
 
 class Outcome(NamedTuple):

@@ -4,16 +4,16 @@ from functools import lru_cache
 from struct import Struct
 from typing import Any, NamedTuple
 
-from vsm import isa
+from vsm import arch
+from vsm.arch import COLLECT, PRODUCERS
+from vsm.arch.chip import CYCLES, L1B_PES, PES
+from vsm.arch.formats import WIDTHS
+from vsm.arch.statements import Mask
 from vsm.arith import alu
 from vsm.engine.interpreter import operation_of
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access, Index, Kind, Op
 from vsm.ir.spaces import BASE_BITS, BASES, CONSTANTS, FLAGS, SPACES, TOP_BIT
-from vsm.isa import COLLECT, PRODUCERS
-from vsm.isa.chip import CYCLES, L1B_PES, PES
-from vsm.isa.formats import WIDTHS
-from vsm.isa.statements import Mask
 
 NONE = -1
 _LOCAL, _DOWN, _CAST, _UP = range(4)
@@ -28,7 +28,7 @@ _TABLES = (
     list(SPACES),
     list(alu.OPERATIONS),
     list(alu.FLAGS),
-    [row["name"] for row in isa.table("reductions")],
+    [row["name"] for row in arch.table("reductions")],
 )
 _SPACES, _FUNCTIONS, _FLAGS, _REDUCTIONS = (
     {name: number for number, name in enumerate(names)} for names in _TABLES[1:]

@@ -9,15 +9,15 @@ from functools import cache
 
 import numpy as np
 
+from vsm.arch import FORWARDS, PLACES, SPOILABLE
+from vsm.arch.chip import count_within, depth
+from vsm.arch.statements import DebugGet, DebugSet, Statement
 from vsm.engine.cells import ALL, Cells, location_array
 from vsm.engine.shape import WHOLE_CHIP, Shape
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Kind, Op, Taps
 from vsm.ir.spaces import CONSTANTS, SPACES
 from vsm.ir.stream import stream
-from vsm.isa import FORWARDS, PLACES, SPOILABLE
-from vsm.isa.chip import count_within, depth
-from vsm.isa.statements import DebugGet, DebugSet, Statement
 
 _LEVELS = range(len(WHOLE_CHIP))
 _PRUNED = ("b", "c")  # the spaces above the PEs that are right in simulated members only

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch.chip import L1B_PES, L2BS_PER_GROUP, LEVELS, MABS, PES
 from vsm.arith.lanes import Array
-from vsm.isa.chip import L1B_PES, L2BS_PER_GROUP, LEVELS, MABS, PES
 
 
 class Shape(NamedTuple):

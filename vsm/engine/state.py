@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch import PLACES, SPOILABLE
+from vsm.arch.chip import CYCLES, GROUPS, L1B_PES, L1BS, MABS, PES
+from vsm.arch.statements import FIXED_ENTRIES, Mask, has_cycle
 from vsm.arith.lanes import Array
 from vsm.engine.blockmemory import BlockMemory, Home
 from vsm.engine.initial import Initial
 from vsm.engine.shape import WHOLE_CHIP, Shape
 from vsm.ir.ops import START
 from vsm.ir.spaces import FLAGS, SPACES
-from vsm.isa import PLACES, SPOILABLE
-from vsm.isa.chip import CYCLES, GROUPS, L1B_PES, L1BS, MABS, PES
-from vsm.isa.statements import FIXED_ENTRIES, Mask, has_cycle
 from vsm.text.source import Source
 
 BLOCK_MEMORIES = ("c", "p", "d")

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from vsm.arch import COLLECT, PLACES, PRODUCERS, SPOILABLE
+from vsm.arch.chip import CYCLES, PES, location_name
 from vsm.arith.lanes import Array
 from vsm.engine import access
 from vsm.engine.interpreter import Outcome
@@ -11,8 +13,6 @@ from vsm.engine.shape import coordinates
 from vsm.engine.state import Cause, SourceLine, State
 from vsm.ir.ops import Op
 from vsm.ir.spaces import FLAGS
-from vsm.isa import COLLECT, PLACES, PRODUCERS, SPOILABLE
-from vsm.isa.chip import CYCLES, PES, location_name
 from vsm.text.diagnostics import Diagnostic, RunError
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import lru_cache, reduce
 from operator import or_
 
+from vsm.arch.chip import CYCLES, count_within
+from vsm.arch.statements import ALWAYS, has_cycle
 from vsm.ir.ops import Access, Taps
 from vsm.ir.spaces import FLAGS, SPACES
-from vsm.isa.chip import CYCLES, count_within
-from vsm.isa.statements import ALWAYS, has_cycle
 
 _LOW_LONG_WORD = 0b1100
 

@@ -6,14 +6,14 @@ access cannot be followed word by word, it counts cycle by cycle, or else as a w
 
 from collections.abc import Mapping
 
+from vsm.arch import ALU, PRODUCERS
+from vsm.arch.chip import BUS_WORDS, CYCLES
+from vsm.arch.formats import WIDTHS
+from vsm.arch.statements import has_cycle
 from vsm.ir.effects import cells, is_exact, overwritten, touched
 from vsm.ir.forwarding import consumed_words
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import BUS, CONSTANTS, TOP_BIT
-from vsm.isa import ALU, PRODUCERS
-from vsm.isa.chip import BUS_WORDS, CYCLES
-from vsm.isa.formats import WIDTHS
-from vsm.isa.statements import has_cycle
 
 _CYCLE = 0b1111
 FIRST_WORDS, FIRST_LONG_WORDS, ALL_WORDS = 0x1111, 0x3333, 0xFFFF

@@ -2,12 +2,12 @@
 
 from collections.abc import Container
 
+from vsm.arch import ALU, FORWARDS, MAU, MREAD
+from vsm.arch.chip import BUS_WORDS, CYCLES
+from vsm.arch.statements import Operand
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.ports import NARROW
 from vsm.ir.spaces import CONSTANTS
-from vsm.isa import ALU, FORWARDS, MAU, MREAD
-from vsm.isa.chip import BUS_WORDS, CYCLES
-from vsm.isa.statements import Operand
 
 _STORES = frozenset("rsmnt")  # the spaces that keep a result as it was on the bus
 _ALWAYS_STEADY = frozenset((*CONSTANTS, "x", "y"))

@@ -4,13 +4,8 @@ from copy import copy
 from functools import lru_cache
 from itertools import product
 
-from vsm import isa
-from vsm.ir import routes
-from vsm.ir.ops import START, Access, Context, Index, Kind, Op, Pointers, Taps
-from vsm.ir.ports import Ports, live_cycles
-from vsm.ir.spaces import BASES, DAR, DAR_BUFFER, FLAGS, SPACES
-from vsm.ir.units import UNITS
-from vsm.isa import (
+from vsm import arch
+from vsm.arch import (
     ALU,
     COLLECT,
     EMIT,
@@ -23,9 +18,9 @@ from vsm.isa import (
     PRODUCERS,
     SPOILABLE,
 )
-from vsm.isa.chip import BUS_WORDS, CHUNK, CYCLES, L1BS, members, number
-from vsm.isa.formats import WIDTHS
-from vsm.isa.statements import (
+from vsm.arch.chip import BUS_WORDS, CHUNK, CYCLES, L1BS, members, number
+from vsm.arch.formats import WIDTHS
+from vsm.arch.statements import (
     NOWRITE,
     DataLine,
     DebugGet,
@@ -36,11 +31,16 @@ from vsm.isa.statements import (
     Statement,
     Step,
 )
-from vsm.isa.transfers import LOW_OFFSET, l1bm_shape
+from vsm.arch.transfers import LOW_OFFSET, l1bm_shape
+from vsm.ir import routes
+from vsm.ir.ops import START, Access, Context, Index, Kind, Op, Pointers, Taps
+from vsm.ir.ports import Ports, live_cycles
+from vsm.ir.spaces import BASES, DAR, DAR_BUFFER, FLAGS, SPACES
+from vsm.ir.units import UNITS
 from vsm.text.diagnostics import Problem
 
 # A turnaround read with no transfer beside it overwrites the register like this expression.
-_OVERWRITE = Expression(isa.opcode("l1bmm@"), (Operand("lbf"),), (Operand("bi", 2),))
+_OVERWRITE = Expression(arch.opcode("l1bmm@"), (Operand("lbf"),), (Operand("bi", 2),))
 _NO_REGISTERS = frozenset[str]()
 
 
@@ -83,7 +83,7 @@ def _step(step: Step, before: Context) -> Lowered:
         ops.insert(0, _hidden(collect, context))
     lowered = Lowered(step, before, tuple(ops))
     lowered.steps, lowered.updates = step.repeat, updates
-    lowered.wait = units[isa.WAIT].value if isa.WAIT in units else 0
+    lowered.wait = units[arch.WAIT].value if arch.WAIT in units else 0
     for op in ops:
         for access in op.inputs:
             if access.space in PRODUCERS:
@@ -147,8 +147,8 @@ def _hidden(expression: Expression, context: Context) -> Op:
 
 def _hidden_emit(step: Step) -> Expression:
     if COLLECT in step.units:
-        return Expression(isa.opcode("l1bmm"), (Operand("bi", 2),), (NOWRITE,))
-    return Expression(isa.opcode("l1bmp"), (Operand("b", 2, (0,)),), (NOWRITE,))
+        return Expression(arch.opcode("l1bmm"), (Operand("bi", 2),), (NOWRITE,))
+    return Expression(arch.opcode("l1bmp"), (Operand("b", 2, (0,)),), (NOWRITE,))
 
 
 def _hidden_mread(step: Step) -> Expression:
@@ -166,7 +166,7 @@ def _hidden_mread(step: Step) -> Expression:
         negated = {port for port, each in pairs if each.negate}
         column = 8 * ("a" in negated) + 4 * ("c" in negated) + int(row["passa"] + row["zeroc"], 2)
     matrix = Operand("y" if avoided == "x" else "x", 4 if precision == "h" else 2, (column,))
-    return Expression(isa.opcode(precision + MREAD), (matrix,), (NOWRITE,))
+    return Expression(arch.opcode(precision + MREAD), (matrix,), (NOWRITE,))
 
 
 # Every step that updates fills these two registers, whatever it says.
@@ -217,7 +217,7 @@ def _transfer(move: Move) -> Op:
         groups = _each_of("", (route.source if inward else route.destination).chosen)
         steering = (Access(DAR, far.addresses, entries, "MV", far, taps=groups),)
     return Op(
-        *(Kind.COPY, isa.MV, (source,), (target,), steering, 2 * CHUNK),
+        *(Kind.COPY, arch.MV, (source,), (target,), steering, 2 * CHUNK),
         precision=opcode.precision,
         function=opcode.reduction,
         tree=route.tree if opcode.reduction else (),

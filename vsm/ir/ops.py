@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+from vsm.arch.chip import PES
+from vsm.arch.formats import Format
+from vsm.arch.statements import ALL_CYCLES, FIXED_ENTRIES, NO_SPAN, Expression, Mask, Operand, Span
 from vsm.ir.spaces import CONSTANTS
-from vsm.isa.chip import PES
-from vsm.isa.formats import Format
-from vsm.isa.statements import ALL_CYCLES, FIXED_ENTRIES, NO_SPAN, Expression, Mask, Operand, Span
 
 
 class Kind(IntEnum):

@@ -2,12 +2,12 @@
 
 from functools import cache
 
+from vsm.arch import FORWARDS, PLACES
+from vsm.arch.chip import BUS_WORDS, CYCLES
+from vsm.arch.formats import HALF, MATRIX_SIZES, SINGLE
+from vsm.arch.statements import ALL_CYCLES, Expression, Mask, Operand
 from vsm.ir.ops import Access, Context, Conversion, Index
 from vsm.ir.spaces import BASES, BUS, FLAGS, SPACES
-from vsm.isa import FORWARDS, PLACES
-from vsm.isa.chip import BUS_WORDS, CYCLES
-from vsm.isa.formats import HALF, MATRIX_SIZES, SINGLE
-from vsm.isa.statements import ALL_CYCLES, Expression, Mask, Operand
 
 NARROW = Conversion(SINGLE, HALF, 4)
 _FIRST = (0,) * CYCLES

@@ -1,6 +1,6 @@
 """How long an MV takes (SDM 3.5.8). Its latency is unpublished, and taken as zero."""
 
-from vsm.isa.statements import Move
+from vsm.arch.statements import Move
 
 
 def duration(move: Move) -> int:

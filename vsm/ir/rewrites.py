@@ -1,12 +1,12 @@
 """What the optimiser and the compiler know of single opcodes, and the ones that rewrites choose."""
 
-from vsm import isa
+from vsm import arch
+from vsm.arch import EMIT, MAU, MWRITE
+from vsm.arch.chip import BUS_WORDS
+from vsm.arch.formats import SINGLE
+from vsm.arch.statements import Expression, Operand
 from vsm.ir.flow import CANCELLING
 from vsm.ir.ops import Kind, Op
-from vsm.isa import EMIT, MAU, MWRITE
-from vsm.isa.chip import BUS_WORDS
-from vsm.isa.formats import SINGLE
-from vsm.isa.statements import Expression, Operand
 
 # The ALU's functions that give one input as it is, by the other inputs that may be zero for that.
 _NEUTRAL_ZERO = {
@@ -21,13 +21,13 @@ _SUMS = {"fadd", "iadd"}
 def copy(source: Operand, outputs: tuple[Operand, ...], precision: str = "") -> Expression:
     """All of the bus through the ALU, or the first long word through the MAU in `precision`."""
     return Expression(
-        isa.opcode(precision + "vpassa" if precision else "lpassa"), (source,), outputs
+        arch.opcode(precision + "vpassa" if precision else "lpassa"), (source,), outputs
     )
 
 
 def literal(word: int, outputs: tuple[Operand, ...]) -> Expression:
     """The same word all over the bus."""
-    return Expression(isa.opcode("imm" if word else "zero"), (), outputs, word)
+    return Expression(arch.opcode("imm" if word else "zero"), (), outputs, word)
 
 
 def is_copy(op: Op) -> bool:

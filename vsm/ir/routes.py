@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import NamedTuple
 
+from vsm.arch.chip import CHUNK, GROUPS, L1BS, L2BS, L2BS_PER_GROUP, MABS, PES
+from vsm.arch.statements import L1BSet
 from vsm.ir.ops import Taps
-from vsm.isa.chip import CHUNK, GROUPS, L1BS, L2BS, L2BS_PER_GROUP, MABS, PES
-from vsm.isa.statements import L1BSet
 
 Tap = tuple[int, int]  # a member and an offset
 # Nodes take up to four MABs; all L1Bs at once; the L2Bs of a group, then the groups.

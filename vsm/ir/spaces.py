@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from vsm.isa import FORWARDS, PLACES
-from vsm.isa.chip import BUS_WORDS, CYCLES, L1B_PES, L2BS_PER_GROUP, PES
+from vsm.arch import FORWARDS, PLACES
+from vsm.arch.chip import BUS_WORDS, CYCLES, L1B_PES, L2BS_PER_GROUP, PES
 
 
 class Space(NamedTuple):

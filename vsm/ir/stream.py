@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from vsm.arch.statements import DebugGet, DebugSet, HostLine, Statement, Step
 from vsm.ir.lower import ALWAYS_FILLED, Lowered, filling, lower
 from vsm.ir.ops import START, Context
-from vsm.isa.statements import DebugGet, DebugSet, HostLine, Statement, Step
 
 # Stands for a `d` or `r` line, of which there can be millions. `lower` tells what one does.
 BULK = Lowered(Step(()), START)

@@ -2,13 +2,9 @@
 
 from collections.abc import Callable
 
-from vsm.ir import routes
-from vsm.ir.ops import Access, Conversion, Kind, Op, Pointers, Taps
-from vsm.ir.ports import Ports, matrix_lines, matrix_rows
-from vsm.ir.spaces import DAR, DAR_BUFFER, SPACES, TURNAROUND
-from vsm.isa import ALU, COLLECT, DARW, EMIT, L2BM, MAU, MREAD, MWRITE
-from vsm.isa.chip import BUS_WORDS, CYCLES, L1B_PES, PES
-from vsm.isa.formats import (
+from vsm.arch import ALU, COLLECT, DARW, EMIT, L2BM, MAU, MREAD, MWRITE
+from vsm.arch.chip import BUS_WORDS, CYCLES, L1B_PES, PES
+from vsm.arch.formats import (
     BLOCK_BITS,
     FLOATS,
     HALF,
@@ -18,8 +14,12 @@ from vsm.isa.formats import (
     lane_count,
     result_format,
 )
-from vsm.isa.statements import Expression, Operand
-from vsm.isa.transfers import LOW_OFFSET, l1bm_rate, l1bm_shape
+from vsm.arch.statements import Expression, Operand
+from vsm.arch.transfers import LOW_OFFSET, l1bm_rate, l1bm_shape
+from vsm.ir import routes
+from vsm.ir.ops import Access, Conversion, Kind, Op, Pointers, Taps
+from vsm.ir.ports import Ports, matrix_lines, matrix_rows
+from vsm.ir.spaces import DAR, DAR_BUFFER, SPACES, TURNAROUND
 
 _ROTATIONS = {"msl": 1, "msr": -1}
 _LITERALS = {"zero": (0, 0, 0, 0), "imm": (1, 1, 1, 1), "immu": (1, 0, 1, 0)}  # its words

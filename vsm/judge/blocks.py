@@ -6,9 +6,9 @@ from math import prod
 
 import numpy as np
 
+from vsm.arch.statements import Statement
 from vsm.arith.lanes import Array
 from vsm.engine.cells import ALL, Cells
-from vsm.isa.statements import Statement
 from vsm.judge import reader
 from vsm.judge.notes import TOLERANCE, Notes, parse_notes, tolerance_text
 from vsm.judge.reader import Block

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch import PLACES
+from vsm.arch.chip import EVERYWHERE, depth
+from vsm.arch.statements import Target
 from vsm.arith.lanes import Array
 from vsm.engine.cells import Cells
-from vsm.isa import PLACES
-from vsm.isa.chip import EVERYWHERE, depth
-from vsm.isa.statements import Target
 from vsm.judge.notes import Notes
 from vsm.syntax.datalines import target_text
 from vsm.text import markup

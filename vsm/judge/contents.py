@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch.statements import DataLine
 from vsm.engine.cells import Cells
-from vsm.isa.statements import DataLine
 from vsm.judge import reader
 from vsm.judge.blocks import layout_text, notes_of
 from vsm.judge.compare import Expectation, expectation

@@ -9,9 +9,9 @@ from itertools import combinations
 
 import numpy as np
 
+from vsm.arch import PLACES
+from vsm.arch.chip import LEVELS, depth
 from vsm.arith.lanes import Array
-from vsm.isa import PLACES
-from vsm.isa.chip import LEVELS, depth
 from vsm.judge.compare import Comparison
 from vsm.judge.ranges import box, cover
 

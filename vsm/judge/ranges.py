@@ -5,8 +5,8 @@ from math import prod
 
 import numpy as np
 
+from vsm.arch.chip import LEVELS
 from vsm.arith.lanes import Array
-from vsm.isa.chip import LEVELS
 
 _MOST_RUNS, _MOST_LISTED = 4, 3
 

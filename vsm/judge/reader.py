@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch import PLACES
+from vsm.arch.chip import depth
+from vsm.arch.statements import DataLine, DebugGet, DebugSet, HostLine, Statement
 from vsm.engine import debug
 from vsm.engine.cells import ALL, Cells, Store, location_array
-from vsm.isa import PLACES
-from vsm.isa.chip import depth
-from vsm.isa.statements import DataLine, DebugGet, DebugSet, HostLine, Statement
 from vsm.judge.compare import Expectation, expectation
 from vsm.judge.notes import parse_notes
 from vsm.syntax import bulk

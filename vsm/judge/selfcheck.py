@@ -5,6 +5,8 @@ from itertools import accumulate, groupby
 
 import numpy as np
 
+from vsm.arch.chip import CLOCK_HZ, CYCLES
+from vsm.arch.statements import DebugGet, HostLine
 from vsm.assembler.program import Program, listing_of
 from vsm.engine import cells
 from vsm.engine.debug import Reading, run_store
@@ -13,8 +15,6 @@ from vsm.engine.engine import Engine, Output
 from vsm.engine.initial import Initial
 from vsm.engine.pruning import Needs
 from vsm.engine.state import State
-from vsm.isa.chip import CLOCK_HZ, CYCLES
-from vsm.isa.statements import DebugGet, HostLine
 from vsm.judge.compare import Checked, Comparison, expectation
 from vsm.judge.notes import parse_notes
 from vsm.syntax import bulk

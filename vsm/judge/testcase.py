@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from vsm.arch.statements import DebugGet, DebugSet, HostLine
 from vsm.assembler.program import Program, in_order, listing_of, translate
 from vsm.engine import cells
 from vsm.engine.debug import Reading
@@ -14,7 +15,6 @@ from vsm.engine.initial import Initial
 from vsm.engine.pruning import Needs
 from vsm.engine.shape import Shape
 from vsm.engine.state import State
-from vsm.isa.statements import DebugGet, DebugSet, HostLine
 from vsm.judge import reader
 from vsm.judge.compare import Comparison
 from vsm.judge.verdict import ACCEPTED, FAULTED, INVALID, REJECTED, Verdict, byte_count

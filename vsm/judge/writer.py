@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from vsm.arch.chip import GROUPS, depth, location_name
 from vsm.arith.lanes import UNSIGNED, Array
 from vsm.engine.cells import ALL
-from vsm.isa.chip import GROUPS, depth, location_name
 from vsm.tensors import arguments
 from vsm.tensors.dtypes import as_array
 from vsm.tensors.layout import parse_layout

@@ -4,7 +4,7 @@ import re
 
 from lsprotocol import types
 
-from vsm import isa
+from vsm import arch
 from vsm.lsp.document import Document
 from vsm.lsp.hover import markdown
 from vsm.lsp.words import COLOURED, SPELLINGS, STATEMENTS
@@ -17,11 +17,11 @@ TRIGGERS = ["$", "%"]
 # Each word with the few words shown beside it.
 _EXPRESSIONS = {
     mnemonic: " or ".join(dict.fromkeys(each.unit for each in opcodes))
-    for mnemonic, opcodes in isa.OPCODES.items()
-    if opcodes[0].unit != isa.MV
+    for mnemonic, opcodes in arch.OPCODES.items()
+    if opcodes[0].unit != arch.MV
 }
 _LINE_STARTS = {
-    **dict.fromkeys(isa.OPCODES, isa.MV),
+    **dict.fromkeys(arch.OPCODES, arch.MV),
     **_EXPRESSIONS,
     **dict.fromkeys(STATEMENTS, "statement"),
 }

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from lsprotocol import types
 
+from vsm.arch import PLACES
+from vsm.arch.chip import CYCLES
 from vsm.assembler.disassemble import disassemble
 from vsm.assembler.machinecode import read_asm
 from vsm.ir.effects import cells, extent
@@ -13,8 +15,6 @@ from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access, Kind
 from vsm.ir.spaces import SPACES
 from vsm.ir.stream import stream
-from vsm.isa import PLACES
-from vsm.isa.chip import CYCLES
 from vsm.lsp.analysis import Findings
 from vsm.lsp.words import STATEMENTS
 from vsm.syntax import manual

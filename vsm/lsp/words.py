@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 from pygments.regexopt import regex_opt
 
-from vsm import isa
-from vsm.isa import PLACES, PREFIXES
+from vsm import arch
+from vsm.arch import PLACES, PREFIXES
 
 SPELLINGS = {
     f"${PREFIXES[length]}{place.name}": place
     for place in PLACES.values()
     for length in place.lengths
 }
-STATEMENTS = [row["name"] for row in isa.table("statements")]
+STATEMENTS = [row["name"] for row in arch.table("statements")]
 _START, _END = r"(?<![^\s;])", r"(?![^\s;#!])"
 _NAMED = _START + r"-?%[A-Za-z0-9_]+"
 
@@ -50,7 +50,7 @@ def _statements() -> str:
     return rf"{_START}(?:{'|'.join(forms)}|[jim](?= [01]{{16}})){_END}"
 
 
-_MNEMONIC = _START + _any_of(each.rstrip("@") for each in isa.OPCODES) + "(?![a-z0-9])"
+_MNEMONIC = _START + _any_of(each.rstrip("@") for each in arch.OPCODES) + "(?![a-z0-9])"
 _DATA = rf"{_START}(?:0x|0o|[lshi])?[0-9a-fA-F][0-9a-fA-Flsh_]*{_END}"
 
 # Where two patterns match, the first counts.

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
+from vsm.arch.chip import count_within
 from vsm.ir import effects
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access
 from vsm.ir.spaces import SPACES
-from vsm.isa.chip import count_within
 from vsm.optimizer.liveness import REGISTERS
 
 OFF_CHIP = ("p", "d")

@@ -1,7 +1,7 @@
 """MVs that no wait covers. On a board, only the time until their data is used can do that."""
 
+from vsm.arch.statements import Move
 from vsm.ir.stream import stream
-from vsm.isa.statements import Move
 from vsm.rules.timing import Traffic
 from vsm.text.diagnostics import Diagnostic, Problem
 from vsm.text.listing import Listing

@@ -8,14 +8,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from vsm import isa
+from vsm import arch
+from vsm.arch import COLLECT, FORWARDS
+from vsm.arch.statements import NOWRITE, Expression, Move, Statement, Step, is_padding
 from vsm.ir import flow
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import BASES, CONSTANTS, DAR, DAR_BUFFER, FLAGS
 from vsm.ir.stream import each_lowered
-from vsm.isa import COLLECT, FORWARDS
-from vsm.isa.statements import NOWRITE, Expression, Move, Statement, Step, is_padding
 from vsm.optimizer.atlas import SEGMENTED, Atlas, Range
 from vsm.optimizer.liveness import effective_ops, live_registers
 from vsm.syntax.parse import NOP
@@ -151,8 +151,8 @@ def _live_parts(step: Step, demands: list[Demand]) -> Iterator[Expression]:
 
 def step_of(expressions: Sequence[Expression]) -> Step:
     """A nop, if none of them does any work."""
-    waits = [each for each in expressions if each.unit == isa.WAIT]
-    if any(each.unit in isa.WORKING_UNITS for each in expressions):
+    waits = [each for each in expressions if each.unit == arch.WAIT]
+    if any(each.unit in arch.WORKING_UNITS for each in expressions):
         return Step(tuple(expressions))
     return Step((*NOP.expressions, *waits)) if waits else NOP
 

@@ -9,15 +9,15 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 
-from vsm import isa
+from vsm import arch
+from vsm.arch.chip import BUS_WORDS, CYCLES
+from vsm.arch.statements import Move, Step
 from vsm.ir.effects import bits, lowest, spelt
 from vsm.ir.forwarding import can_forward, forwarded_operand
 from vsm.ir.lower import Lowered, lower
 from vsm.ir.ops import Access
 from vsm.ir.rates import duration
 from vsm.ir.spaces import BASES, DAR, DAR_BUFFER, FLAGS, SPACES, TURNAROUND
-from vsm.isa.chip import BUS_WORDS, CYCLES
-from vsm.isa.statements import Move, Step
 from vsm.optimizer.atlas import OFF_CHIP, Atlas
 from vsm.optimizer.liveness import live_registers
 from vsm.optimizer.nodes import CodeNode, Form, Mode, by_statement, cut, uses_turnaround
@@ -139,7 +139,7 @@ def _may_forward(writer: CodeNode, reader: CodeNode) -> bool:
 def _order_turnaround(nodes: list[CodeNode]) -> None:
     """Its reads and writes keep their order. Within a step, the read comes first."""
     uses = sorted(
-        (node.index, op.unit == isa.COLLECT, node.number)
+        (node.index, op.unit == arch.COLLECT, node.number)
         for node in nodes
         for op in filter(uses_turnaround, node.form.ops)
     )
@@ -152,8 +152,8 @@ def _order_transfers(nodes: list[CodeNode], moves: bool) -> None:
     last: CodeNode | None = None
     wait: CodeNode | None = None
     for node in nodes:
-        waits = isa.WAIT in node.form.units
-        if wait and (isa.L2BM in node.form.units or isa.DARW in node.form.units):
+        waits = arch.WAIT in node.form.units
+        if wait and (arch.L2BM in node.form.units or arch.DARW in node.form.units):
             _depend(node, wait, 0)
         if waits or (not node.takes_step and (moves or not node.is_move)):
             if last:
@@ -196,7 +196,7 @@ def graph(program: Sequence[Lowered], loose: bool = False, timed: bool = False) 
             _depend(node, tie, 1)
     by_unit = {(node.index, unit): node for node in nodes for unit in node.form.units}
     for gap in separations(program):
-        unit = isa.L2BM if gap.code == DAR_RUN else isa.EMIT
+        unit = arch.L2BM if gap.code == DAR_RUN else arch.EMIT
         _depend(by_unit[gap.reader, unit], by_unit[gap.writer, unit], gap.steps)
     if any(TURNAROUND in each for each in live):
         _order_turnaround(nodes)

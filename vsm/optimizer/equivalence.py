@@ -10,6 +10,8 @@ from hashlib import sha256
 
 import numpy as np
 
+from vsm.arch import PLACES
+from vsm.arch.chip import L1B_PES, LEVELS, PES
 from vsm.arith.lanes import Array
 from vsm.assembler.program import Program, listing_of, translate
 from vsm.engine.cells import ALL, Cells
@@ -22,8 +24,6 @@ from vsm.ir.lower import Lowered, filling
 from vsm.ir.rewrites import reduces_bitwise
 from vsm.ir.spaces import DAR_BUFFER, SPACES
 from vsm.ir.stream import each_lowered
-from vsm.isa import PLACES
-from vsm.isa.chip import L1B_PES, LEVELS, PES
 from vsm.judge.selfcheck import Watcher
 from vsm.optimizer.atlas import EVERYTHING, Range, member_count
 from vsm.optimizer.liveness import REGISTERS

@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+from vsm.arch import PLACES
+from vsm.arch.chip import BUS_WORDS
+from vsm.arch.statements import Operand, Statement, Step, named
 from vsm.ir.effects import bits, touched
 from vsm.ir.spaces import SPACES
 from vsm.ir.stream import each_lowered
-from vsm.isa import PLACES
-from vsm.isa.chip import BUS_WORDS
-from vsm.isa.statements import Operand, Statement, Step, named
 from vsm.optimizer.atlas import Range, accesses
 from vsm.optimizer.names import Use, as_spelt, inserted_copy, namer, uses_of, with_operands
 from vsm.syntax import coissue

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
+from vsm.arch import REACH
+from vsm.arch.chip import CYCLES
+from vsm.arch.statements import NOWRITE, Expression, Operand
 from vsm.ir.forwarding import can_forward
 from vsm.ir.ops import Access, Kind, Op
-from vsm.isa import REACH
-from vsm.isa.chip import CYCLES
-from vsm.isa.statements import NOWRITE, Expression, Operand
 from vsm.optimizer.homes import BANKS, GRFS, LMS, FreeQuads, HomePlan, NamedValue, Stay, locator
 from vsm.optimizer.names import Use
 from vsm.optimizer.nodes import CodeNode, Form

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
 
-from vsm import isa
+from vsm import arch
+from vsm.arch import PLACES, PRODUCERS, REACH
 from vsm.ir.effects import touched
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access
-from vsm.isa import PLACES, PRODUCERS, REACH
 from vsm.optimizer.dependences import forwarding_form
 from vsm.optimizer.nodes import CodeNode, Form, Mode
 from vsm.rules.hazards import Footprint, distance, hazards
@@ -158,7 +158,7 @@ def idle_slots(
 ) -> Iterator[IdleSlot]:
     """For each step, and each idle unit that has an expression within reach."""
     steps = _Steps(program, nodes, lines)
-    queues = {unit: [x for x in nodes if unit in x.form.units] for unit in isa.WORKING_UNITS}
+    queues = {unit: [x for x in nodes if unit in x.form.units] for unit in arch.WORKING_UNITS}
     for index, lowered in enumerate(program):
         for unit, queue in queues.items() if lowered.steps else ():
             first = bisect_right(queue, index, key=lambda node: node.index)

@@ -5,6 +5,9 @@ from itertools import product
 
 import numpy as np
 
+from vsm.arch import PLACES
+from vsm.arch.chip import depth, members, number
+from vsm.arch.statements import Operand
 from vsm.assembler.program import listing_of
 from vsm.engine.cells import Cells, word_rows
 from vsm.ir.lower import Lowered
@@ -12,9 +15,6 @@ from vsm.ir.ops import START
 from vsm.ir.ports import Ports
 from vsm.ir.spaces import BASES, SPACES
 from vsm.ir.stream import each_lowered
-from vsm.isa import PLACES
-from vsm.isa.chip import depth, members, number
-from vsm.isa.statements import Operand
 from vsm.judge.testcase import Options, Testcase, output_cells, suffix_program
 from vsm.optimizer.atlas import MEMORIES, SEGMENTED, Range, accesses, ranges, runs, whole, wrapped
 from vsm.optimizer.liveness import live_registers

@@ -6,10 +6,10 @@ where they are live; elsewhere its expressions can part, or join a step with `no
 
 from collections.abc import Iterable, Sequence
 
+from vsm.arch import PRODUCERS
 from vsm.ir.lower import ALWAYS_FILLED, Lowered, filling
 from vsm.ir.ops import Op
 from vsm.ir.spaces import TURNAROUND
-from vsm.isa import PRODUCERS
 
 Registers = frozenset[str]
 REGISTERS = frozenset((*PRODUCERS, TURNAROUND))

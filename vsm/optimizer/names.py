@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations, count
 from typing import NamedTuple
 
+from vsm.arch import ALU, EMIT, FORWARDS, MWRITE, NOFORWARD, opcode
+from vsm.arch.chip import BUS_WORDS
+from vsm.arch.statements import NO_SPAN, Expression, Operand, Statement, Step, named
 from vsm.ir.forwarding import consumed_words
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Op
 from vsm.ir.rewrites import copy, input_lengths, output_lengths
 from vsm.ir.stream import each_lowered
-from vsm.isa import ALU, EMIT, FORWARDS, MWRITE, NOFORWARD, opcode
-from vsm.isa.chip import BUS_WORDS
-from vsm.isa.statements import NO_SPAN, Expression, Operand, Statement, Step, named
 from vsm.optimizer.liveness import live_registers
 from vsm.text.diagnostics import AssemblyError, Problem, quoted
 from vsm.text.listing import Listing

@@ -10,14 +10,14 @@ from enum import Enum
 from functools import lru_cache
 from itertools import groupby
 
-from vsm import isa
+from vsm import arch
+from vsm.arch import COLLECT, FORWARDS, L2BM, PRODUCERS
+from vsm.arch.chip import BUS_WORDS
+from vsm.arch.statements import Expression, HostLine, Move, Step
 from vsm.ir.forwarding import is_steady
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Op
 from vsm.ir.spaces import TURNAROUND
-from vsm.isa import COLLECT, FORWARDS, L2BM, PRODUCERS
-from vsm.isa.chip import BUS_WORDS
-from vsm.isa.statements import Expression, HostLine, Move, Step
 from vsm.optimizer.liveness import Registers, effective_ops, read_by, written_by
 from vsm.optimizer.names import named_uses
 from vsm.optimizer.spacing import continues_dar_run, unmatched_waits
@@ -139,8 +139,8 @@ def _forms(lowered: Lowered, whole: bool) -> list[Form]:
     step = lowered.statement
     if not isinstance(step, Step):
         return [Form(lowered)]
-    working = [each for each in step.expressions if each.unit not in (isa.NOP, isa.NOFORWARD)]
-    working.sort(key=lambda each: each.unit != isa.WAIT)  # a wait acts before the rest of its line
+    working = [each for each in step.expressions if each.unit not in (arch.NOP, arch.NOFORWARD)]
+    working.sort(key=lambda each: each.unit != arch.WAIT)  # a wait acts before the rest of its line
     groups = [working] if whole and working else [[each] for each in working]
     return [Form(lowered, tuple(group)) for group in groups]
 

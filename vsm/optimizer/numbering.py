@@ -11,13 +11,13 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from vsm.arch import ALU, MAU, PRODUCERS
+from vsm.arch.chip import BUS_WORDS, CYCLES
+from vsm.arch.statements import Mask, has_cycle
 from vsm.arith import alu
 from vsm.ir import effects, flow, rewrites
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import BUS, CONSTANTS, FLAGS
-from vsm.isa import ALU, MAU, PRODUCERS
-from vsm.isa.chip import BUS_WORDS, CYCLES
-from vsm.isa.statements import Mask, has_cycle
 from vsm.optimizer.atlas import Atlas
 from vsm.optimizer.demand import Demand
 from vsm.optimizer.homes import BANKS

@@ -9,12 +9,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from vsm.arch import ALU, MAU
+from vsm.arch.chip import BUS_WORDS, CYCLES
+from vsm.arch.statements import NO_SPAN, Expression, Operand, Statement, Step, named
 from vsm.ir import flow, rewrites
 from vsm.ir.effects import bits, touched
 from vsm.ir.ops import Access, Kind, Op
-from vsm.isa import ALU, MAU
-from vsm.isa.chip import BUS_WORDS, CYCLES
-from vsm.isa.statements import NO_SPAN, Expression, Operand, Statement, Step, named
 from vsm.optimizer.demand import Analysis, rebuilt
 from vsm.optimizer.homes import BANKS
 from vsm.optimizer.liveness import live_registers

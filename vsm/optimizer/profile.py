@@ -7,12 +7,12 @@ from itertools import groupby
 from operator import attrgetter, itemgetter
 from typing import TYPE_CHECKING, Any
 
-from vsm import isa
+from vsm import arch
+from vsm.arch.chip import CLOCK_HZ, CYCLES, MAB_COUNT, PES
+from vsm.arch.formats import MATRIX_SIZES
+from vsm.arch.statements import Move, Step
 from vsm.ir.lower import Lowered
 from vsm.ir.stream import each_lowered
-from vsm.isa.chip import CLOCK_HZ, CYCLES, MAB_COUNT, PES
-from vsm.isa.formats import MATRIX_SIZES
-from vsm.isa.statements import Move, Step
 from vsm.optimizer.atlas import EVERYTHING, Range
 from vsm.optimizer.dependences import critical_path, graph
 from vsm.optimizer.idle import IdleSlot, idle_slots, nearest
@@ -29,7 +29,7 @@ from vsm.text.source import Source, code_of
 if TYPE_CHECKING:
     from vsm.judge.testcase import Testcase
 
-UNITS = (*isa.WORKING_UNITS, isa.MV)
+UNITS = (*arch.WORKING_UNITS, arch.MV)
 _MOST_CAUSES, _MOST_STORES = 6, 10
 _DITTO = '  "'
 
@@ -119,7 +119,7 @@ class Profile:
         shares = [
             f"{unit} {count / steps:.0%}"
             for unit, count in self.busy.items()
-            if count and unit != isa.MV
+            if count and unit != arch.MV
         ]
         causes = Counter(each.cause for each in self.idle).most_common(_MOST_CAUSES)
         bottleneck = f" ({self.bottleneck})" * bool(self.bottleneck)
@@ -158,7 +158,7 @@ def grid(
 
     The last column explains the idle slots of `unit`, or else the nops and any unit's slots.
     """
-    units = [each for each in UNITS if found.busy[each] or each in (isa.ALU, isa.MAU)]
+    units = [each for each in UNITS if found.busy[each] or each in (arch.ALU, arch.MAU)]
     nops = {} if unit else {nop.line: nop for nop in found.nops}
     chosen = (each for each in found.idle if unit in (None, each.unit))
     idle = {line: nearest(slots) for line, slots in groupby(chosen, attrgetter("line"))}
@@ -200,12 +200,12 @@ def profile(source: str, *, name: str = "<source>", testcase: "Testcase | None" 
     for statement, number in zip(listing.statements, numbers, strict=True):
         text = code_of(listing.source.line(number)).strip()
         if isinstance(statement, Move):
-            lines.append(Line(number, text, 1, {isa.MV: statement.opcode.mnemonic}))
+            lines.append(Line(number, text, 1, {arch.MV: statement.opcode.mnemonic}))
         elif isinstance(statement, Step):
             units = {u: each.opcode.mnemonic for u, each in statement.units.items() if u in UNITS}
             lines.append(Line(number, text, statement.repeat, units))
     work: Counter[str] = Counter()
-    for op in (op for each in program for op in each.ops if op.unit == isa.MAU):
+    for op in (op for each in program for op in each.ops if op.unit == arch.MAU):
         work[op.precision] += _flops(op.precision, op.ports, len(op.pes))
     nops = []
     for index, steps, needed, gap in judge_padding(program):
@@ -215,7 +215,7 @@ def profile(source: str, *, name: str = "<source>", testcase: "Testcase | None" 
         nops.append(Nop(numbers[index], steps, needed, rule, writer, reader))
     busy = Counter(unit for line in lines for unit in line.units)
     score = sum(line.words for line in lines)
-    steps = score - busy[isa.MV]
+    steps = score - busy[arch.MV]
     legal = all(each.severity != "error" for each in rules.check(listing))
     nodes, kept = graph(program), _kept(program, testcase)
     bottleneck, pressure = max(pressures(nodes).items(), key=itemgetter(1), default=("", 0))
@@ -227,7 +227,7 @@ def profile(source: str, *, name: str = "<source>", testcase: "Testcase | None" 
         score,
         steps,
         legal,
-        max(pressure, path) + busy[isa.MV],
+        max(pressure, path) + busy[arch.MV],
         pressure,
         path,
         {unit: busy[unit] for unit in UNITS},

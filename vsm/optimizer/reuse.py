@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
+from vsm.arch import ALU, COLLECT, FORWARDS, MAU, MWRITE, PRODUCERS
+from vsm.arch.chip import BUS_WORDS, CYCLES
+from vsm.arch.statements import NO_SPAN, NOWRITE, Expression, Operand, Step, named
 from vsm.ir import effects, flow, rewrites
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import BUS, FLAGS
-from vsm.isa import ALU, COLLECT, FORWARDS, MAU, MWRITE, PRODUCERS
-from vsm.isa.chip import BUS_WORDS, CYCLES
-from vsm.isa.statements import NO_SPAN, NOWRITE, Expression, Operand, Step, named
 from vsm.optimizer.demand import Analysis, Demand, may_be_invalid, rebuilt, step_of
 from vsm.optimizer.homes import BANKS, LONGEST_RENAMED
 from vsm.optimizer.names import namer

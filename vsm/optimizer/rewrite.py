@@ -1,7 +1,7 @@
 """Writes a rearranged program in the words of the original: its spellings and its comments."""
 
-from vsm import isa
-from vsm.isa.statements import DataLine, Expression, Step, is_padding
+from vsm import arch
+from vsm.arch.statements import DataLine, Expression, Step, is_padding
 from vsm.optimizer.nodes import CodeNode, Mode
 from vsm.optimizer.timeline import Timeline
 from vsm.syntax.parse import parse_line
@@ -112,7 +112,7 @@ def from_timeline(listing: Listing, timeline: Timeline) -> str:
         ]
         if not parts:
             nops += 1
-        elif len(parts) == 1 and isa.WAIT in working[0].form.units:
+        elif len(parts) == 1 and arch.WAIT in working[0].form.units:
             emit(working, f"nop; {parts[0]}")
         else:
             holds = timeline.slots[time].mode is Mode.HOLD

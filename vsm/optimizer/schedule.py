@@ -2,11 +2,11 @@
 
 import warnings
 
+from vsm.arch import REACH
+from vsm.arch.statements import Operand, Step
 from vsm.assembler.program import Program, check_size, listing_of, translate
 from vsm.assembler.program import in_order as by_line
 from vsm.ir.stream import each_lowered
-from vsm.isa import REACH
-from vsm.isa.statements import Operand, Step
 from vsm.optimizer import rewrite
 from vsm.optimizer.cover import lost_cover
 from vsm.optimizer.goal import Goal

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Protocol
 
-from vsm.isa import REACH
+from vsm.arch import REACH
 from vsm.optimizer.nodes import Mode
 from vsm.rules.hazards import Footprint, distance
 from vsm.syntax import coissue

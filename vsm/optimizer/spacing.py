@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from vsm.arch import REACH
+from vsm.arch.statements import is_padding
 from vsm.ir.lower import Lowered
 from vsm.ir.spaces import TURNAROUND
-from vsm.isa import REACH
-from vsm.isa.statements import is_padding
 from vsm.optimizer.liveness import read_by, written_by
 from vsm.rules.hazards import Footprint, distance, footprint, hazards
 

@@ -4,11 +4,11 @@ import struct
 from collections.abc import Iterator
 from functools import lru_cache
 
+from vsm.arch import FORWARDS
+from vsm.arch.chip import BUS_WORDS
+from vsm.arch.statements import NOWRITE, Expression, Move, Operand, Step
 from vsm.ir.ops import Kind
 from vsm.ir.stream import each_lowered
-from vsm.isa import FORWARDS
-from vsm.isa.chip import BUS_WORDS
-from vsm.isa.statements import NOWRITE, Expression, Move, Operand, Step
 from vsm.optimizer.atlas import accesses
 from vsm.optimizer.demand import is_plain_spoken, may_be_invalid
 from vsm.syntax.parse import parse, parse_line

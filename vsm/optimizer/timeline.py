@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import count
 
-from vsm import isa
-from vsm.isa import REACH
+from vsm import arch
+from vsm.arch import REACH
 from vsm.optimizer.chains import Bundle, Chain
 from vsm.optimizer.dependences import forwarding_form
 from vsm.optimizer.homes import HomePlan
@@ -170,7 +170,7 @@ class Timeline:
         """An early wait costs no word, but on a board it would stall work that need not wait."""
         latest = [self.length - 1] * len(self.nodes)
         for node in reversed(self.nodes):
-            movable = node.form.units == [isa.WAIT] and not node.barrier
+            movable = node.form.units == [arch.WAIT] and not node.barrier
             if movable and not any(each.index == node.index for each in node.after):
                 self.times[node.number] = max(self.times[node.number], latest[node.number])
             for each, steps in node.after.items():

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from vsm.arch.statements import Move, Statement, Step
+from vsm.arch.transfers import MV_MOST
 from vsm.ir.effects import bits, is_exact
 from vsm.ir.lower import Lowered, lower
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import SPACES
-from vsm.isa.statements import Move, Statement, Step
-from vsm.isa.transfers import MV_MOST
 from vsm.optimizer.atlas import SEGMENTED, Atlas
 from vsm.optimizer.demand import Analysis, rebuilt, step_of
 from vsm.rules.timing import extents

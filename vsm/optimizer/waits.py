@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
-from vsm import isa
+from vsm import arch
+from vsm.arch.statements import Expression, Move, Statement, Step, is_padding
 from vsm.ir.lower import Lowered, lower
 from vsm.ir.stream import each_lowered
-from vsm.isa.statements import Expression, Move, Statement, Step, is_padding
 from vsm.rules.timing import Flight, Traffic
 from vsm.syntax.parse import NOP, parse
 from vsm.syntax.printer import expression_text, nop_text, statement_text
@@ -28,7 +28,7 @@ def without_waits(listing: Listing, foreign: Collection[int] = ()) -> Listing:
         move = statements[senders[0]] if len(senders) == 1 else None
         if isinstance(move, Move) and isinstance(step, Step):
             statements[senders[0]] = move._replace(tag=0)
-            statements[index] = Step(tuple(x for x in step.expressions if x.unit != isa.WAIT))
+            statements[index] = Step(tuple(x for x in step.expressions if x.unit != arch.WAIT))
         if lowered.signal:
             pending.setdefault(lowered.signal, []).append(index)
     for index in (each for tag in pending if tag not in foreign for each in pending[tag]):
@@ -96,7 +96,7 @@ class _Guard:
 
 
 def _wait_text(tag: int) -> str:
-    return expression_text(Expression(isa.opcode(isa.WAIT), value=tag))
+    return expression_text(Expression(arch.opcode(arch.WAIT), value=tag))
 
 
 def _single_steps(listing: Listing) -> list[tuple[Statement, int]]:

@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
+from vsm.arch.chip import BUS_WORDS, CYCLES
+from vsm.arch.statements import FIXED_ENTRIES, NO_SPAN, Mask, Move, Operand, Statement, Step
+from vsm.arch.transfers import MV_UNIT
 from vsm.ir import effects
 from vsm.ir.ops import Access, Op
 from vsm.ir.spaces import FLAGS, SPACES
-from vsm.isa.chip import BUS_WORDS, CYCLES
-from vsm.isa.statements import FIXED_ENTRIES, NO_SPAN, Mask, Move, Operand, Statement, Step
-from vsm.isa.transfers import MV_UNIT
 from vsm.optimizer.demand import Analysis, rebuilt
 from vsm.optimizer.homes import BANKS, LONGEST_RENAMED
 from vsm.optimizer.names import namer, with_operands

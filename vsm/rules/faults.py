@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from vsm.arch import ALU, COLLECT, FORWARDS, MREAD, PRODUCERS, SPOILABLE
+from vsm.arch.statements import Span
 from vsm.ir.effects import spelt
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access, Op
 from vsm.ir.spaces import FLAGS
-from vsm.isa import ALU, COLLECT, FORWARDS, MREAD, PRODUCERS, SPOILABLE
-from vsm.isa.statements import Span
 from vsm.text.diagnostics import Diagnostic, Fix, Problem
 from vsm.text.listing import Listing
 from vsm.text.source import Source

@@ -6,14 +6,14 @@ from functools import lru_cache, reduce
 from operator import or_
 from typing import NamedTuple
 
-from vsm import isa
+from vsm import arch
+from vsm.arch import REACH
+from vsm.arch.chip import CYCLES
+from vsm.arch.statements import has_cycle
 from vsm.ir.effects import cells, lowest, members, spelt
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access, Op
 from vsm.ir.spaces import BASES
-from vsm.isa import REACH
-from vsm.isa.chip import CYCLES
-from vsm.isa.statements import has_cycle
 
 
 class Rule(NamedTuple):
@@ -29,7 +29,7 @@ class Rule(NamedTuple):
 # By the space, and the agents of the write and of the read.
 _RULES = {
     (space, row["writer"], reader): Rule(row["code"], row["kind"], int(row["distance"]))
-    for row in isa.table("hazards")
+    for row in arch.table("hazards")
     for space in row["memories"].split()
     for reader in row["readers"].split()
 }

@@ -5,9 +5,9 @@ After each warning, the wait that it asks for is taken as given. So a batch of M
 
 from collections.abc import Iterator, Sequence
 
+from vsm.arch import PLACES
 from vsm.ir.effects import is_exact
 from vsm.ir.lower import Lowered
-from vsm.isa import PLACES
 from vsm.rules.timing import Extent, Flight, Traffic
 from vsm.text.diagnostics import Diagnostic, Problem
 from vsm.text.listing import Listing

@@ -8,13 +8,13 @@ from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
+from vsm.arch import ALU, COLLECT, EMIT, FORWARDS, PLACES, REACH
+from vsm.arch.chip import CYCLES
+from vsm.arch.statements import Expression, Move, Span, Step
+from vsm.arch.transfers import l1bm_shape, l1bm_side
 from vsm.ir.forwarding import can_forward, forwarded_operand, is_steady
 from vsm.ir.lower import Lowered, lower
 from vsm.ir.ops import START, Context
-from vsm.isa import ALU, COLLECT, EMIT, FORWARDS, PLACES, REACH
-from vsm.isa.chip import CYCLES
-from vsm.isa.statements import Expression, Move, Span, Step
-from vsm.isa.transfers import l1bm_shape, l1bm_side
 from vsm.rules.hazards import BREAKABLE, Hazard, distance, footprint, hazards
 from vsm.syntax import caveats, printer
 from vsm.syntax.parse import NOP, UNREADABLE

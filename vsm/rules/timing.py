@@ -11,14 +11,14 @@ from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
+from vsm.arch.chip import CLOCK_HZ, CYCLES
+from vsm.arch.statements import Move
 from vsm.ir.effects import extent, members
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access
 from vsm.ir.rates import duration
 from vsm.ir.spaces import SPACES
 from vsm.ir.stream import stream
-from vsm.isa.chip import CLOCK_HZ, CYCLES
-from vsm.isa.statements import Move
 from vsm.text.listing import Listing
 
 _ISSUE_CYCLES = 2 * CYCLES  # a packed stream has one MV slot for every two PE steps at best

@@ -11,15 +11,15 @@ from functools import lru_cache
 from itertools import chain, dropwhile
 from typing import NamedTuple
 
+from vsm.arch import MV, PLACES, PRODUCERS
+from vsm.arch.chip import CHUNK, CYCLES
+from vsm.arch.statements import FIXED_ENTRIES, Statement
 from vsm.ir import flow
 from vsm.ir.effects import is_exact, lowest, overwritten, region, touched
 from vsm.ir.lower import Lowered, lower
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import DAR, DAR_BUFFER, FLAGS, TURNAROUND
 from vsm.ir.stream import BULK
-from vsm.isa import MV, PLACES, PRODUCERS
-from vsm.isa.chip import CHUNK, CYCLES
-from vsm.isa.statements import FIXED_ENTRIES, Statement
 from vsm.text.diagnostics import Diagnostic, Problem
 from vsm.text.listing import Listing
 

@@ -15,9 +15,9 @@ from functools import lru_cache, partial
 from io import BytesIO
 from typing import NamedTuple
 
-from vsm.isa import PLACES
-from vsm.isa.chip import EVERYWHERE, GROUPS, LEVELS, Location, location_name
-from vsm.isa.statements import DataLine, DebugGet, DebugSet, HostLine, Target
+from vsm.arch import PLACES
+from vsm.arch.chip import EVERYWHERE, GROUPS, LEVELS, Location, location_name
+from vsm.arch.statements import DataLine, DebugGet, DebugSet, HostLine, Target
 from vsm.syntax.datalines import checked_location
 from vsm.text import limits
 from vsm.text.diagnostics import Problem

@@ -6,11 +6,11 @@ What only the spelling shows, the parser notes in the statement's `caveats`. The
 from collections.abc import Callable, Collection, Iterator
 from functools import cache, lru_cache
 
-from vsm import isa
-from vsm.isa import ALU, COLLECT, EMIT, MAU, MREAD, MWRITE, PLACES
-from vsm.isa.chip import MABS, PES
-from vsm.isa.statements import Expression, Move, Operand, Span, Step
-from vsm.isa.transfers import MV_UNIT, l1bm_rate, l1bm_side
+from vsm import arch
+from vsm.arch import ALU, COLLECT, EMIT, MAU, MREAD, MWRITE, PLACES
+from vsm.arch.chip import MABS, PES
+from vsm.arch.statements import Expression, Move, Operand, Span, Step
+from vsm.arch.transfers import MV_UNIT, l1bm_rate, l1bm_side
 from vsm.text.diagnostics import Diagnostic, Problem
 from vsm.text.listing import Listing
 
@@ -25,8 +25,8 @@ _Found = Iterator[tuple[str, Span | None]]
 
 
 @cache
-def _rows() -> dict[str, isa.Row]:
-    return {row["name"]: row for row in isa.table("caveats")}
+def _rows() -> dict[str, arch.Row]:
+    return {row["name"]: row for row in arch.table("caveats")}
 
 
 def problem(name: str, span: Span | None) -> Problem:
@@ -113,7 +113,7 @@ _UNITS: dict[str, Callable[[Expression], _Found]] = {
     MREAD: lambda expression: _lines(expression.inputs[0]),
     EMIT: _l1bm,
     COLLECT: _l1bm,
-    isa.WAIT: _wait,
+    arch.WAIT: _wait,
 }
 
 

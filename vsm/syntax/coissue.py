@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from vsm import isa
-from vsm.isa import COLLECT, EMIT, MAU, MREAD, MWRITE, PLACES
-from vsm.isa.statements import Expression, Operand, Span
+from vsm import arch
+from vsm.arch import COLLECT, EMIT, MAU, MREAD, MWRITE, PLACES
+from vsm.arch.statements import Expression, Operand, Span
 from vsm.text.diagnostics import Mark, Problem
 
 _MAU_SIDE = (MAU, MWRITE, MREAD)
@@ -65,13 +65,13 @@ def port_claims(operand: Operand, writes: bool, memory: str = "") -> Iterator[Cl
 
 
 _UNIT_NAMES = {
-    isa.ALU: "the ALU",
+    arch.ALU: "the ALU",
     MAU: "the MAU",
     MWRITE: "the matrix write",
     MREAD: "the matrix read",
     EMIT: "the path from L1BM to the PEs",
     COLLECT: "the path from the PEs to L1BM",
-    isa.L2BM: "the path between L2BM and L1BM",
+    arch.L2BM: "the path between L2BM and L1BM",
 }
 _ADVICE = {
     "P4": "MAU arithmetic, `mwrite` and `mread` in one step have the same precision letter",
@@ -115,8 +115,8 @@ def conflicts(expressions: Sequence[Expression]) -> list[Problem]:
     if not problems and _mau_side_full(held):
         message = "a step holds at most two of MAU arithmetic, `mwrite` and `mread`"
         problems.append(Problem("P3", message, help="move one of them to another step"))
-    others = [each for each in expressions if each.unit not in (isa.NOP, isa.WAIT)]
-    idle = [each for each in expressions if each.unit == isa.NOP]
+    others = [each for each in expressions if each.unit not in (arch.NOP, arch.WAIT)]
+    idle = [each for each in expressions if each.unit == arch.NOP]
     if idle and others:
         other = Mark(others[0].span, "makes the step busy")
         message = "`nop` shares a line only with `wait`"

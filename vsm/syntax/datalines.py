@@ -3,11 +3,11 @@
 import re
 from functools import lru_cache
 
-from vsm import isa
-from vsm.isa import LENGTHS, PLACES, PREFIXES
-from vsm.isa.chip import EVERYWHERE, GROUPS, LEVELS, Location, location_name
-from vsm.isa.formats import MATRIX_SIZES
-from vsm.isa.statements import DebugGet, DebugSet, HostLine, Target
+from vsm import arch
+from vsm.arch import LENGTHS, PLACES, PREFIXES
+from vsm.arch.chip import EVERYWHERE, GROUPS, LEVELS, Location, location_name
+from vsm.arch.formats import MATRIX_SIZES
+from vsm.arch.statements import DebugGet, DebugSet, HostLine, Target
 from vsm.syntax.grammar import Token, cut, parts
 from vsm.syntax.literals import tag
 from vsm.syntax.numbers import natural
@@ -124,7 +124,7 @@ def _in_full(text: str, long_words: int) -> str:
 
 
 def _usage(name: str) -> str:
-    return next(row["syntax"] for row in isa.table("statements") if row["name"] == name)
+    return next(row["syntax"] for row in arch.table("statements") if row["name"] == name)
 
 
 def _greatest(letter: str, field: str) -> int:

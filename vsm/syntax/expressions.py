@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from vsm import isa
-from vsm.isa import EMIT, L2BM, Opcode
-from vsm.isa.chip import L1BS, MABS
-from vsm.isa.formats import BLOCK_BITS
-from vsm.isa.statements import Expression, L1BSet, Operand, Span
+from vsm import arch
+from vsm.arch import EMIT, L2BM, Opcode
+from vsm.arch.chip import L1BS, MABS
+from vsm.arch.formats import BLOCK_BITS
+from vsm.arch.statements import Expression, L1BSet, Operand, Span
 from vsm.syntax import literals
 from vsm.syntax.grammar import Head, Token, parse
 from vsm.syntax.hints import ends_operands, unknown_opcode
@@ -34,7 +34,7 @@ def parse_expression(words: list[Token]) -> Expression:
     with At(first.span):
         head, opcodes = _head(first.text)
     with At(span):
-        if opcodes[0].name in ("imm", "immu", isa.WAIT):
+        if opcodes[0].name in ("imm", "immu", arch.WAIT):
             return _with_literal(head, opcodes[0], words, span)
         operands = parse_operands(rest)
         opcode = _choose(opcodes, operands)
@@ -64,13 +64,13 @@ def _head(text: str) -> tuple[Head, list[Opcode]]:
     try:
         head: Head = parse(text, "opcode")
     except Unexpected as error:
-        if text[: error.column].partition("/")[0].partition("@")[0] not in isa.OPCODES:
+        if text[: error.column].partition("/")[0].partition("@")[0] not in arch.OPCODES:
             raise unknown_opcode(text) from None
         advice = "a zero flush is `/` and four binary digits, or `/$imr` and an entry"
         message = f"malformed opcode suffix in {quoted(text)}"
         raise Problem("S27", message, help=advice if "/" in text else "") from None
-    with_mab = head.l1bs is not None and isa.OPCODES.get(head.mnemonic + "@")
-    opcodes = with_mab or isa.OPCODES.get(head.mnemonic)
+    with_mab = head.l1bs is not None and arch.OPCODES.get(head.mnemonic + "@")
+    opcodes = with_mab or arch.OPCODES.get(head.mnemonic)
     if not opcodes:
         raise unknown_opcode(head.mnemonic)
     return head, opcodes
@@ -95,7 +95,7 @@ def _settled(word: Token, head: Head, opcode: Opcode) -> tuple[int, L1BSet, tupl
 def _suffixes(head: Head, opcode: Opcode) -> tuple[int, L1BSet]:
     """The number and the L1B set that follow the mnemonic."""
     name = f"`{opcode.mnemonic}`"
-    if head.flush and opcode.unit not in isa.FORWARDS:
+    if head.flush and opcode.unit not in arch.FORWARDS:
         raise Problem("S27", f"{name} writes to no PE, so it takes no zero flush")
     if head.shift is not None and opcode.name != "l1bmd":
         raise Problem("S27", f"{name} takes no shift")
@@ -154,7 +154,7 @@ def _l1b_set(given: L1BSet | tuple[int, ...] | None, opcode: Opcode) -> L1BSet:
 def _with_literal(head: Head, opcode: Opcode, words: list[Token], span: Span) -> Expression:
     _suffixes(head, opcode)
     first, *words = words
-    waits = opcode.unit == isa.WAIT
+    waits = opcode.unit == arch.WAIT
     if waits and len(words) != 1:
         raise Problem("S24", "`wait` takes one tag, as in `wait i01`")
     if not words:

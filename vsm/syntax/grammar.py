@@ -6,9 +6,9 @@ from functools import cache, reduce
 from operator import or_
 from typing import Any, NamedTuple
 
-from vsm import isa
-from vsm.isa.chip import L1BS
-from vsm.isa.statements import FIXED_ENTRIES, L1BSet, Mask, Span
+from vsm import arch
+from vsm.arch.chip import L1BS
+from vsm.arch.statements import FIXED_ENTRIES, L1BSet, Mask, Span
 from vsm.syntax.lalr import Parser, Unexpected
 from vsm.syntax.numbers import natural
 from vsm.text.diagnostics import Problem
@@ -58,7 +58,7 @@ def _l1b(number: int) -> int:
 
 
 def mask_entry(number: int) -> int:
-    if number >= isa.PLACES["omr"].size:
+    if number >= arch.PLACES["omr"].size:
         raise Problem("S16", f"mask entries are 0 to 31, not {number}")
     return number
 
@@ -103,7 +103,7 @@ _BUILDERS |= dict.fromkeys(_TUPLES.split(), lambda *parts: parts)
 
 @cache
 def _parser() -> Parser:
-    return Parser(isa.read("grammar.lark"), STARTS, _BUILDERS)
+    return Parser(arch.read("grammar.lark"), STARTS, _BUILDERS)
 
 
 def _word(match: re.Match[str], terminal: str) -> Token:

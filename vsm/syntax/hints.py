@@ -2,8 +2,8 @@
 
 import re
 
-from vsm import isa
-from vsm.isa import PLACES, PREFIXES
+from vsm import arch
+from vsm.arch import PLACES, PREFIXES
 from vsm.text.diagnostics import Problem, quoted, suggestion
 
 COMMENTS = "comments start with `#`"
@@ -50,20 +50,20 @@ def _hint(hints: tuple[tuple[str, str], ...], text: str) -> str:
 
 def opcode_advice(text: str) -> str:
     """Advice for a token that is no opcode, or nothing."""
-    if text != text.lower() and text.lower() in isa.OPCODES:
+    if text != text.lower() and text.lower() in arch.OPCODES:
         return f"opcodes are lower case: {quoted(text.lower())}"
     name = re.sub(r"[^a-z0-9].*", "", text)
     typed = [
         f"`{spelling}`"
         for precision in "lisdfgh"
         for spelling in (precision + name, f"{precision}{name}u", f"{precision}{name}d")
-        if spelling in isa.OPCODES and isa.opcode(spelling).name == name
+        if spelling in arch.OPCODES and arch.opcode(spelling).name == name
     ]
     if advice := _hint(_OPCODE_HINTS, text) or _hint(_OPCODE_HINTS, name):
         return advice
     if typed:
         return f"it needs a precision letter: {', '.join(typed)}"
-    return suggestion(name, [*isa.OPCODES, "mask", "quit"])
+    return suggestion(name, [*arch.OPCODES, "mask", "quit"])
 
 
 def unknown_opcode(text: str) -> Problem:
@@ -73,13 +73,13 @@ def unknown_opcode(text: str) -> Problem:
 
 def ends_operands(text: str) -> bool:
     """Whether the tokens after this faulty one are not meant as operands."""
-    if text in isa.OPCODES or re.fullmatch(_COMMENT, text):
+    if text in arch.OPCODES or re.fullmatch(_COMMENT, text):
         return True
     return text.count("[") > text.count("]")
 
 
 def unknown_operand(text: str) -> Problem:
-    advice = "expressions are separated by `;`" if text in isa.OPCODES else ""
+    advice = "expressions are separated by `;`" if text in arch.OPCODES else ""
     names = [f"${PREFIXES[n]}{place.name}" for place in PLACES.values() for n in place.lengths]
     near = suggestion(re.sub(r"[0-9]+.*", "", text.lstrip("-")), names)
     advice = advice or _hint(_OPERAND_HINTS, text) or near

@@ -4,7 +4,7 @@ import math
 import struct
 from functools import lru_cache
 
-from vsm.isa.formats import SINGLE, narrow
+from vsm.arch.formats import SINGLE, narrow
 from vsm.syntax.grammar import parts
 from vsm.text.diagnostics import Problem, quoted
 

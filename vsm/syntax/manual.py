@@ -7,11 +7,11 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from vsm import isa
-from vsm.isa import PLACES, PREFIXES, Opcode, Row
-from vsm.isa.chip import CYCLES
-from vsm.isa.formats import WIDTHS
-from vsm.isa.statements import Mask, Operand, has_cycle
+from vsm import arch
+from vsm.arch import PLACES, PREFIXES, Opcode, Row
+from vsm.arch.chip import CYCLES
+from vsm.arch.formats import WIDTHS
+from vsm.arch.statements import Mask, Operand, has_cycle
 from vsm.syntax import hints, printer
 from vsm.syntax.grammar import Token
 from vsm.syntax.operands import parse_operand, split_place
@@ -58,12 +58,12 @@ def rules() -> dict[str, dict[str, str]]:
     `command` (default: `vsm check`) reports exactly that code for a file that holds `rejected`, and
     nothing for one that holds `accepted`. `testcase` is the text of its testcase.vsm.
     """
-    return tomllib.loads("\n".join(isa.read(f"rules/{letter}.toml") for letter in FAMILIES))
+    return tomllib.loads("\n".join(arch.read(f"rules/{letter}.toml") for letter in FAMILIES))
 
 
 @cache
 def examples() -> dict[str, dict[str, str]]:
-    return tomllib.loads(isa.read("examples.toml"))
+    return tomllib.loads(arch.read("examples.toml"))
 
 
 def is_warning(code: str) -> bool:
@@ -94,9 +94,9 @@ def _alu_syntax(row: Row) -> str:
 
 def _mau_syntax(row: Row) -> str:
     head = _choice(row["precisions"]) + row["name"]
-    if row["name"] == isa.MWRITE:
+    if row["name"] == arch.MWRITE:
         return f"{head} INPUT $l(x|y)ROW"
-    if row["name"] == isa.MREAD:
+    if row["name"] == arch.MREAD:
         return f"{head} $l(x|y)COLUMN OUTPUT..."
     names = {"M": "$l(x|y)", "a": "x" if row["mmode"] == "1" else "a"}
     inputs = " ".join(names.get(port, port) for port in row["ports"])
@@ -142,7 +142,7 @@ TABLES = {
     "l1bm": Table("L1BM", _l1bm_syntax, "direction"),
     "l2bm": Table("L2BM", _l2bm_syntax, "agent"),
     "mv": Table("MV", _mv_syntax, "form"),
-    "control": Table("Control", lambda row: row["name"] + " TAG" * (row["name"] == isa.WAIT)),
+    "control": Table("Control", lambda row: row["name"] + " TAG" * (row["name"] == arch.WAIT)),
     "statements": Table("Statement", lambda row: row["syntax"]),
     "operands": Table("Operand", _operand_syntax),
     "reductions": Table("Reduction", lambda row: _choice(row["precisions"]) + row["name"]),
@@ -151,7 +151,7 @@ TABLES = {
 
 def rows(table: str) -> list[Row]:
     """The rows that source text can name."""
-    return [row for row in isa.table(table) if row.get("form") != "-"]
+    return [row for row in arch.table(table) if row.get("form") != "-"]
 
 
 def example_key(table: str, row: Row) -> str:
@@ -160,7 +160,7 @@ def example_key(table: str, row: Row) -> str:
 
 
 def flag_text(row: Row) -> str:
-    return next(each["summary"] for each in isa.table("flags") if each["name"] == row["flag"])
+    return next(each["summary"] for each in arch.table("flags") if each["name"] == row["flag"])
 
 
 def _facts(table: str, row: Row) -> Iterator[tuple[str, str]]:
@@ -216,8 +216,8 @@ def _instruction_pages(word: str) -> list[Page]:
     """`word` is a mnemonic, with any suffix, or the bare name of a row."""
     name = re.sub(r"[/@+-].*|(?<=^l1bmd)[0-9]+", "", word)
     name = "mask" if re.fullmatch("maskl{0,2}[rstmnk]*", name) else name
-    names = [name + "@"] if "@" in word and name + "@" in isa.OPCODES else [name, name + "@"]
-    opcodes = [each for spelling in names for each in isa.OPCODES.get(spelling, ())]
+    names = [name + "@"] if "@" in word and name + "@" in arch.OPCODES else [name, name + "@"]
+    opcodes = [each for spelling in names for each in arch.OPCODES.get(spelling, ())]
     pages = []
     for table in TABLES:
         # As a mnemonic, `iadd` is the ALU's, and the reduction of that name would only confuse.

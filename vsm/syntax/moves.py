@@ -2,11 +2,11 @@
 
 from functools import lru_cache
 
-from vsm import isa
-from vsm.isa import Opcode
-from vsm.isa.chip import CHUNK
-from vsm.isa.statements import Move, Operand
-from vsm.isa.transfers import MV_MOST, MV_UNIT
+from vsm import arch
+from vsm.arch import Opcode
+from vsm.arch.chip import CHUNK
+from vsm.arch.statements import Move, Operand
+from vsm.arch.transfers import MV_MOST, MV_UNIT
 from vsm.syntax import literals
 from vsm.syntax.expressions import parse_operands
 from vsm.syntax.grammar import Token, parts
@@ -48,7 +48,7 @@ def parse_move(words: list[Token]) -> Move:
 
 @lru_cache(maxsize=1 << 12)
 def _head(text: str) -> tuple[list[Opcode], dict[str, int], tuple[str, ...]]:
-    if text.partition("/")[0] not in isa.OPCODES:
+    if text.partition("/")[0] not in arch.OPCODES:
         raise unknown_opcode(text)
     if not (found := parts(text, "mv_opcode")):
         advice = "they are n<size>, i<tag>, nd<chunks> and p<priority>, without separators"
@@ -66,7 +66,7 @@ def _head(text: str) -> tuple[list[Opcode], dict[str, int], tuple[str, ...]]:
     if parameters.get("n", 0) % MV_UNIT:
         raise Problem("S34", f"the size of an MV is a multiple of {MV_UNIT} long words")
     caveats = ("repeated parameter",) * (len(given) > len(parameters))
-    return isa.OPCODES[found[0]], parameters, caveats
+    return arch.OPCODES[found[0]], parameters, caveats
 
 
 def _pattern(operand: Operand) -> str:

@@ -2,9 +2,9 @@
 
 from functools import lru_cache
 
-from vsm.isa import LENGTHS, PLACES, PREFIXES, Place
-from vsm.isa.chip import BUS_WORDS, CYCLES, GROUPS, L2BS_PER_GROUP, PES
-from vsm.isa.statements import FIXED_ENTRIES, Mask, Operand, named, strided
+from vsm.arch import LENGTHS, PLACES, PREFIXES, Place
+from vsm.arch.chip import BUS_WORDS, CYCLES, GROUPS, L2BS_PER_GROUP, PES
+from vsm.arch.statements import FIXED_ENTRIES, Mask, Operand, named, strided
 from vsm.syntax.grammar import Addresses, OperandParts, Token, parse
 from vsm.syntax.hints import MASKS, unknown_operand
 from vsm.syntax.lalr import Unexpected

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from vsm import isa
-from vsm.isa import REACH
-from vsm.isa.statements import Expression, Mask, MaskSetting, Statement, Step
+from vsm import arch
+from vsm.arch import REACH
+from vsm.arch.statements import Expression, Mask, MaskSetting, Statement, Step
 from vsm.syntax import bulk, coissue, grammar
 from vsm.syntax.datalines import LETTERS, debug_statement, host_line, malformed_data_line
 from vsm.syntax.expressions import Problems, parse_expression
@@ -23,7 +23,7 @@ from vsm.text.diagnostics import Diagnostic, Problem, quoted
 from vsm.text.listing import Listing
 from vsm.text.source import Source, code_of
 
-NOP = Step((Expression(isa.opcode("nop")),))
+NOP = Step((Expression(arch.opcode("nop")),))
 # Stands for a PE statement that could not be read, so that its neighbours keep their distances.
 UNREADABLE = Step(())
 # Stands for a faulty `nop` line, whose count is unknown, so that no hazard is blamed on it.

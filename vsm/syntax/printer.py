@@ -1,9 +1,9 @@
 """Statements back into source text."""
 
-from vsm import isa
-from vsm.isa import EMIT, PLACES, PREFIXES, Opcode
-from vsm.isa.chip import MABS
-from vsm.isa.statements import (
+from vsm import arch
+from vsm.arch import EMIT, PLACES, PREFIXES, Opcode
+from vsm.arch.chip import MABS
+from vsm.arch.statements import (
     FIXED_ENTRIES,
     Expression,
     L1BSet,
@@ -14,7 +14,7 @@ from vsm.isa.statements import (
     Step,
     strided,
 )
-from vsm.isa.transfers import l1bm_shape, l1bm_streams
+from vsm.arch.transfers import l1bm_shape, l1bm_streams
 from vsm.syntax.operands import acknowledgement
 
 
@@ -76,14 +76,14 @@ def expression_text(expression: Expression) -> str:
     words = [_head_text(expression)]
     if expression.opcode.name in ("imm", "immu"):
         words.append(f'ui"0x{expression.value:08x}"')
-    elif expression.unit == isa.WAIT:
+    elif expression.unit == arch.WAIT:
         words.append(f"i{expression.value:02x}")
     return " ".join([*words, *map(operand_text, expression.inputs + expression.outputs)])
 
 
 def turnaround_opcode(streams: int) -> Opcode:
     """The opcode that reads back a transfer with this many streams."""
-    readers = (isa.opcode(name, EMIT) for name in ("l1bmm", "l1bmm4", "l1bmd"))
+    readers = (arch.opcode(name, EMIT) for name in ("l1bmm", "l1bmm4", "l1bmd"))
     return next(opcode for opcode in readers if l1bm_streams(opcode) == streams)
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from vsm.isa import ALU, COLLECT, EMIT, L2BM, MAU, MREAD, MWRITE, PLACES, Opcode
-from vsm.isa.chip import PES
-from vsm.isa.statements import NO_SPAN, Expression, Operand
-from vsm.isa.transfers import l1bm_rate
+from vsm.arch import ALU, COLLECT, EMIT, L2BM, MAU, MREAD, MWRITE, PLACES, Opcode
+from vsm.arch.chip import PES
+from vsm.arch.statements import NO_SPAN, Expression, Operand
+from vsm.arch.transfers import l1bm_rate
 from vsm.syntax.operands import check_alignment, check_plain
 from vsm.text.diagnostics import Mark, Problem, counted
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vsm.arch.formats import DOUBLE, HALF, SINGLE, Format
 from vsm.arith.floats import from_host, to_host
 from vsm.arith.lanes import SIGNED, UNSIGNED, Array
-from vsm.isa.formats import DOUBLE, HALF, SINGLE, Format
 from vsm.text.diagnostics import suggestion
 
 _EXACT = 2**53  # a double holds every integer below this

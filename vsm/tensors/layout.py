@@ -4,8 +4,8 @@ import re
 from math import prod
 from typing import NamedTuple
 
-from vsm.isa import PLACES
-from vsm.isa.chip import L1BS, L2BS, MABS, PES
+from vsm.arch import PLACES
+from vsm.arch.chip import L1BS, L2BS, MABS, PES
 from vsm.text.diagnostics import quoted
 
 MEMORIES = {PLACES[name].title: name for name in "mnrsbcpd"}

@@ -7,6 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vsm.arch import FORWARDS, PLACES
+from vsm.arch.chip import CYCLES, LEVELS, PES, Location, depth, location_name, members
+from vsm.arch.formats import BLOCK_BITS, HALF
+from vsm.arch.statements import FIXED_ENTRIES, Target
 from vsm.arith.blocks import to_blocks
 from vsm.arith.lanes import Array
 from vsm.engine import cells
@@ -14,10 +18,6 @@ from vsm.engine.cells import Cells, Store
 from vsm.engine.dump import floats
 from vsm.engine.state import BLOCK_MEMORIES, State
 from vsm.ir.spaces import SPACES
-from vsm.isa import FORWARDS, PLACES
-from vsm.isa.chip import CYCLES, LEVELS, PES, Location, depth, location_name, members
-from vsm.isa.formats import BLOCK_BITS, HALF
-from vsm.isa.statements import FIXED_ENTRIES, Target
 from vsm.syntax.datalines import parse_location
 from vsm.tensors import arguments
 from vsm.tensors.dtypes import Dtype, as_array, dtype_named, refuse_overflow

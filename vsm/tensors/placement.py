@@ -9,10 +9,10 @@ from math import prod
 
 import numpy as np
 
+from vsm.arch import PLACES
+from vsm.arch.chip import L2BS_PER_GROUP, LEVELS, depth
 from vsm.arith.lanes import Array
 from vsm.engine.cells import ALL, Cells, Store
-from vsm.isa import PLACES
-from vsm.isa.chip import L2BS_PER_GROUP, LEVELS, depth
 from vsm.tensors import arguments
 from vsm.tensors.dtypes import Dtype
 from vsm.tensors.layout import ADDRESS, LANE, SPLITS, TensorLayout

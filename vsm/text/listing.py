@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from vsm.isa.statements import Move, Statement, Step
+from vsm.arch.statements import Move, Statement, Step
 from vsm.text.source import Source
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from io import BytesIO
 from json import detect_encoding
 
-from vsm.isa.statements import NO_SPAN, Span
+from vsm.arch.statements import NO_SPAN, Span
 from vsm.text import limits
 from vsm.text.diagnostics import Diagnostic, InputError, Label, Problem
 

@@ -1,10 +1,10 @@
 """The commands for breakpoints and watches."""
 
+from vsm.arch.chip import location_name
 from vsm.cli.debugshell import views
 from vsm.cli.debugshell.session import Session, UsageProblem, decimal, say, shortened
 from vsm.debug.conditions import Condition
 from vsm.debug.probes import Probe
-from vsm.isa.chip import location_name
 from vsm.text.diagnostics import Problem
 
 

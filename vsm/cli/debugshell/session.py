@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from vsm.arch.chip import LEVELS, Location
 from vsm.cli import terminal
 from vsm.debug.debugger import Debugger
 from vsm.debug.job import Job
 from vsm.debug.probes import Probe
-from vsm.isa.chip import LEVELS, Location
 from vsm.judge.selfcheck import Watcher
 from vsm.syntax.numbers import natural
 from vsm.text.diagnostics import Problem, counted, printable, quoted

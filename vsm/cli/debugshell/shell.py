@@ -6,10 +6,10 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
+from vsm.arch import PLACES
 from vsm.cli.debugshell import edits, moves, points, results, views
 from vsm.cli.debugshell.session import AROUND, Session, UsageProblem, say
 from vsm.debug.probes import FORMATS
-from vsm.isa import PLACES
 from vsm.text.diagnostics import Problem, counted, quoted, suggestion
 from vsm.text.source import code_of
 

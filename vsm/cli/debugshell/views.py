@@ -1,11 +1,11 @@
 """The commands that show operands and source."""
 
+from vsm.arch.chip import LEVELS
+from vsm.arch.statements import Move, Operand, Step
 from vsm.cli.debugshell.session import AROUND, Session, decimal, say, shortened
 from vsm.debug.probes import FORMATS, Probe, moved, parse_format
 from vsm.debug.tracing.records import input_type, result_type
 from vsm.ir.lower import lower
-from vsm.isa.chip import LEVELS
-from vsm.isa.statements import Move, Operand, Step
 from vsm.syntax.printer import operand_text
 from vsm.text.diagnostics import Problem
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+from vsm.arch.chip import CYCLES
 from vsm.compiler.back.grid import LOCAL, Grid, GridBit, bit_count, bits_of, level_bits
 from vsm.compiler.graph import Axes, Shape
 from vsm.compiler.planner import ChipLayout
 from vsm.compiler.planner.layouts import in_pe
-from vsm.isa.chip import CYCLES
 from vsm.tensors.layout import ADDRESS, LANE
 
 Position = tuple[int, int]  # an axis, and a bit of its index

@@ -5,10 +5,10 @@ The planner's own figure takes a search. This one is instant, and picks the grid
 
 from math import prod
 
+from vsm.arch.chip import CYCLES, PES
 from vsm.compiler.back.grid import LOCAL, GridBit, Held, bits_of
 from vsm.compiler.planner import ChipLayout
 from vsm.compiler.planner.layouts import BLOCK, in_pe
-from vsm.isa.chip import CYCLES, PES
 from vsm.tensors.layout import ADDRESS, LANE, Factor
 
 # For each level that a bit leaves or enters: the words of the way there and back, when empty.

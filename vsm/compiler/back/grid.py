@@ -12,11 +12,11 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
+from vsm.arch import PLACES
+from vsm.arch.chip import CYCLES
 from vsm.compiler.graph import Axes, Shape
 from vsm.compiler.planner import ChipLayout, Reduction
 from vsm.compiler.planner.layouts import LONG_WORD, Axis, in_pe, levels_of, merged
-from vsm.isa import PLACES
-from vsm.isa.chip import CYCLES
 from vsm.tensors.layout import ADDRESS, LANE, SPLITS, Factor
 
 Slot = tuple[int, ...]

@@ -9,6 +9,8 @@ blocks become the matrix, and the rows of the other pass by, four to a step.
 from collections.abc import Iterator, Sequence
 from itertools import cycle, product
 
+from vsm.arch.chip import BUS_WORDS, CYCLES, PES
+from vsm.arch.formats import BLOCK_BITS, MATRIX_SIZES
 from vsm.compiler import graph
 from vsm.compiler.back import choices
 from vsm.compiler.back.formula import Evaluator, Formula, Term
@@ -25,8 +27,6 @@ from vsm.compiler.back.grid import (
 from vsm.compiler.back.stages import Stage, StageGoal, StageTools
 from vsm.compiler.lanes.code import Arithmetic, LaneValue
 from vsm.compiler.planner import ChipLayout
-from vsm.isa.chip import BUS_WORDS, CYCLES, PES
-from vsm.isa.formats import BLOCK_BITS, MATRIX_SIZES
 from vsm.tensors.layout import LANE
 
 _SUMS = 8  # vectors of partial sums that are kept in registers at a time, for each of _BLOCKS

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
 
+from vsm.arch.chip import CYCLES
 from vsm.compiler import graph
 from vsm.compiler.back import choices
 from vsm.compiler.back.formula import Evaluator, Formula, Term, store
@@ -19,7 +20,6 @@ from vsm.compiler.lanes.code import Arithmetic, Code, LaneOperand, LaneValue
 from vsm.compiler.lanes.operations import Meanings
 from vsm.compiler.planner import Reduction
 from vsm.compiler.planner.layouts import merged
-from vsm.isa.chip import CYCLES
 from vsm.tensors.layout import LANE, Factor
 
 _MEMORY = 16  # vectors for which common values, constants among them, are kept

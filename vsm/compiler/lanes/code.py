@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch.chip import CYCLES
+from vsm.arch.statements import FIXED_ENTRIES
 from vsm.arith.floats import from_host
 from vsm.compiler.graph import FLOATS, SIGNED, UNSIGNED
 from vsm.compiler.planner import Emitter
 from vsm.ir.rewrites import MINDS_SIGN
-from vsm.isa.chip import CYCLES
-from vsm.isa.statements import FIXED_ENTRIES
 from vsm.tensors.dtypes import Dtype
 
 WORD = 32

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 
+from vsm.arch import PLACES
 from vsm.compiler.planner.layouts import BLOCK, ChipLayout, in_pe, long_words_of
-from vsm.isa import PLACES
 from vsm.tensors.layout import MEMORIES
 
 

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
+from vsm.arch import ALU, COLLECT, EMIT, L2BM, MREAD, MV
+from vsm.arch.chip import CYCLES
 from vsm.compiler.planner.layouts import BLOCK
 from vsm.compiler.planner.local import WORD
 from vsm.compiler.planner.plans import MovePlan
 from vsm.compiler.planner.transfers import REPACK
-from vsm.isa import ALU, COLLECT, EMIT, L2BM, MREAD, MV
-from vsm.isa.chip import CYCLES
 
 # About how many steps pass between the statements of a unit and those that read their results.
 _DELAYS = {ALU: 2, MREAD: 3, COLLECT: 3, EMIT: 2, L2BM: 2, MV: 0}

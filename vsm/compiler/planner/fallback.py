@@ -11,6 +11,8 @@ from itertools import accumulate
 
 import numpy as np
 
+from vsm.arch import PLACES
+from vsm.arch.chip import CYCLES, L2BS_PER_GROUP, PES
 from vsm.arith.lanes import Array
 from vsm.compiler.planner import direct, local
 from vsm.compiler.planner.emitter import Emitter, NoRoom
@@ -21,8 +23,6 @@ from vsm.compiler.planner.layouts import (
     levels_of,
     power_of_two,
 )
-from vsm.isa import PLACES
-from vsm.isa.chip import CYCLES, L2BS_PER_GROUP, PES
 from vsm.tensors.layout import ADDRESS, LANE, SPLITS, Factor
 
 _CACHED = 16  # blocks of the source's image that L1BM keeps

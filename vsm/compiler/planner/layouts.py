@@ -6,10 +6,10 @@ from math import prod
 
 import numpy as np
 
+from vsm.arch import PLACES
+from vsm.arch.chip import depth
+from vsm.arch.transfers import MV_UNIT
 from vsm.arith.lanes import Array
-from vsm.isa import PLACES
-from vsm.isa.chip import depth
-from vsm.isa.transfers import MV_UNIT
 from vsm.tensors.layout import ADDRESS, LANE, SPLITS, Factor, TensorLayout, parse_layout
 
 Axis = tuple[Factor, ...]

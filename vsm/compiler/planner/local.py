@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import TypeVar
 
+from vsm.arch import PLACES, PREFIXES
+from vsm.arch.chip import CYCLES
 from vsm.compiler.planner.emitter import Emitter
 from vsm.compiler.planner.layouts import LONG_WORD
 from vsm.compiler.planner.transfers import POSITIONS, log2
-from vsm.isa import PLACES, PREFIXES
-from vsm.isa.chip import CYCLES
 
 WORD = 32  # bits
 _HALF = WORD // 2

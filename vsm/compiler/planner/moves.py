@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vsm import isa
+from vsm import arch
+from vsm.arch.chip import CYCLES, PES
 from vsm.compiler.planner import direct, estimates, local
 from vsm.compiler.planner.emitter import Emitter, footprint
 from vsm.compiler.planner.fallback import gather
 from vsm.compiler.planner.layouts import BLOCK, LONG_WORD, ChipLayout, merged
-from vsm.isa.chip import CYCLES, PES
 from vsm.tensors.layout import ADDRESS, SPLITS, Factor
 
 _ALL_PES = Factor(PES, "PE", 1)
@@ -34,7 +34,7 @@ class Reduction(NamedTuple):
     def suffix(self) -> str:
         """As it follows the name of a transfer; empty if no transfer has it."""
         suffix = self.precision + self.function
-        return suffix if f"mvr{suffix}" in isa.OPCODES else ""
+        return suffix if f"mvr{suffix}" in arch.OPCODES else ""
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from vsm.arch import COLLECT, EMIT
 from vsm.compiler.planner import local
 from vsm.compiler.planner.bits import NOWHERE, at_position
 from vsm.compiler.planner.emitter import grain
@@ -9,7 +10,6 @@ from vsm.compiler.planner.layouts import BLOCK, in_pe, power_of_two
 from vsm.compiler.planner.seating import Seating
 from vsm.compiler.planner.tracks import Gate
 from vsm.compiler.planner.transfers import FIRST_ADDRESS, MEMBER_BITS, PE, log2
-from vsm.isa import COLLECT, EMIT
 
 ScratchBits = tuple[
     tuple[str, int], ...

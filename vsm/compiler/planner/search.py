@@ -12,6 +12,8 @@ from math import inf
 from operator import getitem
 from typing import NamedTuple
 
+from vsm.arch import ALU, MV
+from vsm.arch.chip import CYCLES
 from vsm.compiler.planner import estimates
 from vsm.compiler.planner.bits import NOWHERE, MovedBit, MoveTask
 from vsm.compiler.planner.layouts import in_pe
@@ -31,8 +33,6 @@ from vsm.compiler.planner.transfers import (
     member_positions,
     picking,
 )
-from vsm.isa import ALU, MV
-from vsm.isa.chip import CYCLES
 from vsm.tensors.layout import LANE, SPLITS
 
 Leg = list[Chain]

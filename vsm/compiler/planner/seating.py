@@ -6,12 +6,12 @@ cannot make the move, and the number of such conflicts tells the search how far 
 
 from math import inf
 
+from vsm.arch import MV
 from vsm.compiler.planner.bits import NO_POSITION, NOWHERE, Home, MoveTask
 from vsm.compiler.planner.layouts import in_pe
 from vsm.compiler.planner.tracks import Chain, Gate, Track, tracks_of
 from vsm.compiler.planner.transfers import MEMBER_BITS, PE
 from vsm.ir.rewrites import counts_copies
-from vsm.isa import MV
 
 
 def _by_stride(homes: list[Home]) -> list[int]:

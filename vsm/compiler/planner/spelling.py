@@ -7,6 +7,8 @@ from math import inf
 
 import numpy as np
 
+from vsm.arch import ALU, MV
+from vsm.arch.chip import CYCLES
 from vsm.arith.lanes import Array
 from vsm.compiler.planner import local
 from vsm.compiler.planner.bits import Home
@@ -20,8 +22,6 @@ from vsm.compiler.planner.transfers import (
     Terminal,
     lane_positions,
 )
-from vsm.isa import ALU, MV
-from vsm.isa.chip import CYCLES
 
 _Pair = tuple[Terminal, Terminal]
 _LONGEST_MV = 1 << 14

@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vsm import isa
+from vsm import arch
+from vsm.arch import ALU, MREAD, MV, PREFIXES
+from vsm.arch.chip import CYCLES, L1B_PES, L1BS, L2BS_PER_GROUP, MABS, count_within
 from vsm.arith.lanes import Array
 from vsm.compiler.planner.layouts import BLOCK, LONG_WORD
 from vsm.ir.lower import lower
 from vsm.ir.ops import Access, Op, Taps
 from vsm.ir.spaces import SPACES
-from vsm.isa import ALU, MREAD, MV, PREFIXES
-from vsm.isa.chip import CYCLES, L1B_PES, L1BS, L2BS_PER_GROUP, MABS, count_within
 from vsm.syntax import caveats
 from vsm.syntax.parse import parse
 from vsm.tensors.layout import LANE, SPLITS
@@ -186,7 +186,7 @@ def _derived(template: str, function: str, length: int = 2) -> Iterator[Transfer
 
 
 def _l1bm_forms(function: str) -> Iterator[Transfer]:
-    for row in isa.table("l1bm"):
+    for row in arch.table("l1bm"):
         name = row["name"].replace("@", "@{0.mab}") + "{function}" * (row["reduces"] == "yes")
         for length in (2, 4) if row["wide"] == "yes" else (2,):
             l1bm = f"${PREFIXES[length]}b"
@@ -196,7 +196,7 @@ def _l1bm_forms(function: str) -> Iterator[Transfer]:
 
 
 def _l2bm_forms(function: str) -> Iterator[Transfer]:
-    for row in isa.table("l2bm"):
+    for row in arch.table("l2bm"):
         places = row["source"], row["destination"]
         if {*places} == {"b", "c"}:
             side = places.index("b")
@@ -213,9 +213,9 @@ def _mv_operand(side: int, pattern: str) -> str:
 
 
 def _mv_forms(function: str) -> Iterator[Transfer]:
-    for row in isa.table("mv"):
+    for row in arch.table("mv"):
         if row["form"] != "-":
-            reduces = bool(isa.OPCODES.get(row["name"] + SAME_COPIES))
+            reduces = bool(arch.OPCODES.get(row["name"] + SAME_COPIES))
             operands = _mv_operand(0, row["source"]), _mv_operand(1, row["destination"])
             name = row["name"] + "{function}" * reduces
             for transfer in _derived(" ".join((name + "/n{size}", *operands)), function):

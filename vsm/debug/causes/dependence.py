@@ -8,6 +8,10 @@ from math import prod
 
 import numpy as np
 
+from vsm.arch import FORWARDS, MAU
+from vsm.arch.chip import CYCLES, L1B_PES, PES
+from vsm.arch.formats import FLOATS, WIDTHS, lane_count
+from vsm.arch.statements import Mask
 from vsm.arith.lanes import Array
 from vsm.engine.interpreter import operation_of
 from vsm.engine.shape import columns
@@ -15,10 +19,6 @@ from vsm.ir.flow import lane_bits
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.ports import NARROW
 from vsm.ir.spaces import SPACES
-from vsm.isa import FORWARDS, MAU
-from vsm.isa.chip import CYCLES, L1B_PES, PES
-from vsm.isa.formats import FLOATS, WIDTHS, lane_count
-from vsm.isa.statements import Mask
 
 _HALF, _LONG = 16, 64
 

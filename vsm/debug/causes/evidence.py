@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch import MREAD, MWRITE
+from vsm.arch.chip import PES
+from vsm.arch.formats import WIDTHS
 from vsm.arith.lanes import Array
 from vsm.debug.causes.places import Halves
 from vsm.debug.causes.walk import Link, Touch, Walk
@@ -17,9 +20,6 @@ from vsm.engine.engine import Engine
 from vsm.engine.state import State
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import CONSTANTS, FLAGS, SPACES
-from vsm.isa import MREAD, MWRITE
-from vsm.isa.chip import PES
-from vsm.isa.formats import WIDTHS
 
 _LISTED = 8
 

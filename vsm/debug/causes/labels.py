@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch.chip import L2BS_PER_GROUP, LEVELS, depth
 from vsm.arith.lanes import Array
 from vsm.debug.tracing.views import l1b_column, mab_columns
 from vsm.engine.access import Reach
@@ -15,7 +16,6 @@ from vsm.engine.cells import ALL, Cells, word_rows
 from vsm.engine.shape import positions
 from vsm.engine.state import State, zeros
 from vsm.ir.spaces import FLAGS, SPACES
-from vsm.isa.chip import L2BS_PER_GROUP, LEVELS, depth
 
 # The value that is explained, any value that is checked, and the one that holds what the explained
 # one should. Samples take the other bits.

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import groupby
 
+from vsm.arch.statements import Step
 from vsm.debug.job import Job
 from vsm.ir.ops import Op
-from vsm.isa.statements import Step
 from vsm.syntax.parse import parse_line
 from vsm.syntax.printer import expression_text
 from vsm.text.source import code_of

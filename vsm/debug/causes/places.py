@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch import PRODUCERS
+from vsm.arch.chip import CYCLES, L2BS_PER_GROUP
 from vsm.arith.lanes import Array
 from vsm.debug.causes.labels import Labels, parts_of, reach_of
 from vsm.debug.tracing.records import memory_name
@@ -15,8 +17,6 @@ from vsm.engine.shape import Shape, coordinates
 from vsm.engine.state import State
 from vsm.ir.ports import matrix_rows
 from vsm.ir.spaces import BASES, FLAGS, SPACES, TURNAROUND
-from vsm.isa import PRODUCERS
-from vsm.isa.chip import CYCLES, L2BS_PER_GROUP
 from vsm.judge.compare import Expectation
 from vsm.judge.contents import Content
 from vsm.judge.ranges import cover, elements_text, locations_text

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch import PLACES
+from vsm.arch.chip import PES
+from vsm.arch.statements import Operand
 from vsm.arith.lanes import Array
 from vsm.debug.causes.labels import CHECKED, CHOSEN, RIGHT_SAMPLES, TWIN, WRONG_SAMPLES
 from vsm.debug.causes.places import elements
@@ -16,9 +19,6 @@ from vsm.engine.engine import Engine
 from vsm.engine.interpreter import evaluate
 from vsm.engine.state import State
 from vsm.ir.ops import Kind
-from vsm.isa import PLACES
-from vsm.isa.chip import PES
-from vsm.isa.statements import Operand
 from vsm.judge.compare import Comparison
 from vsm.text.diagnostics import Problem, counted, quoted
 

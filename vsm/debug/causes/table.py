@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from vsm.arch import ALU, PRODUCERS
 from vsm.debug.causes import naming
 from vsm.debug.causes.clues import MOST_CLUES
 from vsm.debug.causes.evidence import Evidence, Sighting, Witness
@@ -15,7 +16,6 @@ from vsm.debug.causes.walk import Link
 from vsm.debug.tracing.records import DATA, EDIT, INITIAL, INPUT, UNIT
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import CONSTANTS, FLAGS
-from vsm.isa import ALU, PRODUCERS
 from vsm.syntax.printer import mask_text, operand_text
 from vsm.text.diagnostics import counted
 

@@ -13,6 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vsm.arch import MV
+from vsm.arch.chip import BUS_WORDS, CYCLES
+from vsm.arch.statements import DebugSet, HostLine, Mask
 from vsm.arith.lanes import Array
 from vsm.debug.causes import dependence
 from vsm.debug.causes.dependence import fitted
@@ -27,9 +30,6 @@ from vsm.engine.state import State
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import BUS, CONSTANTS, DAR, FLAGS
 from vsm.ir.stream import stream
-from vsm.isa import MV
-from vsm.isa.chip import BUS_WORDS, CYCLES
-from vsm.isa.statements import DebugSet, HostLine, Mask
 from vsm.text.clock import Tick
 from vsm.text.diagnostics import Diagnostic, RunError
 

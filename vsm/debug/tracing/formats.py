@@ -5,7 +5,9 @@ from collections.abc import Callable, Hashable, Iterator
 from importlib.resources import files
 from typing import Any
 
-from vsm import isa
+from vsm import arch
+from vsm.arch.chip import location_name
+from vsm.arch.statements import Move, Step
 from vsm.debug.job import Job
 from vsm.debug.tracing.records import (
     DATA,
@@ -22,8 +24,6 @@ from vsm.debug.tracing.records import (
     values,
 )
 from vsm.debug.tracing.tracer import Trace
-from vsm.isa.chip import location_name
-from vsm.isa.statements import Move, Step
 from vsm.text.diagnostics import printable
 
 _LISTED = 4  # origins of one value that the text names
@@ -135,7 +135,9 @@ def text(trace: Trace, dtype: str = "") -> Iterator[str]:
                     f"    {cycle}{verb} {_access_line(job, record, _trimmed(access), dtype)}"
                     for access in accesses
                     # A product reads the same rows in every cycle.
-                    if not (record.cycle and record.unit == isa.MAU and access.memory in ("X", "Y"))
+                    if not (
+                        record.cycle and record.unit == arch.MAU and access.memory in ("X", "Y")
+                    )
                 ]
         yield "\n".join(lines) + "\n"
 
@@ -185,7 +187,7 @@ def jsonl(trace: Trace, dtype: str = "") -> Iterator[str]:
     job = trace.job
     for position, records in trace:
         head = {**_position_json(job, position), "source": _source(job, position)}
-        for record in records or [Record(isa.NOP, None, ())]:
+        for record in records or [Record(arch.NOP, None, ())]:
             body = {
                 "unit": record.unit,
                 "cycle": record.cycle,
@@ -253,7 +255,7 @@ def _page_data(trace: Trace, dtype: str) -> dict[str, Any]:
     return {
         "name": printable(job.main.source.name),
         "pes": [location_name(at) for at in trace.pes],
-        "units": [*isa.WORKING_UNITS, isa.MV],
+        "units": [*arch.WORKING_UNITS, arch.MV],
         "fault": str(trace.fault or ""),
         "opening": trace.opening._asdict() | {"pe": location_name(trace.opening.pe)},
         "faulted": trace.faulted,

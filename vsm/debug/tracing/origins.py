@@ -10,6 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch import COLLECT, FORWARDS, MV, PRODUCERS
+from vsm.arch.chip import CYCLES, L1B_PES, PES
+from vsm.arch.statements import DebugSet, HostLine
 from vsm.arith.lanes import Array
 from vsm.debug.job import Job
 from vsm.debug.tracing.records import DATA, EDIT, HIDDEN, INITIAL, INPUT, UNIT, Origin, Share
@@ -21,9 +24,6 @@ from vsm.engine.interpreter import commit
 from vsm.engine.state import State
 from vsm.ir.ops import Access, Op
 from vsm.ir.spaces import BASES, CONSTANTS, SPACES
-from vsm.isa import COLLECT, FORWARDS, MV, PRODUCERS
-from vsm.isa.chip import CYCLES, L1B_PES, PES
-from vsm.isa.statements import DebugSet, HostLine
 from vsm.judge.testcase import stores_of
 
 _MOST_SHARES = 64  # of one read: a long MV may have thousands

@@ -9,6 +9,9 @@ from contextlib import suppress
 
 import numpy as np
 
+from vsm.arch import COLLECT, FORWARDS, L2BM, MREAD, MV, MWRITE, PRODUCERS
+from vsm.arch.chip import BUS_WORDS, CYCLES, L1B_PES, PES, location_name, number
+from vsm.arch.formats import WIDTHS
 from vsm.arith import lanes
 from vsm.arith.lanes import Array
 from vsm.debug.tracing import records
@@ -20,9 +23,6 @@ from vsm.engine.access import Write, read
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.ports import matrix_rows
 from vsm.ir.spaces import BASES, BUS, CONSTANTS, DAR, DAR_BUFFER, FLAGS, SPACES, TURNAROUND
-from vsm.isa import COLLECT, FORWARDS, L2BM, MREAD, MV, MWRITE, PRODUCERS
-from vsm.isa.chip import BUS_WORDS, CYCLES, L1B_PES, PES, location_name, number
-from vsm.isa.formats import WIDTHS
 from vsm.syntax.printer import mask_text, operand_text
 from vsm.text.diagnostics import RunError
 

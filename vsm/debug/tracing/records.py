@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch import MAU, MREAD, MWRITE, PLACES, PRODUCERS
+from vsm.arch.chip import Location
+from vsm.arch.formats import FLOATS, HALF, LOWER, WIDTHS, result_format
 from vsm.arith.lanes import Array
 from vsm.engine.dump import floats
 from vsm.ir.ops import Kind, Op
 from vsm.ir.spaces import CONSTANTS, DAR_BUFFER
-from vsm.isa import MAU, MREAD, MWRITE, PLACES, PRODUCERS
-from vsm.isa.chip import Location
-from vsm.isa.formats import FLOATS, HALF, LOWER, WIDTHS, result_format
 from vsm.tensors.dtypes import DTYPES, Dtype
 from vsm.tensors.memories import BLOCK_DTYPES
 from vsm.text.source import code_of

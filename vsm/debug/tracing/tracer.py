@@ -11,6 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsm.arch import MV, WORKING_UNITS
+from vsm.arch.chip import CYCLES, Location, members
+from vsm.arch.statements import Move, Step
 from vsm.debug.job import Job
 from vsm.debug.tracing.origins import Origins
 from vsm.debug.tracing.recorder import Recorder
@@ -20,9 +23,6 @@ from vsm.engine.cells import Cells
 from vsm.engine.engine import Engine, Output
 from vsm.ir.lower import Lowered
 from vsm.ir.stream import stream
-from vsm.isa import MV, WORKING_UNITS
-from vsm.isa.chip import CYCLES, Location, members
-from vsm.isa.statements import Move, Step
 from vsm.text import limits
 from vsm.text.clock import Tick
 from vsm.text.diagnostics import Diagnostic, InputError, Problem, RunError, counted

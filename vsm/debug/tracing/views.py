@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vsm.arch import COLLECT, DARW, L2BM, MV, PLACES
+from vsm.arch.chip import CYCLES, L1BS, L2BS_PER_GROUP, MABS, PES, depth, number
+from vsm.arch.formats import lane_count
+from vsm.arch.statements import L1BSet
 from vsm.engine.access import ABSENT, Reach, reach
 from vsm.engine.shape import columns, positions
 from vsm.engine.state import State
 from vsm.ir import routes
 from vsm.ir.ops import Access, Op, Taps
 from vsm.ir.spaces import CONSTANTS, SPACES
-from vsm.isa import COLLECT, DARW, L2BM, MV, PLACES
-from vsm.isa.chip import CYCLES, L1BS, L2BS_PER_GROUP, MABS, PES, depth, number
-from vsm.isa.formats import lane_count
-from vsm.isa.statements import L1BSet
 
 At = tuple[int, ...]
 # How many levels name a unit that is not in each PE. The chip has one for MVs.

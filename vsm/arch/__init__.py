@@ -1,4 +1,4 @@
-"""Loads the tables of this folder and spells out every mnemonic."""
+"""Loads the tables of isa/ and spells out every mnemonic."""
 
 import os
 from collections.abc import Iterator
@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-DIRECTORY = os.path.dirname(__file__)
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+# A wheel holds isa/ inside the package, and a checkout beside it.
+_HOME = _PACKAGE if os.path.isdir(os.path.join(_PACKAGE, "isa")) else os.path.dirname(_PACKAGE)
 
 Row = dict[str, str]
 
 
 def read(name: str) -> str:
-    with open(os.path.join(DIRECTORY, name), encoding="utf-8") as file:
+    with open(os.path.join(_HOME, "isa", name), encoding="utf-8") as file:
         return file.read()
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from vsm.isa.chip import PES
+from vsm.arch.chip import PES
 
 
 class Format(NamedTuple):

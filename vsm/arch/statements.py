@@ -5,9 +5,9 @@ from functools import cache
 from math import prod
 from typing import NamedTuple
 
-from vsm import isa
-from vsm.isa import PLACES, Opcode
-from vsm.isa.chip import CYCLES, L1BS, Location, members
+from vsm import arch
+from vsm.arch import PLACES, Opcode
+from vsm.arch.chip import CYCLES, L1BS, Location, members
 
 Span = tuple[int, int]  # start and end column in a line, counted from 0
 NO_SPAN = (0, 0)
@@ -44,7 +44,7 @@ def has_cycle(cycles: int, cycle: int) -> bool:
 
 
 class Operand(NamedTuple):
-    place: str  # a key of isa.PLACES
+    place: str  # a key of arch.PLACES
     length: int = 1  # in words
     addresses: tuple[int, ...] = ()  # one per cycle in GRF and LM, elsewhere at most one
     stride: int | None = 0  # None for a flat list
@@ -124,12 +124,12 @@ class Expression(NamedTuple):
     @property
     def turnaround(self) -> bool:
         """Whether it reads the turnaround register."""
-        return self.opcode.unit == isa.EMIT and self.inputs[0].place == "bi"
+        return self.opcode.unit == arch.EMIT and self.inputs[0].place == "bi"
 
     @property
     def is_product(self) -> bool:
         """Whether it is a matrix product."""
-        return self.opcode.unit == isa.MAU and self.opcode.row["mmode"] == "1"
+        return self.opcode.unit == arch.MAU and self.opcode.row["mmode"] == "1"
 
 
 class MaskSetting(NamedTuple):
@@ -154,17 +154,17 @@ class Step:
         self.repeat = repeat  # the N of nop/N
         self.setting = setting  # the mask statement that its outputs' masks came from
         self.units = {each.opcode.unit: each for each in expressions}
-        self.idle = isa.NOP in self.units
-        self.updates = not self.idle and isa.NOFORWARD not in self.units
+        self.idle = arch.NOP in self.units
+        self.updates = not self.idle and arch.NOFORWARD not in self.units
 
     @property
     def reads_turnaround(self) -> bool:
-        return isa.EMIT in self.units and self.units[isa.EMIT].turnaround
+        return arch.EMIT in self.units and self.units[arch.EMIT].turnaround
 
     @property
     def only_reads_turnaround(self) -> bool:
         """With no transfer to L1BM beside it, the read destroys the register's contents."""
-        return self.reads_turnaround and isa.COLLECT not in self.units
+        return self.reads_turnaround and arch.COLLECT not in self.units
 
     def inputs(self) -> Iterator[Operand]:
         return (operand for each in self.expressions for operand in each.inputs)

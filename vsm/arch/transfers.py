@@ -1,8 +1,8 @@
 """The shape and the rate of an L1BM expression, which the parser and the lowering both need."""
 
-from vsm.isa import EMIT, Opcode
-from vsm.isa.chip import MABS, PES
-from vsm.isa.statements import Expression, Operand
+from vsm.arch import EMIT, Opcode
+from vsm.arch.chip import MABS, PES
+from vsm.arch.statements import Expression, Operand
 
 LOW_OFFSET = PES  # in L1BM, a PE's second long word lies this far behind its first
 MV_UNIT = 64  # an MV moves this many long words at a time
