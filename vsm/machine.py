@@ -115,7 +115,7 @@ class Machine:
 
     @property
     def board_cycles(self) -> int:
-        """The estimated time of all runs so far on a board, one after the other: a lower bound.
+        """The estimated time of all runs so far on a board, one after the other.
 
         The MVs and waits of a program count once it has reached its end.
         """

@@ -26,4 +26,4 @@ if __name__ == "__main__":
     batches = np.random.default_rng(0).integers(-99, 100, (20, COUNT))
     totals = list(sums_of_squares(machine, batches))
     assert np.array_equal(totals, np.cumsum(batches**2, axis=0))
-    print(f"{len(totals)} launches, on a board at least {1e6 * machine.board_seconds:.1f} us")
+    print(f"{len(totals)} launches, on a board an estimated {1e6 * machine.board_seconds:.1f} us")

@@ -7,7 +7,7 @@ from hypothesis import assume, given, settings
 import vsm
 from tests.generator import Generator, seeds
 from tests.judge.samples import copying
-from vsm.optimizer.profile import grid
+from vsm.optimizer.profile.report import grid
 from vsm.optimizer.schedule import shorten
 from vsm.text.source import Source
 

@@ -81,6 +81,11 @@ def test_overlap_waits_and_competition(lines, expected):
     assert cycles(*lines) == expected
 
 
+@pytest.mark.parametrize(("mode", "slot"), [("flat", 8), ("auto-stride", 12)])
+def test_the_mode_sets_the_distance_of_mv_slots(mode, slot):
+    assert vsm.assemble("mvnop\nmvnop\nmvnop\nnop", mode=mode).board_cycles == 2 * slot + 4
+
+
 def test_the_text_is_marked_as_an_estimate():
-    assert estimate_text(12) == "on a board at least 12 cycles, 0.016 us (estimate)"
+    assert estimate_text(12) == "on a board an estimated 12 cycles, 0.016 us"
     assert "1,500,000 cycles, 2,000 us" in estimate_text(1_500_000)

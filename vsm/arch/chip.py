@@ -5,7 +5,7 @@ from math import prod
 
 CYCLES = 4
 BUS_WORDS = 4
-CLOCK_HZ = 750e6  # inferred from the vendor's peak figures
+CLOCK_HZ = 750e6  # as the vendor's SDK sets it (create_dev_ctr.sh in pfnet/mncore)
 
 # Group, L2B, L1B, MAB, PE: how many of each its parent holds.
 LEVELS = {"n": 4, "c": 2, "b": 8, "m": 16, "p": 4}

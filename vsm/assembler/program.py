@@ -52,8 +52,10 @@ class Program:
 
     @cached_property
     def board_cycles(self) -> int:
-        """The estimated time on a board, with MVs and waits: a lower bound."""
-        return timing.board_cycles(self._listing) if self.moves else self.cycles
+        """The estimated time on a board, with MVs and waits."""
+        if not self.moves:
+            return self.cycles
+        return timing.board_cycles(self._listing, mode_of(self))
 
     def to_asm(self) -> str:
         """The text that the vendor's assembler prints."""
@@ -79,6 +81,12 @@ class Program:
 
 def listing_of(program: Program) -> Listing:
     return program._listing
+
+
+def mode_of(program: Program) -> str:
+    """That of its first PE word. MV words are the same in both modes."""
+    modes = {kind: mode for mode, kind in MODES.items()}
+    return next((modes[x.kind] for x in program._words if x and x.kind in modes), "flat")
 
 
 def records(program: Program) -> Iterator[tuple[Statement, Word | None, int]]:

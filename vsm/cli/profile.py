@@ -6,7 +6,7 @@ import click
 
 from vsm.arch import WORKING_UNITS
 from vsm.cli import options, terminal
-from vsm.optimizer import profile as profiling
+from vsm.optimizer.profile import report as profiling
 from vsm.text import source as files
 
 _MOST_DRAWN = 2000  # rich takes a millisecond for a row

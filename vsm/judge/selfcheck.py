@@ -37,7 +37,7 @@ class Result(Checked):
     steps: int
     """The PE steps that ran."""
     board_cycles: int
-    """The estimated time of the run on a board, with MVs and waits: a lower bound."""
+    """The estimated time of the run on a board, with MVs and waits."""
     diagnostics: tuple[Diagnostic, ...]
     """Warnings for comments that look like expectations and were not checked."""
 

@@ -1,7 +1,7 @@
 """MVs in flight on a board: when each ends, what it races with, and the time of a program.
 
-An MV starts once its memories are free, and holds them until it ends. Those times are a lower
-bound, so they never prove that an MV has finished. Only a wait does, for the MV with its tag and
+An MV starts once its memories are free, and holds them until it ends. Those times are an
+estimate, so they never prove that an MV has finished. Only a wait does, for the MV with its tag and
 for those that this one `follows`. docs/isa/mv.md has the evidence.
 """
 
@@ -21,7 +21,8 @@ from vsm.ir.spaces import SPACES
 from vsm.ir.stream import stream
 from vsm.text.listing import Listing
 
-_ISSUE_CYCLES = 2 * CYCLES  # a packed stream has one MV slot for every two PE steps at best
+# A board takes a packed stream: one MV word beside two `j` words, or three `i` words (SDM 1.2).
+_SLOT_CYCLES = {"flat": 2 * CYCLES, "auto-stride": 3 * CYCLES}
 _IN_FLIGHT = 256  # older MVs are taken to have finished
 
 
@@ -61,7 +62,8 @@ class Flight(NamedTuple):
     position: int  # in the program
     move: Move
     extents: list[Extent]
-    end: int  # the cycle
+    start: int  # the cycles in which it holds its memories
+    end: int
 
     def follows(self, other: "Flight") -> bool:
         """Whether `other` is taken to have finished when this one has. True of itself."""
@@ -74,8 +76,9 @@ class Flight(NamedTuple):
 class Traffic:
     """Follows a program. For each statement: `wait`, then any questions, then `issue`."""
 
-    def __init__(self) -> None:
+    def __init__(self, mode: str = "flat") -> None:
         self.clock = self._next_slot = 0
+        self._slot_cycles = _SLOT_CYCLES[mode]
         self.flying: deque[Flight] = deque(maxlen=_IN_FLIGHT)
         self._tagged: dict[int, list[Flight]] = {}
         self._free: dict[tuple[str, int], int] = {}  # when each memory is
@@ -98,26 +101,36 @@ class Traffic:
         for late, flight in product(extents(lowered), self.flying):
             yield from ((flight, early, late) for early in flight.extents if early.clashes(late))
 
-    def issue(self, lowered: Lowered, position: int) -> None:
+    def issue(self, lowered: Lowered, position: int) -> Flight | None:
+        """Returns the flight of an MV that moves data."""
         self.clock += CYCLES * lowered.steps
         if type(move := lowered.statement) is not Move:
-            return
+            return None
         self.clock = max(self.clock, self._next_slot)
-        self._next_slot = self.clock + _ISSUE_CYCLES
-        for op in lowered.ops:
-            held = [(x.space, k) for x in op.inputs + op.outputs for k in members(x, "") or ()]
-            end = max(self.clock, *(self._free.get(each, 0) for each in held)) + duration(move)
-            self._free.update(dict.fromkeys(held, end))
-            self.flying.append(Flight(position, move, extents(lowered), end))
-            if lowered.signal:
-                self._tagged.setdefault(lowered.signal, []).append(self.flying[-1])
+        self._next_slot = self.clock + self._slot_cycles
+        if not lowered.ops:
+            return None
+        held = held_memories(lowered)
+        start = max(self.clock, *(self._free.get(each, 0) for each in held))
+        flight = Flight(position, move, extents(lowered), start, start + duration(move))
+        self._free.update(dict.fromkeys(held, flight.end))
+        self.flying.append(flight)
+        if lowered.signal:
+            self._tagged.setdefault(lowered.signal, []).append(flight)
+        return flight
 
 
-def board_cycles(listing: Listing) -> int:
+def held_memories(lowered: Lowered) -> list[tuple[str, int]]:
+    """The space and the member of each PDM, DRAM and L2BM that an MV uses."""
+    sides = (side for op in lowered.ops for side in op.inputs + op.outputs)
+    return [(side.space, member) for side in sides for member in members(side, "") or ()]
+
+
+def board_cycles(listing: Listing, mode: str = "flat") -> int:
     steps, moves = listing.sizes()
     if not moves:  # nothing to wait for, so nothing to lower
         return CYCLES * steps
-    traffic = Traffic()
+    traffic = Traffic(mode)
     for position, lowered in enumerate(stream(listing.statements)):
         traffic.wait(lowered.wait)
         traffic.issue(lowered, position)
@@ -127,4 +140,4 @@ def board_cycles(listing: Listing) -> int:
 def estimate_text(cycles: int) -> str:
     micro = 1e6 * cycles / CLOCK_HZ
     time = f"{micro:.3g}" if micro < 100 else f"{micro:,.0f}"
-    return f"on a board at least {cycles:,} cycles, {time} us (estimate)"
+    return f"on a board an estimated {cycles:,} cycles, {time} us"

@@ -15,11 +15,11 @@ from vsm.ir.lower import Lowered
 from vsm.ir.stream import each_lowered
 from vsm.optimizer.atlas import EVERYTHING, Range
 from vsm.optimizer.dependences import critical_path, graph
-from vsm.optimizer.idle import IdleSlot, idle_slots, nearest
 from vsm.optimizer.pressure import pressures
+from vsm.optimizer.profile.dead_stores import DeadStore, dead_stores
+from vsm.optimizer.profile.idle import IdleSlot, idle_slots, nearest
 from vsm.optimizer.schedule import sequential
 from vsm.optimizer.spacing import judge_padding
-from vsm.optimizer.waste import DeadStore, dead_stores
 from vsm.rules import sequence as rules
 from vsm.rules.timing import board_cycles
 from vsm.text import markup
