@@ -7,7 +7,7 @@ import vsm
 from tests.generator import Generator, seeds
 from vsm.assembler.machinecode import binary, from_bytes
 from vsm.assembler.program import listing_of
-from vsm.optimizer.equivalence import difference
+from vsm.optimizer.source.equivalence import difference
 
 
 @pytest.mark.parametrize("mode", ["flat", "auto-stride"])

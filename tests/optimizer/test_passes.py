@@ -8,7 +8,7 @@ import pytest
 import vsm
 from tests.optimizer import plain
 from tests.optimizer.test_optimize import code
-from vsm.optimizer import passes
+from vsm.optimizer.rewrites import pipeline as passes
 
 LOAD = "mvb2/n64 $d0 $lc0\nl2bmb $lc0 $lb0\nl1bmm $lb0 $lm0v\n"
 MATRIX = "fbfn $lm{0}v $nowrite\nfmwrite $aluf $ly0\nfbfn $lm{1}v $nowrite\nfmwrite $aluf $ly4\n"

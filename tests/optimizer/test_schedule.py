@@ -17,14 +17,14 @@ from vsm.engine.state import State
 from vsm.ir.stream import each_lowered
 from vsm.judge.selfcheck import Watcher
 from vsm.optimizer import schedule as scheduling
-from vsm.optimizer.atlas import Range
-from vsm.optimizer.dependences import graph
-from vsm.optimizer.equivalence import difference
+from vsm.optimizer.allocation.linear_scan import NO_NAMES
+from vsm.optimizer.analysis.regions import Range
 from vsm.optimizer.goal import Goal
-from vsm.optimizer.homes import NO_NAMES
-from vsm.optimizer.housing import Habits
-from vsm.optimizer.nodes import Mode, by_statement, uses_turnaround
-from vsm.optimizer.search import Draft
+from vsm.optimizer.scheduling.dependences import graph
+from vsm.optimizer.scheduling.nodes import Mode, by_statement, uses_turnaround
+from vsm.optimizer.scheduling.port_assignment import PortOptions
+from vsm.optimizer.search import Candidate
+from vsm.optimizer.source.equivalence import difference
 from vsm.syntax.parse import parse
 from vsm.syntax.printer import expression_text, statement_text
 from vsm.text.source import Source, code_of
@@ -243,9 +243,9 @@ def test_many_readers_of_one_forwarded_value_take_linear_memory():
         source = Source("zero $nowrite\n" + "iinc $aluf $lr0; noforward\n" * readers)
         tracemalloc.start()
         try:
-            draft = Draft(parse(source)[0], NO_NAMES, Goal(), loose=False)
-            draft.attempt(draft.blend(0), Habits())
-            assert draft.words == readers + 1
+            candidate = Candidate(parse(source)[0], NO_NAMES, Goal(), loose=False)
+            candidate.attempt(candidate.blend(0), PortOptions())
+            assert candidate.words == readers + 1
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

@@ -5,9 +5,9 @@ import click
 from vsm.cli import options, terminal
 from vsm.cli.schedule import for_hardware
 from vsm.judge.testcase import load_beside
-from vsm.optimizer import kept
-from vsm.optimizer.atlas import Range
+from vsm.optimizer.analysis.regions import Range
 from vsm.optimizer.optimize import Request, shortened
+from vsm.optimizer.source import live_out
 from vsm.text import source as files
 
 
@@ -19,7 +19,7 @@ from vsm.text import source as files
     "--keep",
     multiple=True,
     metavar="OPERAND",
-    callback=options.each_read_by(kept.spelt),
+    callback=options.each_read_by(live_out.spelt),
     help="Keep this place: '$ln0v', '$d64:256', LM1 or `nothing`. May be repeated.",
 )
 @for_hardware

@@ -7,7 +7,7 @@ from vsm.assembler import machinecode
 from vsm.assembler.lint import diagnose
 from vsm.assembler.program import listing_of
 from vsm.lsp.document import Document
-from vsm.optimizer.names import declared
+from vsm.optimizer.analysis.names import declared
 from vsm.optimizer.schedule import sequential
 from vsm.syntax.parse import parse
 from vsm.text.diagnostics import Diagnostic, Error, counted

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from vsm.ir.stream import each_lowered
 from vsm.judge.verdict import byte_count
-from vsm.optimizer import rewrite
-from vsm.optimizer.spacing import least_padding
-from vsm.optimizer.spelling import shortest
-from vsm.optimizer.waits import with_waits
+from vsm.optimizer.analysis.gaps import least_padding
+from vsm.optimizer.scheduling.synchronization import with_waits
+from vsm.optimizer.source import printing
+from vsm.optimizer.source.spelling import shortest
 from vsm.rules.timing import board_cycles
 from vsm.syntax.parse import parse
 from vsm.text.source import Source
@@ -34,4 +34,4 @@ def without_stalls(text: str) -> str:
     """A timed timeline idles while an MV runs. A wait does that at no cost in words."""
     listing = parse(Source(text))[0]
     padding = least_padding(each_lowered(listing.statements))
-    return text if padding is None else rewrite.with_padding(listing, padding)
+    return text if padding is None else printing.with_padding(listing, padding)

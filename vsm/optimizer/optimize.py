@@ -7,18 +7,18 @@ from typing import NamedTuple
 from vsm.assembler.program import Program
 from vsm.ir.stream import each_lowered
 from vsm.judge.testcase import Testcase
-from vsm.optimizer import kept as places
-from vsm.optimizer import rewrite
-from vsm.optimizer.atlas import Range
-from vsm.optimizer.equivalence import verified
+from vsm.optimizer.allocation.linear_scan import NO_NAMES, planned, with_addresses
+from vsm.optimizer.analysis.gaps import least_padding
+from vsm.optimizer.analysis.names import declared
+from vsm.optimizer.analysis.regions import Range
 from vsm.optimizer.goal import Goal
-from vsm.optimizer.homes import NO_NAMES, as_planned, planned
-from vsm.optimizer.names import declared
-from vsm.optimizer.passes import FRUGAL, Rewriter, recipes
+from vsm.optimizer.rewrites.pipeline import FRUGAL, Rewriter, recipes
 from vsm.optimizer.schedule import best_of, is_legal, sequential
-from vsm.optimizer.search import Draft, search
-from vsm.optimizer.spacing import least_padding
-from vsm.optimizer.waits import without_waits
+from vsm.optimizer.scheduling.synchronization import without_waits
+from vsm.optimizer.search import Candidate, search
+from vsm.optimizer.source import live_out as places
+from vsm.optimizer.source import printing
+from vsm.optimizer.source.equivalence import verified
 from vsm.tensors import arguments
 from vsm.text.clock import Tick
 from vsm.text.diagnostics import AssemblyError, Diagnostic, InputError, Problem
@@ -45,7 +45,9 @@ def _kept(listing: Listing, request: Request) -> list[Range]:
         raise InputError(Diagnostic(problem.code, problem.message, testcase.name)) from None
 
 
-def _drafts(listing: Listing, kept: list[Range], goal: Goal, effort: int) -> Iterator[Draft]:
+def _candidates(
+    listing: Listing, kept: list[Range], goal: Goal, effort: int
+) -> Iterator[Candidate]:
     """One for each version of the program whose values fit."""
     rewriter = Rewriter(without_waits(listing, goal.foreign), kept)
     wanted, fitted = recipes(effort, len(listing.statements)), False
@@ -53,14 +55,14 @@ def _drafts(listing: Listing, kept: list[Range], goal: Goal, effort: int) -> Ite
     for number, recipe in enumerate((*wanted, *FRUGAL)):
         if number >= len(wanted) and fitted and not effort:
             break
-        if number >= len(wanted) and fitted and recipe.taste:
+        if number >= len(wanted) and fitted and recipe.reuse:
             continue
         version = rewriter.version(recipe)
         shape: list[object] = [getattr(each, "expressions", each) for each in version.statements]
         if shape not in seen:
             seen.append(shape)
             with suppress(AssemblyError):
-                yield Draft(*planned(version, kept), goal, loose=True)
+                yield Candidate(*planned(version, kept), goal, loose=True)
                 fitted = True
 
 
@@ -74,15 +76,17 @@ def shortened(
     keeps_t = any(each.space == "t" and each.stop for each in kept)
     goal = Goal(request.hardware, frozenset(x.wait for x in suffix), request.terse, keeps_t)
     named, plan = planned(listing, kept)
-    plain = as_planned(named, plan)
-    texts = search(_drafts(listing, kept, goal, request.effort), request.effort, request.seed, tick)
+    plain = with_addresses(named, plan)
+    texts = search(
+        _candidates(listing, kept, goal, request.effort), request.effort, request.seed, tick
+    )
     if not texts:
         texts = search(
-            [Draft(without_waits(plain, goal.foreign), NO_NAMES, goal, True)], 0, 0, None
+            [Candidate(without_waits(plain, goal.foreign), NO_NAMES, goal, True)], 0, 0, None
         )
     if plan is NO_NAMES:
         padding = least_padding(each_lowered(listing.statements))
-        texts += [] if padding is None else [rewrite.with_padding(listing, padding)]
+        texts += [] if padding is None else [printing.with_padding(listing, padding)]
         texts += [source.text] * is_legal(listing)
     text = best_of(texts, goal, source.name)
     return text, sum(listing.sizes()), verified(plain, text, kept)

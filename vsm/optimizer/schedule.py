@@ -7,14 +7,14 @@ from vsm.arch.statements import Operand, Step
 from vsm.assembler.program import Program, check_size, listing_of, translate
 from vsm.assembler.program import in_order as by_line
 from vsm.ir.stream import each_lowered
-from vsm.optimizer import rewrite
-from vsm.optimizer.cover import lost_cover
+from vsm.optimizer.allocation.linear_scan import NO_NAMES
+from vsm.optimizer.analysis.gaps import least_padding
+from vsm.optimizer.analysis.names import with_operands
 from vsm.optimizer.goal import Goal
-from vsm.optimizer.homes import NO_NAMES
-from vsm.optimizer.names import with_operands
-from vsm.optimizer.search import Draft, search
-from vsm.optimizer.spacing import least_padding
-from vsm.optimizer.waits import without_waits
+from vsm.optimizer.scheduling.synchronization import without_waits
+from vsm.optimizer.search import Candidate, search
+from vsm.optimizer.source import printing
+from vsm.optimizer.source.cover import lost_cover
 from vsm.rules import sequence as rules
 from vsm.syntax.parse import NOP, parse
 from vsm.text.clock import Tick
@@ -63,17 +63,19 @@ def shorten(
     """`schedule` without its final safety check."""
     listing, goal = sequential(source), Goal(hardware)
     padding = least_padding(each_lowered(listing.statements))
-    texts = [] if padding is None else [rewrite.with_padding(listing, padding)]
+    texts = [] if padding is None else [printing.with_padding(listing, padding)]
     if not nops_only:
-        draft = Draft(without_waits(listing) if hardware else listing, NO_NAMES, goal, hardware)
-        texts += search([draft], _EFFORT, 0, tick)
+        candidate = Candidate(
+            without_waits(listing) if hardware else listing, NO_NAMES, goal, hardware
+        )
+        texts += search([candidate], _EFFORT, 0, tick)
     # A legal input can be shorter than ours only by a race that the vendor overlooks.
     return best_of(texts + [source.text] * is_legal(listing), goal, source.name)
 
 
 def checked(source: Source, text: str, hardware: bool) -> tuple[Program, Program, list[Diagnostic]]:
     """The programs before and after, and the warning for a board if there is one."""
-    from vsm.optimizer.equivalence import verified
+    from vsm.optimizer.source.equivalence import verified
 
     before = translate(source, check=False)
     after = verified(listing_of(before), text)

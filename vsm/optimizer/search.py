@@ -10,14 +10,15 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from vsm.ir.stream import each_lowered
-from vsm.optimizer import rewrite
-from vsm.optimizer.chains import Chain, chains, in_order
-from vsm.optimizer.dependences import critical_path, graph
+from vsm.optimizer.allocation.linear_scan import Allocation
+from vsm.optimizer.analysis.regions import GRFS, LMS
 from vsm.optimizer.goal import Goal, without_stalls
-from vsm.optimizer.homes import GRFS, LMS, HomePlan
-from vsm.optimizer.housing import Habits
-from vsm.optimizer.pressure import pressures
-from vsm.optimizer.timeline import Timeline
+from vsm.optimizer.scheduling.chains import Chain, chains, in_order
+from vsm.optimizer.scheduling.dependences import critical_path, graph
+from vsm.optimizer.scheduling.list_scheduler import ListScheduler
+from vsm.optimizer.scheduling.port_assignment import PortOptions
+from vsm.optimizer.scheduling.pressure import pressures
+from vsm.optimizer.source import printing
 from vsm.text.clock import Tick
 from vsm.text.listing import Listing
 
@@ -29,22 +30,22 @@ _FINALISTS = 3  # drafts, likewise
 
 class _Try(NamedTuple):
     urgency: dict[Chain, float]
-    habits: Habits
-    timeline: Timeline
+    port_options: PortOptions
+    scheduler: ListScheduler
     words: int
 
 
-class Draft:
+class Candidate:
     """One version of the program, and the best timeline for it so far."""
 
-    def __init__(self, listing: Listing, plan: HomePlan, goal: Goal, loose: bool) -> None:
+    def __init__(self, listing: Listing, plan: Allocation, goal: Goal, loose: bool) -> None:
         self.listing, self.plan, self.goal = listing, plan, goal
         self.nodes = graph(each_lowered(listing.statements), loose, goal.hardware)
         self.chains = chains(self.nodes)
         self.moves = sum(node.is_move for node in self.nodes)
         self.bound = self.moves + max([critical_path(self.nodes), *pressures(self.nodes).values()])
         self.best: _Try | None = None
-        self.equals = deque[Timeline](maxlen=_EQUALS if goal.terse or goal.hardware else 1)
+        self.equals = deque[ListScheduler](maxlen=_EQUALS if goal.terse or goal.hardware else 1)
 
     @property
     def words(self) -> float:
@@ -55,15 +56,15 @@ class Draft:
         """Whether another timeline of the same length could still be of use."""
         return len(self.equals) < (self.equals.maxlen or 0)
 
-    def attempt(self, urgency: dict[Chain, float], habits: Habits) -> None:
-        timeline = Timeline(self.nodes, self.plan, habits)
-        if timeline.fill(in_order(self.chains, urgency.__getitem__)):
-            words = self.moves + timeline.length
+    def attempt(self, urgency: dict[Chain, float], port_options: PortOptions) -> None:
+        scheduler = ListScheduler(self.nodes, self.plan, port_options)
+        if scheduler.fill(in_order(self.chains, urgency.__getitem__)):
+            words = self.moves + scheduler.length
             if words < self.words:
                 self.equals.clear()
             if words <= self.words:
-                self.best = _Try(urgency, habits, timeline, words)
-                self.equals.append(timeline)
+                self.best = _Try(urgency, port_options, scheduler, words)
+                self.equals.append(scheduler)
 
     def blend(self, weight: float) -> dict[Chain, float]:
         """From the program's own order at 0 to the critical path first at 1."""
@@ -72,38 +73,43 @@ class Draft:
     def vary(self, chance: random.Random) -> None:
         best, kind = self.best, chance.random()
         if best is None or kind < 0.3:
-            urgency, habits = self.blend(chance.random() ** 0.5), _habits(chance)
+            urgency, port_options = self.blend(chance.random() ** 0.5), _port_options(chance)
         else:
-            urgency, habits = best.urgency, best.habits if kind < 0.8 else _habits(chance)
+            urgency, port_options = (
+                best.urgency,
+                best.port_options if kind < 0.8 else _port_options(chance),
+            )
             if kind < 0.5:
-                times = best.timeline.times
+                times = best.scheduler.times
                 urgency = {each: -times[each.number] for each in self.chains}
         noise, share = chance.choice((0.5, 1, 3, 10, 30)), chance.choice((0.05, 0.2, 1))
         changed = {
             chain: value + noise * (chance.random() - 0.5) * (chance.random() < share)
             for chain, value in urgency.items()
         }
-        self.attempt(changed, habits)
+        self.attempt(changed, port_options)
 
     def texts(self) -> Iterator[str]:
-        for timeline in self.equals:
-            text = rewrite.from_timeline(self.listing, timeline)
+        for scheduler in self.equals:
+            text = printing.from_schedule(self.listing, scheduler)
             yield without_stalls(text) if self.goal.hardware else text
 
 
-def _habits(chance: random.Random) -> Habits:
+def _port_options(chance: random.Random) -> PortOptions:
     near, far = chance.sample((*GRFS, "t"), len(GRFS) + 1), chance.sample(LMS, len(LMS))
-    return Habits((*near, *far), chance.random() < 0.5)
+    return PortOptions((*near, *far), chance.random() < 0.5)
 
 
-def search(drafts: Iterable[Draft], effort: float, seed: int, tick: Tick | None) -> list[str]:
+def search(
+    candidates: Iterable[Candidate], effort: float, seed: int, tick: Tick | None
+) -> list[str]:
     """The texts of the best timelines. There is none if no try has worked."""
-    chance, found = random.Random(seed), list[Draft]()
-    for draft in drafts:
-        found.append(draft)
+    chance, found = random.Random(seed), list[Candidate]()
+    for candidate in candidates:
+        found.append(candidate)
         for weight in (0, 1) if effort else (0,):
-            if draft.words > draft.bound:
-                draft.attempt(draft.blend(weight), Habits())
+            if candidate.words > candidate.bound:
+                candidate.attempt(candidate.blend(weight), PortOptions())
     size = max((len(each.nodes) for each in found), default=0)
     tries = int(effort * min(_NODES // max(size, 1), _MOST_TRIES))
     for done in range(tries):

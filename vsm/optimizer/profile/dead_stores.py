@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from vsm.optimizer.atlas import Range
-from vsm.optimizer.demand import analysed, is_plain_spoken
+from vsm.optimizer.analysis.liveness import has_explicit_forwarding, liveness
+from vsm.optimizer.analysis.regions import Range
 from vsm.text.listing import Listing
 
 
@@ -20,8 +20,8 @@ class DeadStore:
 
 def dead_stores(listing: Listing, kept: Sequence[Range]) -> Iterator[DeadStore]:
     """All of them can go together. There are none where a step's unspoken effects are read."""
-    found = analysed(listing, kept)
-    if not is_plain_spoken(found.program):
+    found = liveness(listing, kept)
+    if not has_explicit_forwarding(found.program):
         return
     for lowered, demands, line in zip(found.program, found.demands, listing.lines, strict=True):
         # A host may read what an MV with a tag has written.

@@ -16,8 +16,8 @@ from vsm.arch import PLACES, PRODUCERS, REACH
 from vsm.ir.effects import touched
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access
-from vsm.optimizer.dependences import forwarding_form
-from vsm.optimizer.nodes import CodeNode, Form, Mode
+from vsm.optimizer.scheduling.dependences import forwarding_form
+from vsm.optimizer.scheduling.nodes import CodeNode, Form, Mode
 from vsm.rules.hazards import Footprint, distance, hazards
 from vsm.syntax import coissue
 

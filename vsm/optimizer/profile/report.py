@@ -13,13 +13,13 @@ from vsm.arch.formats import MATRIX_SIZES
 from vsm.arch.statements import Move, Step
 from vsm.ir.lower import Lowered
 from vsm.ir.stream import each_lowered
-from vsm.optimizer.atlas import EVERYTHING, Range
-from vsm.optimizer.dependences import critical_path, graph
-from vsm.optimizer.pressure import pressures
+from vsm.optimizer.analysis.gaps import judge_padding
+from vsm.optimizer.analysis.regions import EVERYTHING, Range
 from vsm.optimizer.profile.dead_stores import DeadStore, dead_stores
 from vsm.optimizer.profile.idle import IdleSlot, idle_slots, nearest
 from vsm.optimizer.schedule import sequential
-from vsm.optimizer.spacing import judge_padding
+from vsm.optimizer.scheduling.dependences import critical_path, graph
+from vsm.optimizer.scheduling.pressure import pressures
 from vsm.rules import sequence as rules
 from vsm.rules.timing import board_cycles
 from vsm.text import markup
@@ -178,7 +178,7 @@ def _kept(program: Sequence[Lowered], testcase: "Testcase | None") -> Sequence[R
     if testcase is None:
         return EVERYTHING
     from vsm.judge.testcase import Testcase  # only a testcase needs numpy
-    from vsm.optimizer.kept import of_testcase
+    from vsm.optimizer.source.live_out import of_testcase
     from vsm.tensors.arguments import wrong_type
 
     if not isinstance(testcase, Testcase):

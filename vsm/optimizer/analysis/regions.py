@@ -15,10 +15,13 @@ from vsm.ir import effects
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access
 from vsm.ir.spaces import SPACES
-from vsm.optimizer.liveness import REGISTERS
+from vsm.optimizer.analysis.forwarding import REGISTERS
 
 OFF_CHIP = ("p", "d")
 SEGMENTED = ("c", *OFF_CHIP)
+BLOCKS = ("b", *SEGMENTED)  # the memories outside the PEs
+GRFS, LMS = ("r", "s"), ("n", "m")
+BANKS = (*GRFS, *LMS)
 
 
 class Range(NamedTuple):
@@ -82,7 +85,7 @@ def member_count(space: str) -> int:
     return count_within("", SPACES[space].level)
 
 
-class Atlas:
+class Regions:
     def __init__(self, program: Iterable[Lowered], others: Iterable[Range] = ()) -> None:
         large = [x for each in accesses(program) if each.space in SEGMENTED for x in ranges(each)]
         large += [*others, *map(whole, SEGMENTED)]

@@ -1,55 +1,21 @@
 """What L1BM, L2BM, PDM and DRAM hold, and the transfers that can go or merge because of it."""
 
-from collections import defaultdict
 from collections.abc import Hashable
-from typing import NamedTuple
 
 from vsm.arch.statements import Move, Statement, Step
 from vsm.arch.transfers import MV_MOST
-from vsm.ir.effects import bits, is_exact
+from vsm.ir.effects import is_exact
 from vsm.ir.lower import Lowered, lower
-from vsm.ir.ops import Access, Kind, Op
+from vsm.ir.ops import Kind, Op
 from vsm.ir.spaces import SPACES
-from vsm.optimizer.atlas import SEGMENTED, Atlas
-from vsm.optimizer.demand import Analysis, rebuilt, step_of
+from vsm.optimizer.analysis.last_writers import LastWriters
+from vsm.optimizer.analysis.liveness import Liveness
+from vsm.optimizer.analysis.regions import BLOCKS
+from vsm.optimizer.rewrites.dead_code import rebuilt, step_of
 from vsm.rules.timing import extents
 from vsm.text.listing import Listing
 
-BLOCKS = ("b", *SEGMENTED)
 _LOOK_BACK = 16  # statements that an MV may pass to join another
-
-
-class _LedgerEntry(NamedTuple):
-    order: int
-    content: Hashable
-    address: int
-
-
-class Ledger:
-    """The last writer of each cell."""
-
-    def __init__(self, atlas: Atlas) -> None:
-        self.atlas = atlas
-        self.writers = defaultdict[str, dict[int, _LedgerEntry]](dict)
-        self.count = 0
-
-    def contents(self, access: Access, cells: int | None = None) -> tuple[Hashable, ...]:
-        """Equal for two accesses of one shape only if they find the same data."""
-        cells = self.atlas.touched(access) if cells is None else cells
-        found, start = set(map(self.writers[access.space].get, bits(cells))), access.addresses[0]
-        if not is_exact(access):
-            return (object(),)
-        written = [(each.content, each.address - start) for each in sorted(filter(None, found))]
-        return *written, *[(access.space, start)] * (None in found)
-
-    def write(self, access: Access, content: Hashable) -> None:
-        """`content` tells the data and the shape of the write apart from any other."""
-        cells = self.atlas.touched(access)
-        if cells != self.atlas.overwritten(access):  # some of the old data may stay
-            content = object()
-        self.count += 1
-        entry = _LedgerEntry(self.count, content, access.addresses[0])
-        self.writers[access.space].update(dict.fromkeys(bits(cells), entry))
 
 
 def _links(op: Op) -> frozenset[tuple[object, ...]]:
@@ -68,13 +34,13 @@ def _is_plain_copy(op: Op) -> bool:
     return op.kind == Kind.COPY and not op.function and between and all(map(is_exact, sides))
 
 
-def without_round_trips(analysis: Analysis) -> Listing:
+def without_round_trips(analysis: Liveness) -> Listing:
     """Without each transfer that repeats or reverses an earlier one whose data has not changed."""
-    ledger, groups = Ledger(analysis.atlas), list[list[Statement]]()
+    last_writers, groups = LastWriters(analysis.regions), list[list[Statement]]()
     equal: dict[frozenset[tuple[object, ...]], set[Hashable]] = {}  # the contents at both ends
 
     def ends(op: Op) -> set[Hashable]:
-        return {(each.space, ledger.contents(each)) for each in (op.inputs[0], op.outputs[0])}
+        return {(each.space, last_writers.contents(each)) for each in (op.inputs[0], op.outputs[0])}
 
     for lowered in analysis.program:
         statement = lowered.statement
@@ -87,7 +53,7 @@ def without_round_trips(analysis: Analysis) -> Listing:
             groups.append([kept] * bool(rest))
             continue
         for write in writes:
-            ledger.write(write, object())
+            last_writers.write(write, object())
         if alone:
             links = _links(copies[0])
             equal[links] = equal[frozenset(link[::-1] for link in links)] = ends(copies[0])
@@ -108,7 +74,7 @@ def _continues(first: Move, first_op: Op, second: Move, second_op: Op) -> bool:
     )
 
 
-def with_longer_moves(analysis: Analysis) -> Listing:
+def with_longer_moves(analysis: Liveness) -> Listing:
     """Each MV that continues an earlier one becomes part of that."""
     program = list(analysis.program)
     groups = [[each.statement] for each in program]

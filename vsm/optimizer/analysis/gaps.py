@@ -10,7 +10,7 @@ from vsm.arch import REACH
 from vsm.arch.statements import is_padding
 from vsm.ir.lower import Lowered
 from vsm.ir.spaces import TURNAROUND
-from vsm.optimizer.liveness import read_by, written_by
+from vsm.optimizer.analysis.forwarding import read_by, written_by
 from vsm.rules.hazards import Footprint, distance, footprint, hazards
 
 DAR_RUN = "DAR"  # not a rule of the assembler: two adjacent `l2bmdars` mean something else

@@ -15,10 +15,11 @@ from vsm.arch.statements import NO_SPAN, Expression, Operand, Statement, Step, n
 from vsm.ir import flow, rewrites
 from vsm.ir.effects import bits, touched
 from vsm.ir.ops import Access, Kind, Op
-from vsm.optimizer.demand import Analysis, rebuilt
-from vsm.optimizer.homes import BANKS
-from vsm.optimizer.liveness import live_registers
-from vsm.optimizer.names import namer
+from vsm.optimizer.analysis.forwarding import live_registers
+from vsm.optimizer.analysis.liveness import Liveness
+from vsm.optimizer.analysis.names import namer
+from vsm.optimizer.analysis.regions import BANKS
+from vsm.optimizer.rewrites.dead_code import rebuilt
 from vsm.syntax import coissue
 from vsm.text.listing import Listing
 
@@ -70,8 +71,8 @@ Plans = dict[Pair, list[Source]]
 _BY_OUTPUTS, _BY_COPIES = "second outputs of its writers", "two copies"
 
 
-class _Pairing:
-    def __init__(self, analysis: Analysis, gathers: bool) -> None:
+class _Vectorizer:
+    def __init__(self, analysis: Liveness, gathers: bool) -> None:
         self.analysis, self.gathers = analysis, gathers
         self.groups: list[list[Statement]] = [[each] for each in analysis.listing.statements]
         self.fresh = namer(analysis.listing)
@@ -293,8 +294,8 @@ def _fills(literal: Op, operand: Operand, width: int) -> bool:
     return width == 1 and write.width > 1 and same
 
 
-def paired(analysis: Analysis, gathers: bool) -> Listing:
+def vectorized(analysis: Liveness, gathers: bool) -> Listing:
     """`gathers`: two copies on the ALU may arrange an input, to save one step of the MAU."""
     if any(each.after.dar.sending for each in analysis.program):
         return analysis.listing
-    return _Pairing(analysis, gathers).run()
+    return _Vectorizer(analysis, gathers).run()

@@ -15,10 +15,17 @@ from vsm.arch.chip import CYCLES
 from vsm.arch.statements import NOWRITE, Expression, Operand
 from vsm.ir.forwarding import can_forward
 from vsm.ir.ops import Access, Kind, Op
-from vsm.optimizer.homes import BANKS, GRFS, LMS, FreeQuads, HomePlan, NamedValue, Stay, locator
-from vsm.optimizer.names import Use
-from vsm.optimizer.nodes import CodeNode, Form
-from vsm.optimizer.slots import Slots
+from vsm.optimizer.allocation.linear_scan import (
+    Allocation,
+    FreeQuads,
+    LiveRange,
+    NamedValue,
+    locator,
+)
+from vsm.optimizer.analysis.names import Use
+from vsm.optimizer.analysis.regions import BANKS, GRFS, LMS
+from vsm.optimizer.scheduling.nodes import CodeNode, Form
+from vsm.optimizer.scheduling.reservation_table import ReservationTable
 from vsm.rules.hazards import Footprint
 from vsm.syntax import coissue
 
@@ -26,7 +33,7 @@ _SPARE = 24  # quads of a memory that only the plan may use
 _T_DELAY = 2  # steps from a write of T to its read
 
 
-class Habits(NamedTuple):
+class PortOptions(NamedTuple):
     """The choices that a search varies."""
 
     order: tuple[str, ...] = (*GRFS, "t", *LMS)  # in which memories are tried
@@ -59,9 +66,15 @@ class _Visit(NamedTuple):
     form: Form
 
 
-class Housing:
-    def __init__(self, nodes: list[CodeNode], plan: HomePlan, slots: Slots, habits: Habits) -> None:
-        self.plan, self.slots, self.habits = plan, slots, habits
+class PortAssignment:
+    def __init__(
+        self,
+        nodes: list[CodeNode],
+        plan: Allocation,
+        slots: ReservationTable,
+        port_options: PortOptions,
+    ) -> None:
+        self.plan, self.slots, self.port_options = plan, slots, port_options
         self.rooms = {memory: FreeQuads(len(quads)) for memory, quads in plan.space.items()}
         self.reserved: dict[NamedValue, str] = {}  # where it differs from the plan
         self.writes: dict[NamedValue, list[_Visit]] = {value: [] for value in plan.values.values()}
@@ -71,7 +84,7 @@ class Housing:
             value: {} for value in self.writes
         }
         self.unplaced = Counter(plan.values[x.operand.name] for n in nodes for x in n.form.named)
-        self.stays: list[Stay] = []
+        self.stays: list[LiveRange] = []
 
     def find(self, forms: Iterable[tuple[CodeNode, Form]], time: int) -> bool:
         """Finds ports for the named operands of a step's new forms. The caller undoes a failure."""
@@ -106,8 +119,11 @@ class Housing:
         if memory not in BANKS or memory in value.barred:
             return False
         reserved = self.reserved
-        for rival in value.twins if self.habits.bold else value.rivals:
-            if memory in value.rivals[rival] and reserved.get(rival, rival.home) == memory:
+        for neighbor in value.written_with if self.port_options.bold else value.interferes:
+            if (
+                memory in value.interferes[neighbor]
+                and reserved.get(neighbor, neighbor.home) == memory
+            ):
                 return False
         return True
 
@@ -118,7 +134,10 @@ class Housing:
         if homes:  # of an earlier write to a part of it
             options = [memory for memory, since in homes.items() if max(since) <= time]
         else:
-            options = [value.home, *(each for each in self.habits.order if each != value.home)]
+            options = [
+                value.home,
+                *(each for each in self.port_options.order if each != value.home),
+            ]
         first = not homes
         for memory in options:
             planned = memory == value.home
@@ -138,7 +157,7 @@ class Housing:
         """Yields after each way to make the read: from a memory that has the value, or can."""
         slots, homes, writes = self.slots, self.homes[value], self.writes[value]
         mark, complete = len(slots.journal), len(writes) == value.writers
-        others = [each for each in self.habits.order if each not in homes] if complete else []
+        others = [each for each in self.port_options.order if each not in homes] if complete else []
         for memory in (*reversed(homes), *others):
             if memory == "t" and not self._fits_t(value, read):
                 continue
@@ -179,7 +198,7 @@ class Housing:
             if reads := [time for used, time in self.reads[value].values() if used == memory]:
                 # The next value's reader must not race with this one's writer.
                 stop = max(*reads, max(times) + REACH - 1)
-                self.stays.append(Stay(min(times), stop, value.name, memory, len(since)))
+                self.stays.append(LiveRange(min(times), stop, value.name, memory, len(since)))
                 since = [stop] * len(since)
             else:
                 del homes[memory]

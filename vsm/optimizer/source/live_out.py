@@ -16,8 +16,17 @@ from vsm.ir.ports import Ports
 from vsm.ir.spaces import BASES, SPACES
 from vsm.ir.stream import each_lowered
 from vsm.judge.testcase import Options, Testcase, output_cells, suffix_program
-from vsm.optimizer.atlas import MEMORIES, SEGMENTED, Range, accesses, ranges, runs, whole, wrapped
-from vsm.optimizer.liveness import live_registers
+from vsm.optimizer.analysis.forwarding import live_registers
+from vsm.optimizer.analysis.regions import (
+    MEMORIES,
+    SEGMENTED,
+    Range,
+    accesses,
+    ranges,
+    runs,
+    whole,
+    wrapped,
+)
 from vsm.syntax.grammar import Token
 from vsm.syntax.numbers import natural
 from vsm.syntax.operands import parse_operand

@@ -17,9 +17,11 @@ from vsm.arch.transfers import MV_UNIT
 from vsm.ir import effects
 from vsm.ir.ops import Access, Op
 from vsm.ir.spaces import FLAGS, SPACES
-from vsm.optimizer.demand import Analysis, rebuilt
-from vsm.optimizer.homes import BANKS, LONGEST_RENAMED
-from vsm.optimizer.names import namer, with_operands
+from vsm.optimizer.allocation.linear_scan import LONGEST_RENAMED
+from vsm.optimizer.analysis.liveness import Liveness
+from vsm.optimizer.analysis.names import namer, with_operands
+from vsm.optimizer.analysis.regions import BANKS
+from vsm.optimizer.rewrites.dead_code import rebuilt
 from vsm.text.listing import Listing
 
 MATRICES = ("x", "y")
@@ -66,15 +68,15 @@ def _is_fixed(access: Access) -> bool:
     return wraps or access.agent == "DEBUG" or access.indexing is not None
 
 
-def _webs(analysis: Analysis, spaces: Iterable[str]) -> tuple[list[_Web], dict[str, int]]:
+def _webs(analysis: Liveness, spaces: Iterable[str]) -> tuple[list[_Web], dict[str, int]]:
     """The webs in the order of their first statements, and the kept cells that none overwrites."""
-    atlas, webs = analysis.atlas, []
+    regions, webs = analysis.regions, []
     kept = {space: analysis.kept.get(space, 0) for space in spaces}
     awaited: dict[str, dict[int, _Web]] = {space: {} for space in kept}  # by later reads
     for index, demands in reversed(list(enumerate(analysis.demands))):
         for op, write in ((x.op, each) for x in demands for each in x.op.outputs):
             if write.memory in kept:
-                touched, cells = atlas.touched(write), awaited[write.space]
+                touched, cells = regions.touched(write), awaited[write.space]
                 web = _Web([_Member(index, op, write, True)])
                 web.fixed = _is_fixed(write) or bool(touched & kept[write.space])
                 webs.append(web)
@@ -82,7 +84,7 @@ def _webs(analysis: Analysis, spaces: Iterable[str]) -> tuple[list[_Web], dict[s
                     web = web.join(other)
         # Only now, since either of two writes in one step may be the one that stays.
         for write in (each for x in demands for each in x.op.outputs if each.memory in kept):
-            gone = atlas.overwritten(write)
+            gone = regions.overwritten(write)
             kept[write.space] &= ~gone
             for cell in effects.bits(gone):
                 awaited[write.space].pop(cell, None)
@@ -189,11 +191,11 @@ def _blocks(web: _Web) -> range:
     return range(first // unit, -(-stop // unit))
 
 
-def _kept_blocks(analysis: Analysis, space: str, cells: int) -> set[int]:
+def _kept_blocks(analysis: Liveness, space: str, cells: int) -> set[int]:
     if space in MATRICES:
         return {MATRICES.index(space)} if cells else set()
     unit = CYCLES if space == FLAGS else MV_UNIT
-    parts = analysis.atlas.addresses(space, cells)
+    parts = analysis.regions.addresses(space, cells)
     return {block for x in parts for block in range(x.start // unit, -(-x.stop // unit))}
 
 
@@ -203,7 +205,7 @@ def _content(web: _Web) -> Hashable:
     return frozenset((op.inputs, op.outputs[0].addresses) for op in writes)
 
 
-def _rotate(analysis: Analysis, spaces: tuple[str, ...], changes: _Changes) -> None:
+def _rotate(analysis: Liveness, spaces: tuple[str, ...], changes: _Changes) -> None:
     """Moves all free webs of one kind of place, or none if they do not fit."""
     webs, kept = _webs(analysis, spaces)
     space = spaces[0]
@@ -236,19 +238,19 @@ def _moved(space: str, block: int, shift: int) -> Change:
     return lambda operand: operand._replace(addresses=(operand.address + unit * shift,))
 
 
-def _changed(analysis: Analysis, changes: _Changes) -> Listing:
+def _changed(analysis: Liveness, changes: _Changes) -> Listing:
     moved = changes.operands.keys() | changes.masks.keys()
     statements = enumerate(analysis.listing.statements)
     return rebuilt(analysis, [[changes.applied(k, x) if k in moved else x] for k, x in statements])
 
 
-def with_matrices_in_turn(analysis: Analysis) -> Listing:
+def with_matrices_in_turn(analysis: Liveness) -> Listing:
     changes = _Changes()
     _rotate(analysis, MATRICES, changes)
     return _changed(analysis, changes)
 
 
-def renamed(analysis: Analysis, banks: bool) -> Listing:
+def renamed(analysis: Liveness, banks: bool) -> Listing:
     """Of a program without dead code. `banks`: webs in the GRFs and LMs become named values."""
     changes, fresh = _Changes(), namer(analysis.listing)
     for web in _webs(analysis, BANKS)[0] if banks else ():

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 from vsm.arch import REACH
-from vsm.optimizer.nodes import Mode
+from vsm.optimizer.scheduling.nodes import Mode
 from vsm.rules.hazards import Footprint, distance
 from vsm.syntax import coissue
 
@@ -32,7 +32,7 @@ class Slot(NamedTuple):
 _EMPTY = Slot({})
 
 
-class Slots(dict[int, Slot]):
+class ReservationTable(dict[int, Slot]):
     def __init__(self) -> None:
         self.journal: list[Callable[[], object]] = []  # each entry takes back one change
 

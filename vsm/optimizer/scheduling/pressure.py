@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from vsm.optimizer.dependences import forwarding_form
-from vsm.optimizer.nodes import CodeNode
+from vsm.optimizer.scheduling.dependences import forwarding_form
+from vsm.optimizer.scheduling.nodes import CodeNode
 
 
 def pressures(nodes: list[CodeNode]) -> Counter[str]:

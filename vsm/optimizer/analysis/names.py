@@ -12,7 +12,7 @@ from vsm.ir.lower import Lowered
 from vsm.ir.ops import Op
 from vsm.ir.rewrites import copy, input_lengths, output_lengths
 from vsm.ir.stream import each_lowered
-from vsm.optimizer.liveness import live_registers
+from vsm.optimizer.analysis.forwarding import live_registers
 from vsm.text.diagnostics import AssemblyError, Problem, quoted
 from vsm.text.listing import Listing
 

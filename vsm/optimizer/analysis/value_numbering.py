@@ -18,10 +18,9 @@ from vsm.arith import alu
 from vsm.ir import effects, flow, rewrites
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import BUS, CONSTANTS, FLAGS
-from vsm.optimizer.atlas import Atlas
-from vsm.optimizer.demand import Demand
-from vsm.optimizer.homes import BANKS
-from vsm.optimizer.transfers import BLOCKS, Ledger
+from vsm.optimizer.analysis.last_writers import LastWriters
+from vsm.optimizer.analysis.liveness import Demand
+from vsm.optimizer.analysis.regions import BANKS, BLOCKS, Regions
 
 ZERO = ~0
 BUSES = frozenset((*BANKS, "t", *PRODUCERS))
@@ -55,14 +54,14 @@ def _evaluated(op: Op, lanes: Sequence[Sequence[Any]]) -> list[int]:
     return list(result.ravel().tolist())
 
 
-class Numbering(Generic[Writer]):
+class ValueNumbering(Generic[Writer]):
     """What each cell holds at one point of a program."""
 
-    def __init__(self, atlas: Atlas) -> None:
+    def __init__(self, regions: Regions) -> None:
         self.fresh = count().__next__
         self.numbers = defaultdict[Hashable, int](self.fresh)
         self.cells = defaultdict[str, dict[int, CellContent[Writer]]](dict)
-        self.ledger = Ledger(atlas)
+        self.last_writers = LastWriters(regions)
 
     def cell(self, memory: str, address: int) -> CellContent[Writer]:
         cells = self.cells[memory]
@@ -102,7 +101,12 @@ class Numbering(Generic[Writer]):
             elif read.space in BLOCKS and read.operand:
                 if not word:
                     cells_now = flow.from_grid(read, 1 << position)
-                    whole = self.ledger.contents(read, cells_now), read.width, read.taps, cycle
+                    whole = (
+                        self.last_writers.contents(read, cells_now),
+                        read.width,
+                        read.taps,
+                        cycle,
+                    )
                 words[position] = self.numbers[whole]
             else:
                 words[position] = self.fresh()
@@ -110,7 +114,7 @@ class Numbering(Generic[Writer]):
 
     def transferred(self, op: Op) -> int:
         """The number of all that an op outside the PEs writes."""
-        found = [self.ledger.contents(x) for x in op.inputs if x.space in BLOCKS]
+        found = [self.last_writers.contents(x) for x in op.inputs if x.space in BLOCKS]
         shape = [(x.taps, x.width, len(x.addresses)) for x in op.inputs + op.outputs]
         return self.numbers[op.function, op.precision, *shape, *found] if found else self.fresh()
 

@@ -3,8 +3,8 @@
 import heapq
 from collections.abc import Callable, Iterator
 
-from vsm.optimizer.dependences import latencies
-from vsm.optimizer.nodes import CodeNode, by_statement
+from vsm.optimizer.scheduling.dependences import latencies
+from vsm.optimizer.scheduling.nodes import CodeNode, by_statement
 
 Bundle = list[CodeNode]  # nodes that share a step
 

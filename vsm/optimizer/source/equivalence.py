@@ -25,9 +25,9 @@ from vsm.ir.rewrites import reduces_bitwise
 from vsm.ir.spaces import DAR_BUFFER, SPACES
 from vsm.ir.stream import each_lowered
 from vsm.judge.selfcheck import Watcher
-from vsm.optimizer.atlas import EVERYTHING, Range, member_count
-from vsm.optimizer.liveness import REGISTERS
-from vsm.optimizer.spacing import unmatched_waits
+from vsm.optimizer.analysis.forwarding import REGISTERS
+from vsm.optimizer.analysis.gaps import unmatched_waits
+from vsm.optimizer.analysis.regions import EVERYTHING, Range, member_count
 from vsm.text.diagnostics import AssemblyError, Diagnostic, RunError
 from vsm.text.listing import Listing
 from vsm.text.source import Source

@@ -18,14 +18,12 @@ from vsm.arch.statements import Operand, Statement, Step, named
 from vsm.ir.effects import bits, touched
 from vsm.ir.spaces import SPACES
 from vsm.ir.stream import each_lowered
-from vsm.optimizer.atlas import Range, accesses
-from vsm.optimizer.names import Use, as_spelt, inserted_copy, namer, uses_of, with_operands
+from vsm.optimizer.analysis.names import Use, as_spelt, inserted_copy, namer, uses_of, with_operands
+from vsm.optimizer.analysis.regions import BANKS, GRFS, LMS, Range, accesses
 from vsm.syntax import coissue
 from vsm.text.diagnostics import AssemblyError, Problem, quoted
 from vsm.text.listing import Listing
 
-GRFS, LMS = ("r", "s"), ("n", "m")
-BANKS = (*GRFS, *LMS)
 LONGEST_RENAMED = 1000  # statements; what lives longer keeps its address, or names might not fit
 _BRIEF = 24  # statements; a value that lives longer leaves the last of a GRF to those that do not
 _RESERVE = 48  # quads
@@ -44,16 +42,16 @@ class NamedValue:
     barred: set[str] = field(default_factory=set)  # by the other operands of a step that uses it
     unwritable: set[str] = field(default_factory=set)  # those of them that a writer bars
     # The values that share a step with it, each with the memories that cannot hold both.
-    rivals: dict["NamedValue", tuple[str, ...]] = field(default_factory=dict)
-    twins: set["NamedValue"] = field(default_factory=set)  # the rivals that one step writes with it
+    interferes: dict["NamedValue", tuple[str, ...]] = field(default_factory=dict)
+    written_with: set["NamedValue"] = field(default_factory=set)  # by one step
 
 
-class HomePlan(NamedTuple):
+class Allocation(NamedTuple):
     values: dict[str, NamedValue]
     space: Space
 
 
-NO_NAMES = HomePlan({}, {})
+NO_NAMES = Allocation({}, {})
 
 
 class FreeQuads:
@@ -124,19 +122,19 @@ def _survey(statements: Sequence[Statement]) -> dict[str, NamedValue]:
             value.barred |= barred
             value.unwritable |= barred if writes else set()
             for other, other_writes in uses[:position]:
-                rival = values[other.name]
-                if rival is value:
+                neighbor = values[other.name]
+                if neighbor is value:
                     value.barred.update(LMS if other.port != operand.port else ())
                 elif writes == other_writes:
-                    value.rivals[rival] = rival.rivals[value] = BANKS
-                    value.twins.update([rival] * writes)
-                    rival.twins.update([value] * writes)
-                elif rival not in value.rivals:
-                    value.rivals[rival] = rival.rivals[value] = LMS
+                    value.interferes[neighbor] = neighbor.interferes[value] = BANKS
+                    value.written_with.update([neighbor] * writes)
+                    neighbor.written_with.update([value] * writes)
+                elif neighbor not in value.interferes:
+                    value.interferes[neighbor] = neighbor.interferes[value] = LMS
     return values
 
 
-class _Planner:
+class _LinearScan:
     """Takes the values in program order. Where two inputs meet at a port, one gets a double."""
 
     def __init__(self, listing: Listing, space: Space) -> None:
@@ -165,7 +163,7 @@ class _Planner:
         for use in sorted(uses, key=lambda each: not each.writes):
             value = self.values[use.operand.name]
             if not value.home:
-                self._house(value, self._choices(value), index)
+                self._allocate(value, self._choices(value), index)
             claims = _with(held, use, value.home)
             if claims is None and use.writes:
                 raise self._no_room(value, index)
@@ -175,14 +173,16 @@ class _Planner:
 
     def _choices(self, value: NamedValue) -> list[str]:
         def cost(memory: str) -> tuple[int, ...]:
-            clashes = sum(x.home == memory and memory in both for x, both in value.rivals.items())
+            clashes = sum(
+                x.home == memory and memory in both for x, both in value.interferes.items()
+            )
             free = len(self.rooms[memory].free)
             crowded = memory in GRFS and free < _RESERVE and value.last - value.first > _BRIEF
             # With one LM closed, a result in the other leaves too few ports for three inputs.
             crowded |= memory in LMS and not all(self.rooms[each].free for each in LMS)
             return crowded, clashes + (memory in value.barred), memory in LMS, -free
 
-        taken = value.unwritable | {each.home for each in value.twins}
+        taken = value.unwritable | {each.home for each in value.written_with}
         return sorted((memory for memory in BANKS if memory not in taken), key=cost)
 
     def _take(self, value: NamedValue, choices: Iterable[str]) -> bool:
@@ -193,7 +193,7 @@ class _Planner:
                 return True
         return False
 
-    def _house(self, value: NamedValue, choices: Iterable[str], index: int) -> None:
+    def _allocate(self, value: NamedValue, choices: Iterable[str], index: int) -> None:
         if not self._take(value, choices):
             raise self._no_room(value, index)
 
@@ -222,7 +222,7 @@ class _Planner:
         else:
             whole = named(self.fresh(), old.length)
             double = NamedValue(whole.name, index, index, old.length)
-            self._house(double, (each for each in usable if each != value.home), index)
+            self._allocate(double, (each for each in usable if each != value.home), index)
             move = inserted_copy(old._replace(negate=False, convert=""), whole)
             self.copies.setdefault(index, []).append(move)
             new = whole._replace(negate=old.negate, convert=old.convert)
@@ -252,22 +252,22 @@ class _Planner:
         return double
 
 
-def planned(listing: Listing, kept: Iterable[Range]) -> tuple[Listing, HomePlan]:
+def planned(listing: Listing, kept: Iterable[Range]) -> tuple[Listing, Allocation]:
     """The program with the doubles and copies that its plan needs. Raises AssemblyError."""
     if not any(map(uses_of, listing.statements)):
         return listing, NO_NAMES
     space = free_space(listing, kept)
-    planner = _Planner(listing, space)
+    planner = _LinearScan(listing, space)
     listing, given = planner.run(), listing
     values = (
         planner.values if listing.statements == given.statements else _survey(listing.statements)
     )
     for name, value in values.items():
         value.home = planner.values[name].home
-    return listing, HomePlan(values, space)
+    return listing, Allocation(values, space)
 
 
-class Stay(NamedTuple):
+class LiveRange(NamedTuple):
     """A value in one memory. Another may be written there from time `stop` on."""
 
     start: int
@@ -277,7 +277,7 @@ class Stay(NamedTuple):
     size: int
 
 
-def locator(stays: Iterable[Stay], space: Space) -> Callable[[Operand, str], Operand]:
+def locator(stays: Iterable[LiveRange], space: Space) -> Callable[[Operand, str], Operand]:
     """Gives the stays their addresses. Returns what turns a named operand into one of a memory."""
     free = {memory: sum(1 << quad for quad in quads) for memory, quads in space.items()}
     leaving: list[tuple[int, str, int]] = []
@@ -305,10 +305,10 @@ def locator(stays: Iterable[Stay], space: Space) -> Callable[[Operand, str], Ope
     return locate
 
 
-def as_planned(listing: Listing, plan: HomePlan) -> Listing:
+def with_addresses(listing: Listing, plan: Allocation) -> Listing:
     """Without names. Like the input, it may lack nops."""
     values = plan.values
-    stays = (Stay(x.first, x.last + 1, x.name, x.home, x.size) for x in values.values())
+    stays = (LiveRange(x.first, x.last + 1, x.name, x.home, x.size) for x in values.values())
     locate = locator(stays, plan.space)
 
     def change(operand: Operand, _: bool) -> Operand:

@@ -9,8 +9,8 @@ from vsm.arch.chip import BUS_WORDS
 from vsm.arch.statements import NOWRITE, Expression, Move, Operand, Step
 from vsm.ir.ops import Kind
 from vsm.ir.stream import each_lowered
-from vsm.optimizer.atlas import accesses
-from vsm.optimizer.demand import is_plain_spoken, may_be_invalid
+from vsm.optimizer.analysis.liveness import has_explicit_forwarding, may_be_invalid
+from vsm.optimizer.analysis.regions import accesses
 from vsm.syntax.parse import parse, parse_line
 from vsm.syntax.printer import expression_text, statement_text
 from vsm.text.source import Source, comment_of
@@ -52,7 +52,7 @@ def shortest(text: str, keeps_t: bool) -> str:
     listing = parse(source)[0]
     program, lines = each_lowered(listing.statements), list(source.lines)
     t_is_free = not keeps_t and all(each.space != "t" for each in accesses(program))
-    t_is_free, invalid = t_is_free and is_plain_spoken(program), may_be_invalid(program)
+    t_is_free, invalid = t_is_free and has_explicit_forwarding(program), may_be_invalid(program)
     for index, (lowered, number) in enumerate(zip(program, listing.lines, strict=True)):
         line = source.line(number)
         statement, spare = parse_line(line).content, t_is_free

@@ -18,10 +18,10 @@ from vsm.ir.lower import Lowered, lower
 from vsm.ir.ops import Access
 from vsm.ir.rates import duration
 from vsm.ir.spaces import BASES, DAR, DAR_BUFFER, FLAGS, SPACES, TURNAROUND
-from vsm.optimizer.atlas import OFF_CHIP, Atlas
-from vsm.optimizer.liveness import live_registers
-from vsm.optimizer.nodes import CodeNode, Form, Mode, by_statement, cut, uses_turnaround
-from vsm.optimizer.spacing import DAR_RUN, separations
+from vsm.optimizer.analysis.forwarding import live_registers
+from vsm.optimizer.analysis.gaps import DAR_RUN, separations
+from vsm.optimizer.analysis.regions import OFF_CHIP, Regions
+from vsm.optimizer.scheduling.nodes import CodeNode, Form, Mode, by_statement, cut, uses_turnaround
 from vsm.rules.hazards import distance
 
 # The memories that are tracked by address, each in pieces of this many.
@@ -104,13 +104,13 @@ def _known_cells(node: CodeNode, access: Access) -> tuple[int, ...] | None:
     return _cells(access.space, spelt(access), based)
 
 
-def _order_memories(nodes: list[CodeNode], atlas: Atlas | None) -> None:
+def _order_memories(nodes: list[CodeNode], regions: Regions | None) -> None:
     """PDM and DRAM count only with an atlas of them."""
     memories = defaultdict[str, _Memory](_Memory)
 
     def visit(node: CodeNode, access: Access, writes: bool) -> CodeNode | None:
-        if atlas and access.space in OFF_CHIP:
-            cells = tuple(bits(atlas.touched(access)))
+        if regions and access.space in OFF_CHIP:
+            cells = tuple(bits(regions.touched(access)))
             return memories[access.space].access(node, cells, writes)
         if access.space in _GRANULES or access.space in _FENCES:
             if access.space in _FENCES and not (writes or access.space == DAR):
@@ -201,7 +201,7 @@ def graph(program: Sequence[Lowered], loose: bool = False, timed: bool = False) 
     if any(TURNAROUND in each for each in live):
         _order_turnaround(nodes)
     loose = loose and not any(each.wait or each.signal for each in program)
-    _order_memories(nodes, Atlas(program) if loose else None)
+    _order_memories(nodes, Regions(program) if loose else None)
     _order_transfers(nodes, not loose)
     _order_barriers(nodes)
     if timed:

@@ -6,27 +6,27 @@ from itertools import count
 
 from vsm import arch
 from vsm.arch import REACH
-from vsm.optimizer.chains import Bundle, Chain
-from vsm.optimizer.dependences import forwarding_form
-from vsm.optimizer.homes import HomePlan
-from vsm.optimizer.housing import Habits, Housing
-from vsm.optimizer.nodes import CodeNode, Form, Mode
-from vsm.optimizer.slots import Slots
+from vsm.optimizer.allocation.linear_scan import Allocation
+from vsm.optimizer.scheduling.chains import Bundle, Chain
+from vsm.optimizer.scheduling.dependences import forwarding_form
+from vsm.optimizer.scheduling.nodes import CodeNode, Form, Mode
+from vsm.optimizer.scheduling.port_assignment import PortAssignment, PortOptions
+from vsm.optimizer.scheduling.reservation_table import ReservationTable
 
 _PROBES = 96  # holes that a chain tries before it goes to the end; this keeps the time linear
 _REFUSALS = 12  # chains that try a hole in passing, before it counts as filled
 
 
-class Timeline:
+class ListScheduler:
     """After `fill`, each node has a step in `times`, and in `forms` its form there."""
 
-    def __init__(self, nodes: list[CodeNode], plan: HomePlan, habits: Habits) -> None:
+    def __init__(self, nodes: list[CodeNode], plan: Allocation, port_options: PortOptions) -> None:
         self.nodes = nodes
         self.times = [0] * len(nodes)
         self.forms = [node.form for node in nodes]  # with forwarding put in
         self.length = 0
-        self.slots = Slots()
-        self.housing = Housing(nodes, plan, self.slots, habits)
+        self.slots = ReservationTable()
+        self.ports = PortAssignment(nodes, plan, self.slots, port_options)
         self._busy: defaultdict[str, bytearray] = defaultdict(bytearray)  # to find holes quickly
         self._refusals = Counter[tuple[str, int]]()
 
@@ -81,7 +81,7 @@ class Timeline:
         time = self.times[bundle[0].number]
         self.length = max(self.length, time + bundle[0].takes_step)
         for node in bundle:
-            self.housing.keep(node)
+            self.ports.keep(node)
         for unit in (unit for node in bundle for unit in node.form.units):
             busy = self._busy[unit]
             busy += bytes(max(0, time + 2 - len(busy)))  # so that it ends with a free step
@@ -153,7 +153,7 @@ class Timeline:
         if held is None:
             return False
         placed = zip(bundle, forms, strict=True)
-        if not (all(slots.add(time, each) for each in forms) and self.housing.find(placed, time)):
+        if not (all(slots.add(time, each) for each in forms) and self.ports.find(placed, time)):
             slots.undo(mark)
             return False
         for node, form in zip(bundle, forms, strict=True):

@@ -2,8 +2,8 @@
 
 from vsm import arch
 from vsm.arch.statements import DataLine, Expression, Step, is_padding
-from vsm.optimizer.nodes import CodeNode, Mode
-from vsm.optimizer.timeline import Timeline
+from vsm.optimizer.scheduling.list_scheduler import ListScheduler
+from vsm.optimizer.scheduling.nodes import CodeNode, Mode
 from vsm.syntax.parse import parse_line
 from vsm.syntax.printer import expression_text, nop_text, operand_text, statement_text
 from vsm.text.listing import Listing
@@ -79,11 +79,11 @@ def _spelling(expression: Expression, line: str) -> str:
     return " ".join([line[old.span[0] : given[0].span[0]].rstrip(), *words])
 
 
-def from_timeline(listing: Listing, timeline: Timeline) -> str:
-    comments = _Comments(listing, timeline.nodes)
-    standing: list[list[CodeNode]] = [[] for _ in range(timeline.length + 1)]
-    for node in timeline.nodes:
-        standing[timeline.times[node.number]].append(node)
+def from_schedule(listing: Listing, scheduler: ListScheduler) -> str:
+    comments = _Comments(listing, scheduler.nodes)
+    standing: list[list[CodeNode]] = [[] for _ in range(scheduler.length + 1)]
+    for node in scheduler.nodes:
+        standing[scheduler.times[node.number]].append(node)
     lines, nops = list(comments.head), 0
 
     def emit(nodes: list[CodeNode], code: str) -> None:
@@ -108,13 +108,13 @@ def from_timeline(listing: Listing, timeline: Timeline) -> str:
         parts = [
             _spelling(each, listing.source.line(listing.lines[node.index]))
             for node in working
-            for each in timeline.housing.located(node, timeline.forms[node.number])
+            for each in scheduler.ports.located(node, scheduler.forms[node.number])
         ]
         if not parts:
             nops += 1
         elif len(parts) == 1 and arch.WAIT in working[0].form.units:
             emit(working, f"nop; {parts[0]}")
         else:
-            holds = timeline.slots[time].mode is Mode.HOLD
+            holds = scheduler.slots[time].mode is Mode.HOLD
             emit(working, "; ".join(parts + ["noforward"] * holds))
     return _text(lines + comments.tail)

@@ -18,9 +18,9 @@ from vsm.ir.forwarding import is_steady
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Op
 from vsm.ir.spaces import TURNAROUND
-from vsm.optimizer.liveness import Registers, effective_ops, read_by, written_by
-from vsm.optimizer.names import named_uses
-from vsm.optimizer.spacing import continues_dar_run, unmatched_waits
+from vsm.optimizer.analysis.forwarding import Registers, effective_ops, read_by, written_by
+from vsm.optimizer.analysis.gaps import continues_dar_run, unmatched_waits
+from vsm.optimizer.analysis.names import named_uses
 from vsm.rules.hazards import Footprint
 from vsm.syntax import coissue
 

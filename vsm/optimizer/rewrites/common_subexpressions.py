@@ -17,11 +17,20 @@ from vsm.arch.statements import NO_SPAN, NOWRITE, Expression, Operand, Step, nam
 from vsm.ir import effects, flow, rewrites
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import BUS, FLAGS
-from vsm.optimizer.demand import Analysis, Demand, may_be_invalid, rebuilt, step_of
-from vsm.optimizer.homes import BANKS, LONGEST_RENAMED
-from vsm.optimizer.names import namer
-from vsm.optimizer.numbering import BUSES, ZERO, CellContent, Change, Numbering, Words, are_known
-from vsm.optimizer.transfers import BLOCKS
+from vsm.optimizer.allocation.linear_scan import LONGEST_RENAMED
+from vsm.optimizer.analysis.liveness import Demand, Liveness, may_be_invalid
+from vsm.optimizer.analysis.names import namer
+from vsm.optimizer.analysis.regions import BANKS, BLOCKS
+from vsm.optimizer.analysis.value_numbering import (
+    BUSES,
+    ZERO,
+    CellContent,
+    Change,
+    ValueNumbering,
+    Words,
+    are_known,
+)
+from vsm.optimizer.rewrites.dead_code import rebuilt, step_of
 from vsm.syntax import coissue
 from vsm.text.listing import Listing
 
@@ -29,7 +38,7 @@ _NEIGHBOURS = 24  # statements on each side that count for the load of a unit
 _MOST_OUTPUTS = 2  # in memories that we did not choose; the result may need a third
 
 
-class Taste(NamedTuple):
+class ReuseOptions(NamedTuple):
     """The choices that pay in some programs and cost in others."""
 
     reach: int = 400  # statements for which a result is kept to save computing it again
@@ -82,9 +91,9 @@ def _starts(
 
 
 class _Reuse:
-    def __init__(self, analysis: Analysis, taste: Taste) -> None:
-        self.analysis, self.taste = analysis, taste
-        self.known = Numbering[_Revision](analysis.atlas)
+    def __init__(self, analysis: Liveness, reuse: ReuseOptions) -> None:
+        self.analysis, self.reuse = analysis, reuse
+        self.known = ValueNumbering[_Revision](analysis.regions)
         self.fresh_name = namer(analysis.listing)
         # When each cell was last used: twice the statement for a read, one more for a write.
         self.used = defaultdict[str, dict[int, int]](dict)
@@ -153,7 +162,7 @@ class _Reuse:
         known = [each for each in words if each is not None]
         number = next((each for each in known if each != ZERO), ZERO)
         holder = self.holders.get(number) if known else None
-        near = holder and holder.index < self.index <= holder.index + self.taste.reach
+        near = holder and holder.index < self.index <= holder.index + self.reuse.reach
         return [each for each in dict.fromkeys((holder if near else None, writer)) if each]
 
     def _pick(self, words: Words, writer: _Revision | None, lengths: Sequence[int]) -> _Pick | None:
@@ -184,7 +193,7 @@ class _Reuse:
         if writer and read.memory in BANKS and self.index - writer.index > LONGEST_RENAMED:
             return False
         lengths = rewrites.input_lengths(result.op, position)
-        if writer and self.taste.originals and self._from_origin(result, position, words, lengths):
+        if writer and self.reuse.originals and self._from_origin(result, position, words, lengths):
             return True
         pick = self._pick(words, writer, lengths)
         if (pick and not self._shares_port(result, pick)) or (pick and read.space in PRODUCERS):
@@ -234,7 +243,7 @@ class _Reuse:
             if write.space in BLOCKS:
                 # Where two writes of a step overlap, their cycles decide which stays.
                 shared = sum(x.space == write.space for y in result.step for x in y.op.outputs) > 1
-                self.known.ledger.write(write, object() if shared else change[0])
+                self.known.last_writers.write(write, object() if shared else change[0])
             elif write.indexing or write.agent != "PE" or not change:
                 self.known.forget(write)
                 self._touch(write, True)
@@ -264,7 +273,7 @@ class _Reuse:
             for position, number in enumerate(result.words):
                 if number is not None and position % BUS_WORDS < op.words:
                     holder = self.holders.get(number)
-                    if holder is None or self.index - holder.index >= self.taste.reach:
+                    if holder is None or self.index - holder.index >= self.reuse.reach:
                         self.holders[number] = result
 
     @staticmethod
@@ -275,7 +284,7 @@ class _Reuse:
 
     def _fold(self, result: _Revision, write: Access, live: int) -> bool:
         """Moves an output to an earlier expression that has the same result."""
-        if not (self.taste.folds and write.operand and write.space in BUSES):
+        if not (self.reuse.folds and write.operand and write.space in BUSES):
             return False
         grid = flow.lasting(write, live)
         words = [word if grid >> k & 1 else None for k, word in enumerate(result.words)]
@@ -325,7 +334,7 @@ class _Reuse:
         op, index = result.op, self.index
         movable = stays and all(each.space in (*BANKS, "t") for each in stays)
         if not (
-            self.taste.balances and movable and op.unit in (ALU, MAU) and len(result.step) == 1
+            self.reuse.balances and movable and op.unit in (ALU, MAU) and len(result.step) == 1
         ):
             return
         self.moved = [each for each in self.moved if index - each[0] <= _NEIGHBOURS]
@@ -386,5 +395,5 @@ def _rewritten(step: Step, results: list[_Revision]) -> Step:
     return step if tuple(parts) == step.expressions else step_of(parts)
 
 
-def reused(analysis: Analysis, taste: Taste) -> Listing:
-    return _Reuse(analysis, taste).run()
+def without_common_subexpressions(analysis: Liveness, reuse: ReuseOptions) -> Listing:
+    return _Reuse(analysis, reuse).run()

@@ -1,0 +1,1 @@
+"""Register allocation: a memory and addresses for each named value."""

@@ -1,0 +1,1 @@
+"""What is known about a block: liveness, value numbers, memory regions and hazards."""

@@ -1,0 +1,1 @@
+"""What only the commands need: source text in and out, and the check by emulation."""
