@@ -23,7 +23,9 @@ from vsm.tensors.dtypes import as_array, dtype_named
 from vsm.tensors.layout import parse_layout
 from vsm.tensors.placement import Placement
 from vsm.text import markup
+from vsm.text.clock import Tick
 from vsm.text.diagnostics import RunError, blaming, counted
+from vsm.text.progress import progress
 
 _guarded = blaming("<machine>")  # for the limit on DRAM
 
@@ -239,9 +241,11 @@ class Machine:
         self._execute(program, watcher, range(self._position, self._position + 1))
         return Event(line, listing.source.line(line), self.steps, tuple(dump[printed:]))
 
-    def _execute(self, program: Program, watcher: Watcher, part: range) -> None:
+    def _execute(
+        self, program: Program, watcher: Watcher, part: range, tick: Tick | None = None
+    ) -> None:
         listing = listing_of(program)
-        self._engine.run(listing, watcher, part)
+        self._engine.run(listing, watcher, part, tick=tick)
         stall, self._engine.stall = self._engine.stall, None
         if stall:
             self._state.stalled = False  # so that the machine stays usable
@@ -268,7 +272,8 @@ class Machine:
         watcher = Watcher(listing, dump.extend)
         end = len(listing.statements)
         if hook is None:
-            self._execute(program, watcher, range(end))
+            with progress("running") as tick:
+                self._execute(program, watcher, range(end), tick)
         while hook is not None and self._program is program and self._position < end:
             statement = listing.statements[self._position]
             event = self._advance(program, watcher, dump)

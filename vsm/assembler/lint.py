@@ -13,7 +13,9 @@ from vsm.syntax import caveats
 from vsm.syntax.expectations import overlooked
 from vsm.syntax.parse import parse
 from vsm.text import limits
+from vsm.text.clock import Tick
 from vsm.text.diagnostics import Diagnostic, Error
+from vsm.text.progress import progress
 from vsm.text.source import Source
 
 
@@ -25,19 +27,25 @@ def check(
     `hardware` adds warnings for what passes on the vendor's emulator and fails on a board,
     and for what the vendor's tools allow but their manual forbids.
     """
-    return diagnose(source, name, mode, hardware)
+    with progress("checking") as tick:
+        return diagnose(source, name, mode, hardware, tick=tick)
 
 
 def diagnose(
-    text: str, name: str, mode: str, hardware: bool, inputs: Iterable[Statement] = ()
+    text: str,
+    name: str,
+    mode: str,
+    hardware: bool,
+    inputs: Iterable[Statement] = (),
+    tick: Tick | None = None,
 ) -> list[Diagnostic]:
     """`inputs` are the data lines of a testcase, whose addresses count as written."""
     try:
         source = Source(text, name)
-        found = list(translate(source, mode).warnings)
+        found = list(translate(source, mode, tick=tick).warnings)
     except Error as error:
         return list(error.diagnostics)
-    listing, _ = parse(source)
+    listing, _ = parse(source, tick)
     program = stream(listing.statements)
     finders: list[Iterable[Diagnostic]] = [sure_faults(listing, program), overlooked(source)]
     if hardware:

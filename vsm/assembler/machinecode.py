@@ -25,6 +25,7 @@ from vsm.text import source as files
 from vsm.text.clock import Tick
 from vsm.text.diagnostics import AssemblyError, Diagnostic, InputError, Problem
 from vsm.text.listing import Listing
+from vsm.text.progress import progress
 from vsm.text.source import BINARY_MAGIC, Path, Source, code_of
 
 BINARY_VERSION = 1
@@ -41,7 +42,9 @@ def load(path: Path, *, mode: str = "flat", check: bool = True) -> Program:
 
     `mode` and `check` are those of `assemble`, and apply to source only.
     """
-    return from_bytes(files.read_bytes(path), files.display_name(path), mode, check)
+    data = files.read_bytes(path)
+    with progress("assembling") as tick:
+        return from_bytes(data, files.display_name(path), mode, check, tick)
 
 
 def is_machine_code(source: Source) -> bool:

@@ -17,6 +17,7 @@ from vsm.text import limits
 from vsm.text.clock import Tick, batches
 from vsm.text.diagnostics import AssemblyError, Diagnostic, Problem, counted
 from vsm.text.listing import Listing
+from vsm.text.progress import progress
 from vsm.text.source import Source
 
 
@@ -208,4 +209,5 @@ def assemble(
     or "auto-stride" (`i` words). `check=False` skips the rules that look at neighbouring
     statements. Raises `AssemblyError`, which carries every problem found.
     """
-    return translate(Source(source, name), mode, check)
+    with progress("assembling") as tick:
+        return translate(Source(source, name), mode, check, tick)

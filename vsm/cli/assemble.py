@@ -9,6 +9,7 @@ from vsm.assembler.program import asm_lines
 from vsm.cli import options, terminal
 from vsm.text.diagnostics import printable
 from vsm.text.output import write_file
+from vsm.text.progress import progress
 
 
 @click.command()
@@ -52,4 +53,7 @@ def disasm(file: str, output: str | None) -> None:
     """
     from vsm.assembler.disassemble import disassemble
 
-    terminal.deliver([disassemble(machinecode.load(file))], output)
+    program = machinecode.load(file)
+    with progress("disassembling"):
+        text = disassemble(program)
+    terminal.deliver([text], output)

@@ -10,6 +10,7 @@ from vsm.cli import options, terminal
 from vsm.cli.main import BAD_INPUT, REJECTED
 from vsm.text import source as files
 from vsm.text.diagnostics import Diagnostic, InputError, counted
+from vsm.text.progress import progress
 from vsm.text.source import Source
 
 
@@ -59,7 +60,8 @@ def check(
         try:
             if path is not None and number:
                 text, name = files.read_text(path), files.display_name(path)
-                found += diagnose(text, name, mode, hardware, inputs)
+                with progress("checking") as tick:
+                    found += diagnose(text, name, mode, hardware, inputs, tick)
             elif path is not None:
                 inputs, found = _testcase(path)
         except InputError as error:

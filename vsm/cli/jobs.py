@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from vsm.assembler.machinecode import from_bytes
+from vsm.assembler import machinecode
 from vsm.cli import options, terminal
 from vsm.debug.causes.table import RowLimits
 from vsm.debug.job import Job
@@ -16,6 +16,7 @@ from vsm.engine.initial import starting
 from vsm.judge.testcase import Options, load_beside
 from vsm.text import source as files
 from vsm.text.diagnostics import quoted
+from vsm.text.progress import progress
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _HEIGHT, _LEAST_HEIGHT = 40, 22
@@ -74,16 +75,15 @@ def load(
             raise click.UsageError(f"{parameter.opts[0]} is for {use}")
     if file == solution == "-":
         raise click.UsageError("only one of the two files can be stdin")
-    with terminal.progress("assembling") as tick:
-        if solution is None:
-            data, name = files.read_bytes(file), files.display_name(file)
-            program = from_bytes(data, name, given["mode"], not given["no_check"], tick)
-            initial = starting(given["dirty"], given["seed"])
-            job = Job(program, initial, given["host_tags"])
-        else:
-            source = files.read_source(solution)
-            flags = Options(given["dirty"], given["enable_get"], given["enable_set"])
-            job = Job.solving(load_beside(file, solution), source, flags, tick)
+    if solution is None:
+        program = machinecode.load(file, mode=given["mode"], check=not given["no_check"])
+        initial = starting(given["dirty"], given["seed"])
+        job = Job(program, initial, given["host_tags"])
+    else:
+        source, testcase = files.read_source(solution), load_beside(file, solution)
+        flags = Options(given["dirty"], given["enable_get"], given["enable_set"])
+        with progress("assembling") as tick:
+            job = Job.solving(testcase, source, flags, tick)
     if warns:
         terminal.report_briefly(job.program.warnings)
     return job

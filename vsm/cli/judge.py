@@ -17,6 +17,7 @@ from vsm.judge.testcase import Options, Testcase
 from vsm.text import limits
 from vsm.text import source as files
 from vsm.text.diagnostics import InputError, printable
+from vsm.text.progress import progress
 
 _STATUS = {verdicts.ACCEPTED: 0, verdicts.WRONG: WRONG_VALUES, verdicts.INVALID: WRONG_VALUES}
 _POLL_SECONDS = 0.1
@@ -106,7 +107,7 @@ def judge(
 
 def _judge_one(testcase: Testcase, path: str, flags: Options) -> int:
     text = files.read_text(path)
-    with terminal.progress("judging") as tick:
+    with progress("judging") as tick:
         verdict = judging.judge(testcase, text, files.display_name(path), flags, tick)
     if flags.verbose or verdict.dump:
         from vsm.judge import transcript

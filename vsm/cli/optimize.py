@@ -9,6 +9,7 @@ from vsm.optimizer.analysis.regions import Range
 from vsm.optimizer.optimize import Request, shortened
 from vsm.optimizer.source import live_out
 from vsm.text import source as files
+from vsm.text.progress import progress
 
 
 @click.command()
@@ -50,7 +51,7 @@ def optimize(
     source = files.read_source(file)
     problem = None if testcase is None else load_beside(testcase, file)
     request = Request(problem, keep, hardware, effort, seed, terse)
-    with terminal.progress("optimising") as tick:
+    with progress("optimising") as tick:
         text, words, after = shortened(source, request, tick)
     terminal.report_briefly(after.warnings)
     terminal.deliver([text], output)

@@ -23,6 +23,7 @@ from vsm.judge.entry import Entry, rank
 from vsm.judge.testcase import Options
 from vsm.text import limits
 from vsm.text.diagnostics import Diagnostic, InputError, printable
+from vsm.text.progress import progress
 
 _COLUMNS = ("testcase", "rank", "solution", "status", "score", "bytes", "seconds", "message")
 _CONNECT_SECONDS = 10
@@ -145,13 +146,14 @@ def rank_all(
     testcases, solutions = _expand([testcase]), _expand(paths)
     total, done = len(testcases) * len(solutions), []
     seconds, size = time_limit or limits.SUBMISSION_SECONDS, size_limit or limits.SUBMISSION_BYTES
-    with _client(cluster) as client, terminal.progress("judging", patience=0) as tick:
+    with _client(cluster) as client, progress("judging") as tick:
         for entry in batch.entries(testcases, solutions, client, jobs, seconds, size, flags):
             done.append(entry)
             if tick:
                 tick(len(done), total)
             if form == "jsonl":
-                click.echo(json.dumps(asdict(entry)))
+                terminal.write(json.dumps(asdict(entry)) + "\n")
+                sys.stdout.flush()
             else:
                 on = f" on {entry.testcase}" * (len(testcases) > 1)
                 news = f"{entry.solution}{on}: {_with_warnings(entry.message, entry)}"

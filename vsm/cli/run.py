@@ -2,15 +2,15 @@
 
 import click
 
-from vsm.assembler.machinecode import from_bytes
+from vsm.assembler.machinecode import load
 from vsm.assembler.program import listing_of
 from vsm.cli import options, terminal, wrong
 from vsm.cli.main import WRONG_VALUES
 from vsm.engine.initial import starting
 from vsm.judge.selfcheck import Printer, Watcher, run_alone
 from vsm.rules.timing import estimate_text
-from vsm.text import source as files
 from vsm.text.diagnostics import RunError
+from vsm.text.progress import progress
 
 _LISTED = 50
 
@@ -44,11 +44,9 @@ def run(
 
     `d get` lines go to stdout in the vendor's format. Their `# expect=` comments are checked.
     """
-    with terminal.progress("running") as tick:
-        program = from_bytes(
-            files.read_bytes(file), files.display_name(file), mode, not no_check, tick
-        )
-        terminal.report_briefly(program.warnings)
+    program = load(file, mode=mode, check=not no_check)
+    terminal.report_briefly(program.warnings)
+    with progress("running") as tick:
         printer: Printer = (lambda lines: None) if tensors else terminal.write_lines
         watcher = Watcher(listing_of(program), printer, terminal.write_lines)
         terminal.report_briefly(watcher.warnings)

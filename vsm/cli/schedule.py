@@ -5,6 +5,7 @@ import click
 from vsm.cli import options, terminal
 from vsm.optimizer.schedule import checked, shorten
 from vsm.text import source as files
+from vsm.text.progress import progress
 
 for_hardware = click.option(
     "--hardware", is_flag=True, help="Add the tags and waits that a board needs; aim at its time."
@@ -22,7 +23,7 @@ def schedule(file: str, output: str | None, nops_only: bool, hardware: bool) -> 
     Both versions are run on random state first; if they differ, nothing is written.
     """
     source = files.read_source(file)
-    with terminal.progress("scheduling") as tick:
+    with progress("scheduling") as tick:
         text = shorten(source, nops_only, tick, hardware)
         before, after, uncovered = checked(source, text, hardware)
     terminal.report_briefly([*after.warnings, *uncovered])

@@ -1,29 +1,25 @@
-"""Output for people: diagnostics, tables and progress. Colour appears on a terminal only."""
+"""Output for people: diagnostics and tables. Colour appears on a terminal only."""
 
 import io
 import re
 import sys
-import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import click
 
 from vsm.text import source as files
-from vsm.text.clock import Tick
 from vsm.text.diagnostics import Diagnostic, printable
 from vsm.text.output import write_file
+from vsm.text.progress import aside
 
 if TYPE_CHECKING:
     from rich.console import Console
-    from rich.progress import Progress
 
 _COLOURS = {"error": "red", "warning": "yellow", "frame": "blue", "help": "cyan"}
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_PATIENCE = 1.0  # seconds before a progress bar appears
 
 
 def _encodable(text: str) -> str:
@@ -37,11 +33,14 @@ def write(text: str, err: bool = False) -> None:
     if err:
         sys.stdout.flush()  # keeps the order, and claims no success before a write that fails
     if stream.isatty():
-        stream.write(_encodable(_CONTROL.sub("\ufffd", text)))
-        stream.flush()
+        with aside():
+            stream.write(_encodable(_CONTROL.sub("\ufffd", text)))
+            stream.flush()
     else:
-        stream.flush()
-        stream.buffer.write(files.encode(text))
+        # A pipe may lead to a pager, which holds the screen for as long as this write waits.
+        with nullcontext() if stream.seekable() else aside():
+            stream.flush()
+            stream.buffer.write(files.encode(text))
 
 
 def write_lines(lines: Sequence[str], err: bool = False) -> None:
@@ -65,7 +64,8 @@ def report(diagnostics: Iterable[Diagnostic], err: bool = True) -> None:
             click.style(text, fg=_COLOURS[role], bold=True) if role else text
             for text, role in diagnostic.pieces()
         )
-        click.echo(_encodable("".join(pieces)), err=err)
+        with aside():
+            click.echo(_encodable("".join(pieces)), err=err)
 
 
 def point_to_schedule(diagnostics: Iterable[Diagnostic]) -> None:
@@ -133,28 +133,3 @@ def table(
     click.echo(
         _encodable("\n".join(line.rstrip() for line in captured.get().splitlines())), err=err
     )
-
-
-@contextmanager
-def progress(what: str, patience: float = _PATIENCE) -> Iterator[Tick | None]:
-    """A tick that draws a bar once the work has taken a while. None off a terminal."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    due = time.monotonic() + patience
-
-    @cache
-    def bar() -> "Progress":
-        from rich.progress import Progress
-
-        screen = console(err=True)
-        new = Progress(console=screen, transient=True, redirect_stdout=sys.stdout.isatty())
-        new.add_task(what)
-        return shown.enter_context(new)
-
-    def tick(done: int, total: int) -> None:
-        if time.monotonic() >= due:
-            bar().update(bar().task_ids[0], completed=done, total=total)
-
-    with ExitStack() as shown:
-        yield tick

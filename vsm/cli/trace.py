@@ -15,6 +15,7 @@ from vsm.debug.tracing.records import TYPES
 from vsm.debug.tracing.tracer import Trace, chosen_pes
 from vsm.syntax.datalines import parse_location
 from vsm.text.diagnostics import Problem, RunError
+from vsm.text.progress import progress
 
 
 @click.command()
@@ -65,7 +66,7 @@ def trace(
     ending = os.path.splitext(output or "")[1][1:].lower()
     render = FORMATS[form or (ending if ending in FORMATS else "text")]
     on_screen = output in (None, "-") and sys.stdout.isatty()
-    with nullcontext() if on_screen else terminal.progress("tracing") as tick:
+    with nullcontext() if on_screen else progress("tracing") as tick:
         try:
             if render is FORMATS["html"]:
                 recording = opened(job, locations, steps, lines, tick)

@@ -11,6 +11,7 @@ from vsm.cli import terminal
 from vsm.cli.main import invoke, run_process
 from vsm.text import source as files
 from vsm.text.diagnostics import AssemblyError
+from vsm.text.progress import progress
 
 Decorator = Callable[[Any], Any]
 _JUDGE_FLAGS = (
@@ -95,11 +96,12 @@ def assemble3(
 
     text, mode = files.read_source(source), instruction_mode.replace("_", "-")
     try:
-        program = (
-            read_asm(text)
-            if input_type == "asm"
-            else translate(text, mode, not ignore_contextual_error)
-        )
+        with progress("assembling") as tick:
+            program = (
+                read_asm(text)
+                if input_type == "asm"
+                else translate(text, mode, not ignore_contextual_error, tick)
+            )
     except AssemblyError as error:
         if not (no_hazards or hazard_check_warning) or any(
             each.code[0] not in "HW" for each in error.diagnostics
@@ -140,7 +142,8 @@ def gpfn3_package_main(
     # As with the vendor, a wait that never ends is no error: stderr holds the dump alone.
     watcher = Watcher(listing_of(program), printer, terminal.write_lines, checks=False)
     initial = Initial(0 if dirty else None, offchip_memory_init)
-    run_alone(program, watcher, initial, prepare=fill_dram)
+    with progress("running") as tick:
+        run_alone(program, watcher, initial, tick=tick, prepare=fill_dram)
     if dump:
         terminal.deliver(("\n".join([*lines, ""]) for lines in batches), dump)
 

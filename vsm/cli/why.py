@@ -12,6 +12,7 @@ from vsm.debug.job import Job
 from vsm.judge.compare import comparisons_of
 from vsm.text.clock import Tick
 from vsm.text.diagnostics import Problem, RunError, printable
+from vsm.text.progress import progress
 
 
 @click.command()
@@ -38,7 +39,7 @@ def why(
     warnings = [f"warning[{k}] line {each.line}: {each.message}" for k, each in firsts.items()]
     terminal.write_lines(list(map(printable, warnings)), err=True)
     limits = (RowLimits() if everything else jobs.screen(len(warnings) + 1))._replace(lines=lines)
-    with terminal.progress("explaining") as tick:
+    with progress("explaining") as tick:
         try:
             status, text = _explained(job, index, limits, tick)
         except Problem as problem:

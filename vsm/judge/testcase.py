@@ -35,6 +35,7 @@ from vsm.text.diagnostics import (
 )
 from vsm.text.listing import Listing
 from vsm.text.output import write_file
+from vsm.text.progress import progress
 from vsm.text.source import Path, Source
 
 if TYPE_CHECKING:
@@ -179,7 +180,8 @@ class Testcase:
             arguments.flag("enable_get", enable_get),
             arguments.flag("enable_set", enable_set),
         )
-        return judge(self, source, os.fspath(name), options)
+        with progress("judging") as tick:
+            return judge(self, source, os.fspath(name), options, tick)
 
     def __repr__(self) -> str:
         values = sum(len(each.rows) for output in self._outputs for each in output.expectations)

@@ -1,4 +1,4 @@
-"""How long-running work reports progress and is stopped."""
+"""How long-running work reports progress and is stopped. progress.py shows it."""
 
 from collections.abc import Callable, Iterator
 
