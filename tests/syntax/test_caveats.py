@@ -52,6 +52,12 @@ def test_the_page_on_fidelity_lists_each():
         ('imm h"0x1.fp1F" $r0', 'imm h"3.875" $r0'),
         ('imm f"0x1f" $r0', 'imm f"31" $r0'),
         ('imm us"+7" $r0', 'imm us"7" $r0'),
+        ("linc $lm0 -> $ls0 $t; fvpassa -$lr0 -> $ln0", "linc $lm0 $ls0 $t; fvpassa -$lr0 $ln0"),
+        ('imm i"1" -> $lr0 | zero -> $ls0', 'imm i"1" $lr0 | zero $ls0'),
+        ("l1bmr_fmax $lr0v $lb0", "l1bmrfmax $lr0v $lb0"),
+        ("l1bmr4_ffaddr $lr0v -> $lbi", "l1bmr4ffaddr $lr0v $lbi"),
+        ("l2bmr_liadd@0/3 $lb0 -> $lc0", "l2bmrliadd@0/3 $lb0 $lc0"),
+        ("mvr2_dfadd/n64i01 $lc0 -> $d0", "mvr2dfadd/n64i01 $lc0 $d0"),
         ("zero $lr0v514", "zero $lr0v"),
         ("zero $lr0/1000p", "zero $lr0/1000"),
         ("zero $t/ll1000t", "zero $llt/ll1000"),
@@ -68,6 +74,39 @@ def test_the_page_on_fidelity_lists_each():
 def test_another_spelling_gives_the_same_word(odd, plain):
     assert vsm.assemble(lines(odd)).to_asm() == vsm.assemble(lines(plain)).to_asm()
     assert codes(plain, hardware=True) == []
+
+
+def test_the_spellings_of_the_vendors_compilers_get_one_warning_a_file():
+    source = "zero $ls0 | zero -> $lr0 | l1bmr_fmax $lm0v $lb0 | mvb/n64 $d0 -> $lc0 | zero -> $lr0"
+    assert [(each.code, each.line) for each in vsm.check(lines(source))] == [("W9", 2)]
+
+
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [
+        ("ladd $lr0 -> $ls0 $lm0", "S3"),
+        ("linc $lr0 $ls0 -> $lm0", "S3"),
+        ("linc $lr0 -> -> $ls0", "S3"),
+        ("mvb/n64 -> $d0 $lc0", "S3"),
+        ("nop ->", "S3"),
+        ("nop; wait i01 ->", "S3"),
+        ("mvnop ->", "S34"),
+        ("-> linc $lr0 $ls0", "S1"),
+        ("l1bmr_ $lr0v $lb0", "S1"),
+        ("mv_b/n64 $d0 $lc0", "S1"),
+        ("l_inc $lr0 $ls0", "S1"),
+    ],
+)
+def test_they_are_errors_anywhere_else(line, code):
+    assert codes(line) == [code]
+
+
+@pytest.mark.parametrize(
+    "form", ["l1bmm {} $nowrite", "l1bmm4 {} $t", "l1bmm@0 $llr0v {}", "l1bmr4ffadd $llr0v {}"]
+)
+def test_two_long_words_for_each_pe_start_at_a_multiple_of_8(form):
+    assert codes(form.format("$llb8188")) == ["S21"]
+    assert "S21" not in codes(form.format("$llb8184")) + codes(form.format("$lb8188"))
 
 
 BLOCKS = "hbfn/9 $lm0v $nowrite | hmwrite $aluf $lx0 | "

@@ -50,7 +50,10 @@ def _statements() -> str:
     return rf"{_START}(?:{'|'.join(forms)}|[jim](?= [01]{{16}})){_END}"
 
 
-_MNEMONIC = _START + _any_of(each.rstrip("@") for each in arch.OPCODES) + "(?![a-z0-9])"
+_OPCODES = [each for opcodes in arch.OPCODES.values() for each in opcodes]
+_UNDERSCORED = [x.mnemonic.replace(x.name, x.name + "_", 1) for x in _OPCODES if x.reduction]
+_MNEMONICS = [each.rstrip("@") for each in arch.OPCODES] + _UNDERSCORED
+_MNEMONIC = _START + _any_of(_MNEMONICS) + "(?![a-z0-9])"
 _DATA = rf"{_START}(?:0x|0o|[lshi])?[0-9a-fA-F][0-9a-fA-Flsh_]*{_END}"
 
 # Where two patterns match, the first counts.

@@ -20,6 +20,7 @@ _WORDING = {
     FORBIDDEN: ("the manual forbids {form}", "the vendor's tools accept it, and {meaning}"),
     MISLEADING: ("{form} is not what it seems", "the vendor's tools accept it, but {meaning}"),
 }
+COMPILER_SPELLING = "compiler spelling"  # named once in a file, since each of its lines has it
 _LAST_TAG = 0x3F
 _Found = Iterator[tuple[str, Span | None]]
 
@@ -146,16 +147,17 @@ def _move(move: Move) -> _Found:
 
 
 @lru_cache(maxsize=1 << 14)
-def _problems(statement: Step | Move) -> list[Problem]:
-    found = _step(statement) if isinstance(statement, Step) else _move(statement)
-    return [problem(name, span) for name, span in found]
+def _found(statement: Step | Move) -> list[tuple[str, Span | None]]:
+    return list(_step(statement) if isinstance(statement, Step) else _move(statement))
 
 
 def warnings(listing: Listing, codes: Collection[str]) -> Iterator[Diagnostic]:
     """Those with one of `codes`, of the statements as they were parsed."""
+    wanted = {name for name, row in _rows().items() if row["code"] in codes}
     distinct = (each for each in set(listing.statements) if isinstance(each, Step | Move))
-    doubtful = {each for each in distinct if _problems(each)}
+    doubtful = {each for each in distinct if _found(each)}
     for statement, line in zip(listing.statements, listing.lines, strict=True) if doubtful else ():
-        if statement in doubtful:
-            found = (each for each in _problems(statement) if each.code in codes)
-            yield from (listing.source.diagnose(line, each, "warning") for each in found)
+        for name, span in _found(statement) if statement in doubtful else ():
+            if name in wanted:
+                wanted -= {name} & {COMPILER_SPELLING}
+                yield listing.source.diagnose(line, problem(name, span), "warning")

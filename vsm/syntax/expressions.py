@@ -9,7 +9,8 @@ from vsm.arch.chip import L1BS, MABS
 from vsm.arch.formats import BLOCK_BITS
 from vsm.arch.statements import Expression, L1BSet, Operand, Span
 from vsm.syntax import literals
-from vsm.syntax.grammar import Head, Token, parse
+from vsm.syntax.caveats import COMPILER_SPELLING
+from vsm.syntax.grammar import ARROW, Head, Token, parse
 from vsm.syntax.hints import ends_operands, unknown_opcode
 from vsm.syntax.lalr import Unexpected
 from vsm.syntax.operands import entry_caveats, parse_operand
@@ -29,6 +30,27 @@ class Problems(Exception):
 
 def parse_expression(words: list[Token]) -> Expression:
     """Raises Problem or Problems."""
+    expression = _expression(without_arrows(words))
+    literal = int(expression.opcode.name in ("imm", "immu"))
+    caveats = compiler_spelling(words, literal + len(expression.inputs), bool(expression.outputs))
+    return expression._replace(caveats=expression.caveats + caveats) if caveats else expression
+
+
+def without_arrows(words: list[Token]) -> list[Token]:
+    return [words[0], *(word for word in words[1:] if word.text != ARROW)]
+
+
+def compiler_spelling(words: list[Token], inputs: int, has_outputs: bool) -> tuple[str, ...]:
+    """The caveat for `->` and `_`, in valid words of which `inputs` follow the opcode."""
+    for position, word in enumerate(words):
+        if word.text == ARROW and not (has_outputs and position == 1 + inputs):
+            message = "`->` can only stand between the inputs and the outputs"
+            raise Problem("S3", message, word.span, "it may also be left out")
+    spelt = "_" in words[0].text or any(word.text == ARROW for word in words)
+    return (COMPILER_SPELLING,) * spelt
+
+
+def _expression(words: list[Token]) -> Expression:
     first, *rest = words
     span = first.span[0], words[-1].span[1]
     with At(first.span):
@@ -64,7 +86,8 @@ def _head(text: str) -> tuple[Head, list[Opcode]]:
     try:
         head: Head = parse(text, "opcode")
     except Unexpected as error:
-        if text[: error.column].partition("/")[0].partition("@")[0] not in arch.OPCODES:
+        mnemonic = text[: error.column].partition("/")[0].partition("@")[0]
+        if mnemonic.replace("_", "") not in arch.OPCODES:
             raise unknown_opcode(text) from None
         advice = "a zero flush is `/` and four binary digits, or `/$imr` and an entry"
         message = f"malformed opcode suffix in {quoted(text)}"

@@ -15,6 +15,7 @@ from vsm.text.diagnostics import Problem
 
 _WORD_RULES = ["opcode", "mv_opcode", "operand", "literal", "tag", "target", "location", "payload"]
 STARTS = ["statement", *_WORD_RULES]
+ARROW = "->"
 
 
 class Token(NamedTuple):
@@ -64,6 +65,7 @@ def mask_entry(number: int) -> int:
 
 
 def _opcode(mnemonic: str, extra: Any, bits: int | None, flush: Mask | None) -> Head:
+    mnemonic = mnemonic.replace("_", "")
     if isinstance(extra, str):
         shift = natural(extra.lstrip("+-")) * (-1 if extra[0] == "-" else 1)
         return Head(mnemonic, None, shift, bits, flush)

@@ -8,7 +8,7 @@ from vsm.arch.chip import CHUNK
 from vsm.arch.statements import Move, Operand
 from vsm.arch.transfers import MV_MOST, MV_UNIT
 from vsm.syntax import literals
-from vsm.syntax.expressions import parse_operands
+from vsm.syntax.expressions import compiler_spelling, parse_operands, without_arrows
 from vsm.syntax.grammar import Token, parts
 from vsm.syntax.hints import unknown_opcode
 from vsm.syntax.operands import check_alignment, check_plain
@@ -19,11 +19,11 @@ _GREATEST = {"n": MV_MOST, "i": 0xFF, "nd": 31, "p": 3}
 
 
 def parse_move(words: list[Token]) -> Move:
-    first, *rest = words
+    first, *rest = without_arrows(words)
     with At(first.span):
         opcodes, parameters, caveats = _head(first.text)
     if opcodes[0].name == "mvnop":
-        if parameters or rest:
+        if parameters or words[1:]:
             raise Problem("S34", "`mvnop` takes no parameters and no operands")
         return Move(opcodes[0])
     if "n" not in parameters:
@@ -42,13 +42,16 @@ def parse_move(words: list[Token]) -> Move:
     for operand in source, destination:
         check_plain(operand, "an MV")
         check_alignment(operand, _ALIGNMENT[operand.place])
+    caveats += compiler_spelling(words, 1, True)
     size, tag, run, priority = (parameters.get(name, 0) for name in _GREATEST)
     return Move(opcode, source, destination, size, tag, run, priority, caveats)
 
 
 @lru_cache(maxsize=1 << 12)
 def _head(text: str) -> tuple[list[Opcode], dict[str, int], tuple[str, ...]]:
-    if text.partition("/")[0] not in arch.OPCODES:
+    spelt = text.partition("/")[0]
+    mnemonic = spelt.replace("_", "")
+    if mnemonic not in arch.OPCODES or not parts(spelt, "mv_opcode"):
         raise unknown_opcode(text)
     if not (found := parts(text, "mv_opcode")):
         advice = "they are n<size>, i<tag>, nd<chunks> and p<priority>, without separators"
@@ -66,7 +69,7 @@ def _head(text: str) -> tuple[list[Opcode], dict[str, int], tuple[str, ...]]:
     if parameters.get("n", 0) % MV_UNIT:
         raise Problem("S34", f"the size of an MV is a multiple of {MV_UNIT} long words")
     caveats = ("repeated parameter",) * (len(given) > len(parameters))
-    return arch.OPCODES[found[0]], parameters, caveats
+    return arch.OPCODES[mnemonic], parameters, caveats
 
 
 def _pattern(operand: Operand) -> str:

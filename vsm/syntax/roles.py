@@ -183,7 +183,9 @@ def _check_l1bm_side(expression: Expression, operand: Operand, advice: str) -> N
         raise Problem("S33", f"`{opcode.name}` has no form for two long words", operand.span)
     if opcode.name != "l1bmp":
         # The word of `l1bmd` keeps the shift in the low bits of the address.
-        check_alignment(operand, l1bm_rate(opcode, operand) if opcode.name == "l1bmd" else PES)
+        # The others are checked against what one MAB moves in a cycle, whatever their rate.
+        one_mab = PES * operand.length // 2
+        check_alignment(operand, l1bm_rate(opcode, operand) if opcode.name == "l1bmd" else one_mab)
     elif operand.place == "bi":
         raise Problem("F4", "`l1bmp` cannot read the turnaround register", operand.span)
 
