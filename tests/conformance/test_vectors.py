@@ -27,7 +27,7 @@ def test_encodings(data, name, count):
         assert again.to_asm() == program.to_asm(), statement
 
 
-@pytest.mark.parametrize(("name", "count"), [("verdicts", 154), ("verdicts-reported", 210)])
+@pytest.mark.parametrize(("name", "count"), [("verdicts", 155), ("verdicts-reported", 210)])
 def test_verdicts(data, name, count):
     for program, verdict, _ in rows(data, name, count):
         found = vsm.check(program.replace(" | ", "\n"))

@@ -104,7 +104,7 @@ hmwrite $llr0r $lx15 | fmwrite $llr0 $llx0 | S18
 hmread $llx1 $llr0v | hmread $lx0 $llr0v | S18
 fvpassa $lr0 $omr1 | fmread $lx0 $omr1 | S5
 l1bmp $llb56 $t | l1bmp $llb57 $t | W9
-l1bmm $llb8 $nowrite | l1bmm $llb4 $nowrite | W9
+l1bmm $llb8 $nowrite | l1bmm $llb4 $nowrite | S21
 l1bmr4ffadd $lr0v $lb4 | l1bmr4ffadd $lr0v $lb2 | S21
 l1bmd $lb64 $t | l1bmd $lb4 $t | S21
 l1bmd $lb0 $llt | l1bmd $lb0 $llm0v | S33
