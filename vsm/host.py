@@ -4,6 +4,7 @@ The host reaches only the PDM of group 0, counts in bytes and moves whole long w
 that is refused leaves the words and the tags as they were.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from vsm.arch import PLACES
@@ -42,8 +43,13 @@ def send(state: State, values: Any, dtype: str | None, offset: int, tag: int) ->
         state.signal(tag)
 
 
-def receive(state: State, count: int, dtype: str, offset: int, tag: int) -> Array:
+def receive(
+    state: State, count: int, dtype: str, offset: int, tag: int, finish: Callable[[int], None]
+) -> Array:
+    """`finish` completes an MV with the tag, if one is still in flight."""
     address = _address(offset, arguments.whole("count", count, least=1), dtype_named(dtype))
+    if tag and not state.unreceived[tag]:
+        finish(tag)
     if tag:
         _wait(state, tag)
     return memories.get(state, "PDM", address, count, "n0", dtype)[1]

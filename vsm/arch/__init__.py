@@ -85,6 +85,14 @@ class Opcode:
     def __repr__(self) -> str:
         return f"<Opcode {self.mnemonic}>"
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy is the same object."""
+        return _numbered, (self.mnemonic, OPCODES[self.mnemonic].index(self))
+
+
+def _numbered(mnemonic: str, number: int) -> Opcode:
+    return OPCODES[mnemonic][number]
+
 
 def _alu() -> Iterator[Opcode]:
     for row in table("alu"):

@@ -41,6 +41,11 @@ dirty = click.option("--dirty", is_flag=True, help="Start the memories from junk
 seed = click.option(
     "--seed", type=click.IntRange(0), default=0, help="The seed of the junk of --dirty."
 )
+hardware = click.option(
+    "--hardware",
+    is_flag=True,
+    help="Let each MV take effect as late as its waits allow, so that a missing wait shows.",
+)
 host_tags = click.option(
     "--host-tag",
     "host_tags",

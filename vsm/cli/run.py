@@ -22,6 +22,7 @@ _LISTED = 50
 @options.dirty
 @options.seed
 @options.host_tags
+@options.hardware
 @options.engine
 @options.threads
 @click.option(
@@ -38,6 +39,7 @@ def run(
     dirty: bool,
     seed: int,
     host_tags: list[int],
+    hardware: bool,
     tensors: bool,
 ) -> None:
     """Run FILE: source, the vendor's .asm text, or our binary.
@@ -50,7 +52,9 @@ def run(
         printer: Printer = (lambda lines: None) if tensors else terminal.write_lines
         watcher = Watcher(listing_of(program), printer, terminal.write_lines)
         terminal.report_briefly(watcher.warnings)
-        result, stall = run_alone(program, watcher, starting(dirty, seed), host_tags, tick)
+        initial = starting(dirty, seed)
+        result, stall = run_alone(program, watcher, initial, host_tags, tick, hardware=hardware)
+    terminal.report_briefly(result.diagnostics[len(watcher.warnings) :])
     if stall:
         raise RunError(stall)
     if tensors and not result.correct + result.wrong:

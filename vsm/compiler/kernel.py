@@ -52,14 +52,16 @@ class Kernel:
         """Stores the inputs and any constant arrays. None leaves an input as it is."""
         given = [(port, values) for port, values in self._given(arrays) if values is not None]
         tensors = [port.tensor(values) for port, values in (*given, *self._translation.constants)]
-        for each in tensors:
-            _checked(machine).write(each.layout, each.values, base=each.base, dtype=each.dtype)
+        with _checked(machine).lock:
+            for each in tensors:
+                machine.write(each.layout, each.values, base=each.base, dtype=each.dtype)
 
     def read(self, machine: Machine, index: int | None = None) -> Any:
         """The results as the function returns them, or the one with this index."""
         outputs = self._translation.outputs
         if index is None and self._translation.is_tuple:
-            return tuple(self.read(machine, k) for k in range(len(outputs)))
+            with _checked(machine).lock:
+                return tuple(self.read(machine, k) for k in range(len(outputs)))
         number = 0 if index is None else arguments.whole("index", index)
         if not -len(outputs) <= number < len(outputs):
             raise IndexError(f"the kernel has {counted(len(outputs), 'result')}")
@@ -75,9 +77,10 @@ class Kernel:
         if machine is None and any(each is None for each in arrays):
             raise TypeError("None stands for an input that a machine holds; give `machine` too")
         machine = Machine() if machine is None else machine
-        self.write(machine, *arrays)
-        machine.run(self.program)
-        return self.read(machine)
+        with _checked(machine).lock:
+            self.write(machine, *arrays)
+            machine.run(self.program)
+            return self.read(machine)
 
     def testcase(self, *arrays: Any, atol: float = 0.0, rtol: float = 0.0) -> Testcase:
         """A testcase with these inputs. The expected values are the function's, under numpy."""

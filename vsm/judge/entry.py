@@ -30,6 +30,9 @@ class Entry:
         """Whether the status is `accepted`."""
         return self.status == ACCEPTED
 
+    def __bool__(self) -> bool:
+        return self.accepted
+
 
 def _merit(entry: Entry) -> tuple[bool, int | None, int | None]:
     return (False, entry.score, entry.bytes) if entry.accepted else (True, 0, 0)

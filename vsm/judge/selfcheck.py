@@ -12,6 +12,7 @@ from vsm.engine import cells
 from vsm.engine.debug import Reading, run_store
 from vsm.engine.dump import dump_lines
 from vsm.engine.engine import Engine, Output
+from vsm.engine.hardware import Schedule
 from vsm.engine.initial import Initial
 from vsm.engine.pruning import Needs
 from vsm.engine.state import State
@@ -39,7 +40,9 @@ class Result(Checked):
     board_cycles: int
     """The estimated time of the run on a board, with MVs and waits."""
     diagnostics: tuple[Diagnostic, ...]
-    """Warnings for comments that look like expectations and were not checked."""
+    """Warnings, as for comments that look like expectations and were not checked."""
+    in_flight: int
+    """In the hardware mode, how many MVs have not taken effect, since no wait has covered them."""
 
     def __init__(
         self,
@@ -48,12 +51,18 @@ class Result(Checked):
         steps: int,
         diagnostics: Sequence[Diagnostic] = (),
         board_cycles: int = 0,
+        in_flight: int = 0,
     ) -> None:
         super().__init__(comparisons)
         self.diagnostics = tuple(diagnostics)
         self.dump = dump
         self.steps = steps
         self.board_cycles = board_cycles
+        self.in_flight = in_flight
+
+    def __bool__(self) -> bool:
+        """Whether no value is wrong."""
+        return not self.wrong
 
     @property
     def cycles(self) -> int:
@@ -70,8 +79,10 @@ class Result(Checked):
         values = f"{checked}, {f'{self.wrong:,}' if self.wrong else 'none'} wrong; " * bool(
             self._comparisons
         )
-        if self.diagnostics:
-            values += f"{counted(len(self.diagnostics), 'comment')} not checked; "
+        if unread := sum(each.code == "J5" for each in self.diagnostics):
+            values += f"{counted(unread, 'comment')} not checked; "
+        if self.in_flight:
+            values += f"{counted(self.in_flight, 'MV')} still in flight; "
         return f"{values}{counted(self.steps, 'step')}, {counted(self.cycles, 'cycle')}"
 
     def __repr__(self) -> str:
@@ -167,12 +178,14 @@ def run_alone(
     host_tags: Sequence[int] = (),
     tick: Tick | None = None,
     prepare: Callable[[State], None] | None = None,
+    hardware: bool = False,
 ) -> tuple[Result, Diagnostic | None]:
     """Runs a whole program on the PEs that it needs. Also returns a wait that never ended.
 
     `prepare` may fill DRAM first.
     """
-    listing, needs = listing_of(program), Needs()
+    schedule = Schedule([listing_of(program)], hardware)
+    (listing,), needs = schedule.listings, Needs()
     lowered = needs.program(listing.statements)
     if initial.seed is not None:
         needs.dirty()
@@ -180,4 +193,6 @@ def run_alone(
     if prepare:
         prepare(engine.state)
     engine.run(listing, watcher, goes_on=False, tick=tick, lowered=lowered)
-    return Result(watcher.comparisons, [], engine.state.steps, watcher.warnings), engine.stall
+    warnings, flying = [*watcher.warnings, *schedule.warnings], len(schedule.in_flight())
+    result = Result(watcher.comparisons, [], engine.state.steps, warnings, in_flight=flying)
+    return result, engine.stall

@@ -97,7 +97,7 @@ def _after_judging(testcase: vsm.Testcase, program: vsm.Program, options: Option
     with suppress(vsm.RunError):  # the verdict reports it
         job.advance(engine, range(len(job.statements)))
     engine.state.stalled = False
-    machine.restore(vsm.Snapshot(engine.state, None, 0, 0))
+    machine.restore(vsm.Snapshot(engine.state))
     return machine
 
 

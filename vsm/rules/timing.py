@@ -23,7 +23,7 @@ from vsm.text.listing import Listing
 
 # A board takes a packed stream: one MV word beside two `j` words, or three `i` words (SDM 1.2).
 _SLOT_CYCLES = {"flat": 2 * CYCLES, "auto-stride": 3 * CYCLES}
-_IN_FLIGHT = 256  # older MVs are taken to have finished
+IN_FLIGHT = 256  # older MVs are taken to have finished
 
 
 class Extent(NamedTuple):
@@ -79,7 +79,7 @@ class Traffic:
     def __init__(self, mode: str = "flat") -> None:
         self.clock = self._next_slot = 0
         self._slot_cycles = _SLOT_CYCLES[mode]
-        self.flying: deque[Flight] = deque(maxlen=_IN_FLIGHT)
+        self.flying: deque[Flight] = deque(maxlen=IN_FLIGHT)
         self._tagged: dict[int, list[Flight]] = {}
         self._free: dict[tuple[str, int], int] = {}  # when each memory is
 
@@ -94,7 +94,7 @@ class Traffic:
             self.finish(flight)
 
     def finish(self, last: Flight) -> None:
-        self.flying = deque((each for each in self.flying if not last.follows(each)), _IN_FLIGHT)
+        self.flying = deque((each for each in self.flying if not last.follows(each)), IN_FLIGHT)
 
     def races(self, lowered: Lowered) -> Iterator[tuple[Flight, Extent, Extent]]:
         """The MVs that may clash with a statement, each with its extent and the statement's."""

@@ -1,0 +1,231 @@
+"""The hardware mode: each MV takes effect as late as the program's waits allow.
+
+An engine finishes an MV at once, so the statements are put into another order before it sees them.
+An `mvnop` stays where the MV is issued, and the MV goes before the wait that covers it:
+
+    mvb2/n64i01 $d0 $lc0            mvnop
+    l2bmb $lc0 $lb0          ->     l2bmb $lc0 $lb0         reads stale data
+    nop; wait i01                   mvb2/n64i01 $d0 $lc0    reads and writes all at once
+                                    nop; wait i01
+
+So a step that reads the destination too early gets old data, and one that overwrites the source or
+the DAR too early spoils the copy. Two MVs that race finish in the wrong order.
+
+Only `Flight.follows` and `IN_FLIGHT`, the rule on the order of MVs, are shared with the warnings of
+`rules/races.py`. Keep it so, since each tests the other.
+"""
+
+import sys
+from bisect import bisect_left, bisect_right
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
+
+from vsm import arch
+from vsm.arch.chip import CYCLES
+from vsm.arch.statements import HostLine, Move, Statement, Step
+from vsm.ir.effects import extent, is_exact, members
+from vsm.ir.lower import lower
+from vsm.ir.ops import Access
+from vsm.ir.spaces import SPACES
+from vsm.rules.timing import IN_FLIGHT, Flight, Traffic
+from vsm.text.diagnostics import Diagnostic, Problem
+from vsm.text.listing import Listing
+
+NEVER = sys.maxsize
+_ISSUE = Move(arch.opcode("mvnop"))
+
+
+class _Side(NamedTuple):
+    """The source or the destination of an MV."""
+
+    space: str
+    members: frozenset[int]
+    start: int
+    size: int
+
+    @classmethod
+    def of(cls, access: Access) -> "_Side":
+        """Where `$di` points is not known beforehand, so it meets nothing."""
+        chosen = members(access, "") if is_exact(access) else None
+        return cls(access.space, chosen or frozenset(), *extent(access))
+
+    def meets(self, other: "_Side") -> bool:
+        if self.space != other.space or self.members.isdisjoint(other.members):
+            return False
+        size = SPACES[self.space].size
+        return any((a.start - b.start) % size < b.size for a, b in ((self, other), (other, self)))
+
+
+class InFlight:
+    """The MVs that have been issued and have not taken effect, the oldest first.
+
+    A method returns those that now take effect, in the order in which they do.
+    """
+
+    def __init__(self, carried: Sequence[Flight] = ()) -> None:
+        """`carried` are left from earlier runs. They are dated back to before this one."""
+        self.flights: dict[int, Flight] = {}  # by position
+        self._unclaimed: defaultdict[int, deque[Flight]] = defaultdict(deque)  # by tag
+        self._sides: dict[int, tuple[_Side, _Side]] = {}
+        now = max((each.end for each in carried), default=0)
+        for position, each in enumerate(carried, -len(carried)):
+            self.issue(each._replace(position=position, start=each.start - now, end=each.end - now))
+
+    def issue(self, flight: Flight) -> list[Flight]:
+        self.flights[flight.position] = flight
+        if flight.move.tag:
+            self._unclaimed[flight.move.tag].append(flight)
+        return self._remove(list(islice(self.flights, len(self.flights) > IN_FLIGHT)))
+
+    def unclaimed(self, tag: int) -> int:
+        """How many MVs with this tag no wait has taken yet."""
+        return len(self._unclaimed[tag])
+
+    def wait(self, tag: int) -> list[Flight]:
+        """The oldest MV with the tag ends the wait, and any later one flies on.
+
+        One of an earlier run does not count: together with the next, it is the engine's fault R3.
+        """
+        done, queue = [], self._unclaimed[tag]
+        while queue:
+            is_own = queue[0].position >= 0
+            done += self.receive(tag)
+            if is_own:
+                break
+        return done
+
+    def receive(self, tag: int) -> list[Flight]:
+        """Finishes the oldest MV with the tag, and those that it covers."""
+        if not self._unclaimed[tag]:
+            return []
+        last = self._unclaimed[tag].popleft()
+        due = {position for position, each in self.flights.items() if last.follows(each)}
+        # A later MV that depends on one of them overtakes it, or the race would not show.
+        for position in self.flights if len(due) < len(self.flights) else ():
+            if position not in due and any(k < position and self._race(k, position) for k in due):
+                due.add(position)
+        return self._remove(sorted(due, reverse=True))
+
+    def _race(self, first: int, second: int) -> bool:
+        (source, target), later = self._sides_of(first), self._sides_of(second)
+        return any(map(target.meets, later)) or source.meets(later[1])
+
+    def _sides_of(self, position: int) -> tuple[_Side, _Side]:
+        if position not in self._sides:
+            (op,) = lower(self.flights[position].move).ops
+            self._sides[position] = _Side.of(op.inputs[0]), _Side.of(op.outputs[0])
+        return self._sides[position]
+
+    def _remove(self, positions: Sequence[int]) -> list[Flight]:
+        for position in positions:
+            self._sides.pop(position, None)
+        return [self.flights.pop(position) for position in positions]
+
+
+class Transfer(NamedTuple):
+    """An MV in a schedule, with two indices."""
+
+    flight: Flight
+    issued: int  # of its `mvnop`; -1 in an earlier run
+    done: int  # of the MV itself, or NEVER
+
+
+class Schedule:
+    """Listings that run one after the other, each in the order in which it takes effect.
+
+    A position counts their statements as written, and an index those of the schedule. Without
+    `hardware` the two are the same. Statements before the position `first` have run already.
+    """
+
+    def __init__(
+        self,
+        listings: Sequence[Listing],
+        hardware: bool,
+        carried: Sequence[Flight] = (),
+        first: int = 0,
+    ) -> None:
+        self.listings, self.hardware = list(listings), hardware
+        self.transfers: list[Transfer] = []  # in the order of issue
+        self.effects: dict[int, Transfer] = {}  # by `done`
+        self.warnings: list[Diagnostic] = []
+        self._due: list[int] = []  # for each effect, the position before which it comes
+        self._indices: list[int] = []  # and its own index
+        if hardware:
+            self._delay(InFlight(carried), first)
+
+    def index(self, position: int) -> int:
+        return position + bisect_right(self._due, position)
+
+    def position(self, index: int) -> int:
+        """For an MV that takes effect, that of the wait."""
+        return index - bisect_left(self._indices, index)
+
+    def in_flight(self, index: int = NEVER) -> list[Transfer]:
+        """Before the statement with this index runs, or at the end."""
+        return [each for each in self.transfers if each.issued < index <= each.done]
+
+    def _delay(self, flying: InFlight, first: int) -> None:
+        flights, due = list(flying.flights.values()), []
+        traffic = Traffic()
+        statements = chain.from_iterable(each.statements for each in self.listings)
+        for position, statement in islice(enumerate(statements), first, None):
+            if tag := _awaited(statement):
+                if flying.unclaimed(tag) > 1 and not self.warnings:
+                    self.warnings.append(self._shared_tag(position, tag))
+                traffic.wait(tag)
+                due += [(position, each) for each in flying.wait(tag)]
+            if type(statement) is Step:
+                traffic.clock += CYCLES * statement.repeat
+            elif type(statement) is Move and (flight := traffic.issue(lower(statement), position)):
+                flights.append(flight)
+                due += [(position, each) for each in flying.issue(flight)]
+        self._due = [position for position, _ in due]
+        self._indices = [position + count for count, position in enumerate(self._due)]
+        done = {each.position: index for (_, each), index in zip(due, self._indices, strict=True)}
+        for flight in flights:
+            issued = self.index(flight.position) if flight.position >= 0 else -1
+            self.transfers.append(Transfer(flight, issued, done.get(flight.position, NEVER)))
+        self.effects = {each.done: each for each in self.transfers if each.done != NEVER}
+        if flights:
+            self.listings = list(_reordered(self.listings, flights, due))
+
+    def _shared_tag(self, position: int, tag: int) -> Diagnostic:
+        for listing in self.listings:
+            if position < len(listing.lines):
+                break
+            position -= len(listing.lines)
+        message = f"several MVs with tag i{tag:02x} come before this wait, and the first ends it"
+        advice = "wait for each transfer before its tag is used again; else the run stops with R3"
+        problem = Problem("W11", message, help=advice)
+        return listing.source.diagnose(listing.lines[position], problem, "warning")
+
+
+def _awaited(statement: Statement) -> int:
+    """The tag, or 0. Lowering a step would take far longer."""
+    if type(statement) is Step:
+        return statement.units[arch.WAIT].value if arch.WAIT in statement.units else 0
+    return statement.wait if type(statement) is HostLine else 0
+
+
+def _reordered(
+    listings: Iterable[Listing], flights: Sequence[Flight], due: Sequence[tuple[int, Flight]]
+) -> Iterator[Listing]:
+    """An MV of another listing or run has no line here, and gets that of its wait."""
+    offset = 0
+    for listing in listings:
+        own = range(offset, offset := offset + len(listing.statements))
+        written, numbers = list(listing.statements), listing.lines
+        for flight in (each for each in flights if each.position in own):
+            written[flight.position - own.start] = _ISSUE
+        statements: list[Statement] = []
+        lines: list[int] = []
+        start = 0
+        for position, flight in (each for each in due if each[0] in own):
+            stop = position - own.start
+            line = numbers[flight.position - own.start if flight.position in own else stop]
+            statements += *written[start:stop], flight.move
+            lines += *numbers[start:stop], line
+            start = stop
+        yield Listing([*statements, *written[start:]], [*lines, *numbers[start:]], listing.source)
