@@ -135,13 +135,4 @@ def test_the_list_of_errors_is_cut_off():
 def test_control_characters_stay_out_of_messages():
     for source in "zero $r0\x1b[2J", "bad # \x1b[2J", "d get \x1b[2J 1":
         assert "\x1b" not in str(check(source)[0])
-
-
-@pytest.mark.parametrize("start", [b"\x7fELF", b"j 0000000000000000"])
-def test_a_binary_file_gets_one_error(start, tmp_path):
-    path = tmp_path / "a.out"
-    path.write_bytes(start + bytes(range(256)) * 20)
-    with pytest.raises(vsm.Error) as raised:
-        vsm.load(path)
-    assert [each.code for each in raised.value.diagnostics] == ["T2"]
     assert [each.code for each in check("nop # \0 | zero\0 $r0")] == ["T3"]

@@ -111,7 +111,7 @@ def read_asm(source: Source) -> Program:
             found.append(record)
             lines.append(number)
     if errors:
-        raise AssemblyError(*in_order(source.unless_binary(errors), source.name))
+        raise AssemblyError(*in_order(errors, source.name))
     return _program(found, lines, source)
 
 

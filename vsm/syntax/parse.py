@@ -70,7 +70,7 @@ def parse(
             if content is None and not problems:
                 continue
             if isinstance(content, str) or len(diagnostics) > limits.ERRORS:
-                return Listing(statements, numbers, source), source.unless_binary(diagnostics)
+                return Listing(statements, numbers, source), diagnostics
             if isinstance(content, MaskSetting):
                 setting = None if content == MaskSetting() else content
             elif content is not None:
@@ -80,7 +80,7 @@ def parse(
                     content = _under(setting, content)
                 statements.append(content)
                 numbers.append(number)
-    return Listing(statements, numbers, source), source.unless_binary(diagnostics)
+    return Listing(statements, numbers, source), diagnostics
 
 
 def _without_names(line: ParsedLine) -> ParsedLine:

@@ -1,9 +1,9 @@
 """Program text, and reading it from files."""
 
 import os
+import re
 import sys
 from functools import cached_property
-from io import BytesIO
 from json import detect_encoding
 
 from vsm.arch.statements import NO_SPAN, Span
@@ -15,7 +15,11 @@ INSERTION_MARKER = "# ======= YOUR VSM WILL BE INSERTED HERE ======="
 OUTPUT_MARKER = "# ======= Output ======="
 BINARY_MAGIC = b"\x89VSM"
 _BINARY = "this is a binary file, not text"
+# Where a statement would stand: comments may hold anything, and so may the lines after `quit`.
+_BINARY_CODE = re.compile(r"^[ \t]*quit\b|^[^#!\n\0-\x08]*+(?P<byte>[\0-\x08])", re.MULTILINE)
 _XZ_MAGIC = b"\xfd7zXZ\x00"
+_XZ_PADDING = re.compile(rb"(?:\0\0\0\0)++")
+_XZ_PIECE = 1 << 14  # a stream copies what follows it in its last piece
 
 
 def code_of(line: str) -> str:
@@ -78,11 +82,6 @@ class Source:
             problem.code, problem.message, self.name, tuple(labels), problem.help, (), severity
         )
 
-    def unless_binary(self, errors: list[Diagnostic]) -> list[Diagnostic]:
-        """The errors of its lines, or one in their place if it is plainly no text."""
-        binary = len(errors) > 1 and "\0" in self.text
-        return [Diagnostic("T2", _BINARY, self.name)] if binary else errors
-
 
 def display_name(path: Path) -> str:
     return "<stdin>" if path == "-" else os.fspath(path)
@@ -116,13 +115,37 @@ def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
 
 
 def _unpack(data: bytes, name: str, limit: int) -> bytes:
+    """As `xz -dc`: streams, each followed by null bytes in fours, and nothing else.
+
+    `lzma.open` would take padding or a damaged stream for the end of the file.
+    """
     import lzma
 
+    unpacked, position = bytearray(), 0
     try:
-        with lzma.open(BytesIO(data)) as archive:
-            return within(archive.read(limit + 1), name, limit)
+        while position < len(data):
+            stream = lzma.LZMADecompressor(lzma.FORMAT_XZ)
+            while not stream.eof:
+                piece = data[position : position + _XZ_PIECE]
+                if not piece:
+                    raise EOFError
+                unpacked += stream.decompress(piece, limit + 1 - len(unpacked))
+                if len(unpacked) > limit:
+                    raise _too_large(name, limit)
+                position += len(piece) - len(stream.unused_data)
+            padding = _XZ_PADDING.match(data, position)
+            position = padding.end() if padding else position
     except (lzma.LZMAError, EOFError, MemoryError):
         raise InputError(Diagnostic("T1", "the xz archive is damaged or cut short", name)) from None
+    return bytes(unpacked)
+
+
+def _refuse_binary(text: str, name: str) -> None:
+    found = _BINARY_CODE.search(text)
+    if found and found["byte"]:
+        line = 1 + text.count("\n", 0, found.start())
+        message = f"{_BINARY}: line {line:,} holds the control character {ord(found['byte']):#04x}"
+        raise InputError(Diagnostic("T2", message, name))
 
 
 def decode(data: bytes, name: str, limit: int = limits.FILE_BYTES) -> str:
@@ -133,11 +156,14 @@ def decode(data: bytes, name: str, limit: int = limits.FILE_BYTES) -> str:
         advice = "`vsm disasm` turns it into source"
         raise InputError(Diagnostic("T2", _BINARY, name, help=advice))
     try:
-        return unix_text(data.decode(detect_encoding(data), "surrogateescape"))
+        text = unix_text(data.decode(detect_encoding(data), "surrogateescape"))
     except UnicodeDecodeError as error:
         message = f"the file starts like {error.encoding.upper()} text, but is not: {error.reason}"
         advice = "if it is not a binary file, save it again as UTF-8"
         raise InputError(Diagnostic("T2", message, name, help=advice)) from None
+    if b"\0" in data:
+        _refuse_binary(text, name)
+    return text
 
 
 def read_text(path: Path) -> str:
