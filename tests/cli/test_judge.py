@@ -184,12 +184,30 @@ def test_a_folder_of_strangers_files(call, folder):
     (folder / "in" / "ann").mkdir(parents=True)
     (folder / "in" / "ann" / ".ipynb_checkpoints").mkdir()
     (folder / "in" / "loop").symlink_to(folder)
-    for name in "ann/a.vsm", "B.VSM", "._a.vsm", "notes.txt", "ann/.ipynb_checkpoints/a.vsm":
+    for name in "ann/a.vsm", "B.VSM", "._a.vsm", "sam.vsm.txt", "ann/.ipynb_checkpoints/a.vsm":
         (folder / "in" / name).write_text(RIGHT)
     (folder / "in" / "link.vsm").symlink_to(folder / "right.vsm")
     os.mkfifo(folder / "in" / "pipe.vsm")
-    rows = json.loads(call("judge", "--json", "t.vsm", "in").out)
-    assert [row["solution"] for row in rows] == ["in/B.VSM", "in/ann/a.vsm"]
+    done = call("judge", "--json", "t.vsm", "in")
+    assert [row["solution"] for row in json.loads(done.out)] == ["in/B.VSM", "in/ann/a.vsm"]
+    assert [line for line in done.err.splitlines() if line[0] != "["] == [
+        "skipped in/._a.vsm: its name starts with a dot",
+        "skipped in/ann/.ipynb_checkpoints: its name starts with a dot",
+        "skipped in/link.vsm: it is a link",
+        "skipped in/loop: it is a link",
+        "skipped in/pipe.vsm: it is not a regular file",
+        "skipped in/sam.vsm.txt: its name does not end in .vsm or .vsm.xz",
+        "skipped 6 paths, named at the start",
+    ]
+    done = call("judge", "--jsonl", "t.vsm", "in", "./in/sam.vsm.txt")
+    assert ("sam.vsm.txt" in done.out, "sam.vsm.txt" in done.err) == (True, False)
+
+
+def test_a_skipped_testcase_is_named_even_if_it_is_the_only_one(call, folder):
+    (folder / "tests").mkdir()
+    copying().save("tests/a.txt")
+    done = call("judge", "tests", "right.vsm")
+    assert done.status == 2 and done.err.startswith("skipped tests/a.txt: ")
 
 
 def test_stdin_is_judged_on_every_testcase(call, folder):

@@ -22,38 +22,60 @@ from vsm.judge import batch
 from vsm.judge.entry import Entry, rank
 from vsm.judge.testcase import Options
 from vsm.text import limits
-from vsm.text.diagnostics import Diagnostic, InputError, printable
+from vsm.text.diagnostics import Diagnostic, InputError, counted, printable
 from vsm.text.progress import progress
 
 _COLUMNS = ("testcase", "rank", "solution", "status", "score", "bytes", "seconds", "message")
 _CONNECT_SECONDS = 10
 
 
-def _below(top: str) -> Iterator[str]:
-    """The .vsm and .vsm.xz files anywhere below a folder, except hidden ones."""
+def _why_skipped(entry: os.DirEntry[str]) -> str | None:
+    if entry.name.startswith("."):
+        return "its name starts with a dot"
+    # A link or a device among strangers' files could lead anywhere.
+    if entry.is_symlink():
+        return "it is a link"
+    if entry.is_dir():
+        return None
+    if not entry.is_file():
+        return "it is not a regular file"
+    if not entry.name.lower().endswith((".vsm", ".vsm.xz")):
+        return "its name does not end in .vsm or .vsm.xz"
+    return None
+
+
+def _below(top: str) -> Iterator[tuple[str, str | None]]:
+    """The files below a folder, each with the reason to skip it if there is one."""
     folders = [top]
     for folder in folders:
         try:
             with os.scandir(folder) as listing:
-                # A link or a device among strangers' files could lead anywhere.
-                shown = [e for e in listing if not (e.name.startswith(".") or e.is_symlink())]
-            folders += [each.path for each in shown if each.is_dir()]
-            for each in shown:
-                if each.is_file() and each.name.lower().endswith((".vsm", ".vsm.xz")):
-                    yield str(Path(each))
+                for each in listing:
+                    reason = _why_skipped(each)
+                    if reason is None and each.is_dir():
+                        folders.append(each.path)
+                    else:
+                        yield str(Path(each)), reason
         except OSError as error:  # to pass over it would drop its solutions from the contest
             message = f"cannot read the folder: {error.strerror}"
             raise InputError(Diagnostic("T1", message, folder)) from None
 
 
-def _expand(paths: Sequence[str]) -> list[str]:
+def _expand(paths: Sequence[str]) -> tuple[list[str], int]:
+    """The files to judge, and how many were skipped. Each of those is named on stderr."""
     found: list[str] = []
+    named, skipped = set(map(os.path.abspath, paths)), set()
     for path in paths:
-        inside = sorted(_below(path)) if os.path.isdir(path) else [path]
-        if not inside:
+        inside = dict(_below(path)) if os.path.isdir(path) else {path: None}
+        for name, reason in sorted(inside.items()):
+            if reason is None:
+                found.append(name)
+            elif name not in skipped and os.path.abspath(name) not in named:
+                skipped.add(name)
+                terminal.write(f"skipped {printable(name)}: {reason}\n", err=True)
+        if None not in inside.values():
             raise InputError(Diagnostic("T1", "the folder holds no .vsm file", path))
-        found += inside
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(found)), len(skipped)
 
 
 @contextmanager
@@ -143,7 +165,7 @@ def rank_all(
     size_limit: int | None,
 ) -> int:
     """Returns the exit status: 0 only if every solution is accepted on every testcase."""
-    testcases, solutions = _expand([testcase]), _expand(paths)
+    (testcases, no_testcases), (solutions, no_solutions) = _expand([testcase]), _expand(paths)
     total, done = len(testcases) * len(solutions), []
     seconds, size = time_limit or limits.SUBMISSION_SECONDS, size_limit or limits.SUBMISSION_BYTES
     with _client(cluster) as client, progress("judging") as tick:
@@ -164,4 +186,6 @@ def rank_all(
         click.echo(json.dumps([asdict(entry) for entry in ranked], indent=1))
     elif form != "jsonl":
         (_print_csv if form == "csv" else _print_tables)(ranked)
+    if skipped := no_testcases + no_solutions:  # their names have scrolled away by now
+        terminal.write(f"skipped {counted(skipped, 'path')}, named at the start\n", err=True)
     return 0 if all(entry.accepted for entry in done) else WRONG_VALUES
