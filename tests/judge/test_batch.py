@@ -28,7 +28,7 @@ from vsm.text import limits
 SIZE_LIMIT = 100_000
 ODD_ONES = {
     "empty": (b"", "wrong"),
-    "binary": (bytes(range(256)), "rejected"),
+    "binary": (bytes(range(256)), "unreadable"),
     "huge": (b"nop\n" * SIZE_LIMIT, "too large"),
     "bomb": (lzma.compress(b"nop\n" * SIZE_LIMIT), "too large"),
     "endless": (b"nop/99999999999", "rejected"),
@@ -169,11 +169,10 @@ def test_a_future_that_a_broken_pool_forgets_is_not_waited_for():
     assert {e.solution: e.status for e in entries} == {"a": "accepted", "b": "wrong"}
 
 
-@pytest.mark.parametrize("as_executor", [False, True])
-def test_a_dying_dask_worker_loses_no_submission(tmp_path, as_executor):
+def test_a_dying_dask_worker_loses_no_submission(tmp_path):
     with local_cluster(workers=2) as client:
         client.register_worker_callbacks(partial(exec, SABOTAGE, {"mark": tmp_path / "mark"}))
-        survives(tmp_path, executor=client.get_executor() if as_executor else client)
+        survives(tmp_path, executor=client)
 
 
 def test_leaving_early_stops_the_workers():

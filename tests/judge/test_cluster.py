@@ -38,15 +38,10 @@ def judged_on(executor):
     return list(vsm.judge_many([copying()], {"a": RIGHT}, executor=executor))
 
 
-@pytest.fixture(params=["client", "executor"])
-def judged(request):
-    return lambda client: judged_on(client if request.param == "client" else client.get_executor())
-
-
-def test_a_result_lost_with_its_worker_is_made_again(tmp_path, judged):
+def test_a_result_lost_with_its_worker_is_made_again(tmp_path):
     with local_cluster(workers=2) as client:
         client.register_worker_callbacks(partial(exec, LOSE_THE_RESULT, {"runs": tmp_path / "n"}))
-        assert [entry.status for entry in judged(client)] == ["accepted"]
+        assert [entry.status for entry in judged_on(client)] == ["accepted"]
     assert (tmp_path / "n").read_text() == "xxx"
 
 
@@ -69,14 +64,14 @@ def test_a_busy_cluster_is_not_given_up(monkeypatch):
         assert [entry.status for entry in judged_on(client)] == ["accepted"]
 
 
-def test_no_work_goes_to_a_cluster_that_has_gone(judged):
-    with local_cluster(workers=0) as client:
-        pass
+def test_no_work_goes_to_the_executor_of_a_client_or_to_a_cluster_that_has_gone():
+    with local_cluster(workers=0) as client, pytest.raises(TypeError, match="Client itself"):
+        judged_on(client.get_executor())
     with pytest.raises(vsm.InputError, match="has gone"):
-        judged(client)
+        judged_on(client)
 
 
-def test_no_solution_is_blamed_when_the_scheduler_goes(monkeypatch, judged):
+def test_no_solution_is_blamed_when_the_scheduler_goes(monkeypatch):
     monkeypatch.setattr(pool, "_TRIES_ALONE", 0)  # any failure would be the last
     with local_cluster(workers=0) as client:
         scheduler = client.cluster.scheduler
@@ -88,9 +83,4 @@ def test_no_solution_is_blamed_when_the_scheduler_goes(monkeypatch, judged):
 
         threading.Thread(target=end_it, daemon=True).start()
         with pytest.raises(vsm.InputError, match="has gone"):
-            judged(client)
-
-
-def test_the_executor_of_a_client_that_is_not_the_current_one():
-    with local_cluster(workers=1) as client, local_cluster(workers=0):
-        assert [entry.status for entry in judged_on(client.get_executor())] == ["accepted"]
+            judged_on(client)

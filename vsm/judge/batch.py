@@ -44,6 +44,8 @@ def judge_many(
         raise TypeError("testcases and solutions are lists, even if they hold one item")
     if executor is not None and not hasattr(executor, "submit"):
         raise arguments.wrong_type("executor", "an Executor or a Dask Client", executor)
+    if isinstance(executor, Executor) and _is_dask(executor):  # its futures may never settle
+        raise TypeError("`executor` is the Dask Client itself, not its `get_executor()`")
     seconds = math.inf if time_limit is None else arguments.real("time_limit", time_limit)
     if not seconds > 0:
         raise ValueError(f"`time_limit` is above 0, not {seconds:g}")
@@ -51,6 +53,10 @@ def judge_many(
     size = min(arguments.whole("size_limit", size_limit, least=1), limits.FILE_BYTES)
     options = Options(arguments.flag("dirty", dirty))
     return entries(testcases, solutions, executor, jobs, seconds, size, options)
+
+
+def _is_dask(executor: object) -> bool:
+    return any(kind.__module__.startswith("distributed.") for kind in type(executor).__mro__)
 
 
 def _loaded(testcases: Iterable[Testcase | Path], options: Options) -> list[Testcase]:
@@ -104,7 +110,7 @@ def entries(
         return (task if isinstance(task, Entry) else work(task) for task in tasks())
     from vsm.judge.pool import spread  # asyncio is slow to import
 
-    if any(kind.__module__.startswith("distributed.") for kind in type(executor).__mro__):
+    if _is_dask(executor):
         from vsm.judge.cluster import Cluster
 
         executor = Cluster(executor)
