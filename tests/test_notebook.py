@@ -34,6 +34,18 @@ def test_cells_share_a_machine(shell, cell):
     assert isinstance(shell.user_ns["machine"], vsm.Machine)
 
 
+@pytest.mark.parametrize("typed", ["%%vsm --help", "%%vsm --help\n", "\n%%vsm --help\nnop"])
+def test_help_needs_no_program(shell, typed, capsys):
+    assert shell.run_cell(typed).success
+    assert capsys.readouterr().out.startswith("Usage: %%vsm [OPTIONS]")
+
+
+def test_an_empty_cell_resets_the_machine(shell, cell):
+    cell("", "nop")
+    assert shell.run_cell("%%vsm --reset").success
+    assert shell.user_ns["machine"].steps == 0
+
+
 def test_check_assembles_without_running(shell, cell):
     assert cell("--check -o program", "nop/3") is shell.user_ns["program"]
     assert (shell.user_ns["program"].score, "machine" in shell.user_ns) == (3, False)

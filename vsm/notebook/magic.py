@@ -130,6 +130,12 @@ def _arguments(line: str) -> list[str]:
         raise click.UsageError(str(error)) from None
 
 
+def _with_a_body(lines: list[str]) -> list[str]:
+    """IPython refuses a cell magic with an empty cell, as in `%%vsm --help` or `%%vsm --reset`."""
+    is_bare = len(lines) == 1 and lines[0].split()[:1] == ["%%vsm"]
+    return [*lines, "\n"] if is_bare else lines
+
+
 def load_ipython_extension(ipython: Any) -> None:
     """Registers `%%vsm`. IPython calls this for `%load_ext vsm`."""
 
@@ -150,3 +156,5 @@ def load_ipython_extension(ipython: Any) -> None:
         return None
 
     ipython.register_magic_function(magic, magic_kind="cell", magic_name="vsm")
+    if _with_a_body not in ipython.input_transformers_cleanup:
+        ipython.input_transformers_cleanup.append(_with_a_body)
