@@ -24,7 +24,7 @@ class Painted(NamedTuple):
 
 
 class Editor:
-    def __init__(self, encoding, *flags, modern=True):
+    def __init__(self, encoding, *flags, modern=True, applies_edits=True):
         self.encoding, self.runner, self.numbers = encoding, asyncio.Runner(), count()
         self.client = client = LanguageClient("tests", "1")
         self.published, self.scores, self.messages, self.progress = {}, {}, [], []
@@ -36,23 +36,41 @@ class Editor:
         client.feature(types.WINDOW_SHOW_MESSAGE)(
             lambda params: self.messages.append(params.message)
         )
-        client.feature(types.WINDOW_WORK_DONE_PROGRESS_CREATE)(lambda params: None)
+        client.feature(types.WINDOW_WORK_DONE_PROGRESS_CREATE)(lambda _: self.on_token())
         client.feature(types.PROGRESS)(lambda params: self.progress.append(params.value["kind"]))
-        client.feature(types.WORKSPACE_APPLY_EDIT)(
-            lambda params: self.edits.append(params.edit) or types.ApplyWorkspaceEditResult(True)
-        )
+        client.feature(types.WORKSPACE_APPLY_EDIT)(lambda params: self.on_edit(params.edit))
         self.runner.run(client.start_io(sys.executable, "-m", "vsm", "lsp", *flags))
-        capabilities = types.ClientCapabilities()
+        capabilities = types.ClientCapabilities(types.WorkspaceClientCapabilities(applies_edits))
         if modern:
+            formats = [types.MarkupKind.Markdown, types.MarkupKind.PlainText]
+            kinds = types.ClientCodeActionKindOptions(list(types.CodeActionKind))
             capabilities = types.ClientCapabilities(
                 types.WorkspaceClientCapabilities(
                     True, types.WorkspaceEditClientCapabilities(document_changes=True)
+                ),
+                types.TextDocumentClientCapabilities(
+                    hover=types.HoverClientCapabilities(content_format=formats),
+                    completion=types.CompletionClientCapabilities(
+                        completion_item=types.ClientCompletionItemOptions(
+                            documentation_format=formats
+                        )
+                    ),
+                    code_action=types.CodeActionClientCapabilities(
+                        code_action_literal_support=types.ClientCodeActionLiteralOptions(kinds)
+                    ),
                 ),
                 window=types.WindowClientCapabilities(work_done_progress=True),
                 general=types.GeneralClientCapabilities(position_encodings=[encoding]),
             )
         self.offers = self.ask("initialize", types.InitializeParams(capabilities)).capabilities
         self.tell("initialized", types.InitializedParams())
+
+    def on_token(self):
+        pass
+
+    def on_edit(self, edit):
+        self.edits.append(edit)
+        return types.ApplyWorkspaceEditResult(True)
 
     def ask(self, method, params):
         async def request():
@@ -141,6 +159,16 @@ class Buffer:
         return {
             each.title: each for each in self.editor.ask(types.TEXT_DOCUMENT_CODE_ACTION, params)
         }
+
+    def take(self, action):
+        """A bare command has the server send its edit."""
+        if isinstance(action, types.CodeAction):
+            return self.apply(action.edit)
+        params = types.ExecuteCommandParams(action.command, action.arguments)
+        self.editor.ask(types.WORKSPACE_EXECUTE_COMMAND, params)
+        for edit in self.editor.edits:
+            self.apply(edit)
+        self.editor.edits.clear()
 
     def hover(self, piece):
         """On the last character of this text."""

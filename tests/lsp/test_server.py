@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from lsprotocol import types
+from pygls.exceptions import JsonRpcInternalError
 
 import vsm
 from tests.lsp.editor import CODECS, Editor
@@ -20,7 +21,7 @@ HINT = types.DiagnosticSeverity.Hint
 
 @pytest.fixture(scope="module")
 def editors():
-    """One for each encoding. That for UTF-16 declares no capability, and asks for --hardware."""
+    """One for each encoding. That for UTF-16 declares only `applyEdit`, and asks for --hardware."""
     started = {name: Editor(name) for name in ("utf-8", "utf-32")}
     started["utf-16"] = Editor("utf-16", "--hardware", "--stdio", modern=False)
     yield started
@@ -66,7 +67,7 @@ def test_a_hazard_is_seen_fixed_and_gone(any_editor, newline, title, mended):
     assert (write.severity, write.range.start.line, buffer.at(write.range)) == (HINT, 0, "$lr0")
     assert read.related_information[0].location.range == write.range
     assert buffer.actions(write.range).keys() == buffer.actions(read.range).keys()
-    buffer.apply(buffer.actions(read.range)[title].edit)
+    buffer.take(buffer.actions(read.range)[title])
     assert buffer.text == f"{start}{mended}\n".replace("\n", newline)
     assert buffer.diagnostics() == []
 
@@ -102,7 +103,7 @@ def test_columns_after_wide_characters(any_editor):
 )
 def test_a_misspelling_is_mended(editor, wrong, spelling, right):
     buffer = editor.open(wrong)
-    buffer.apply(buffer.actions(errors(buffer)[0].range)[f"Write {spelling}"].edit)
+    buffer.take(buffer.actions(errors(buffer)[0].range)[f"Write {spelling}"])
     assert buffer.text == right
 
 
@@ -229,6 +230,65 @@ def test_an_edit_stops_the_scheduler_and_is_checked_meanwhile(any_editor):
     assert any_editor.edits == [] and sorted(any_editor.progress) == ["begin"] * 2 + ["end"] * 2
 
 
+def refuse(*_):
+    raise JsonRpcInternalError("read-only")
+
+
+@pytest.mark.parametrize("any_editor", ["utf-8"], indirect=True)
+@pytest.mark.parametrize(
+    "answer", [refuse, lambda _: types.ApplyWorkspaceEditResult(False, "read-only")]
+)
+def test_a_refused_edit_is_no_success(any_editor, monkeypatch, answer):
+    monkeypatch.setattr(any_editor, "on_edit", answer)
+    buffer = any_editor.open(HAZARD)
+    buffer.command("vsm.setNops")
+    any_editor.until(lambda: any_editor.messages)
+    buffer.hints()  # whatever else the server had to say has come by now
+    assert any_editor.messages == ["vsm: the editor did not change the file: read-only"]
+
+
+@pytest.mark.parametrize("any_editor", ["utf-8"], indirect=True)
+def test_a_rewrite_needs_no_token_and_its_own_edit_does_not_stop_it(any_editor, monkeypatch):
+    buffer = any_editor.open(LOOSE)
+    applied = types.ApplyWorkspaceEditResult(True)
+    monkeypatch.setattr(any_editor, "on_token", refuse)
+    monkeypatch.setattr(any_editor, "on_edit", lambda edit: buffer.apply(edit) or applied)
+    buffer.command("vsm.schedule")
+    any_editor.until(lambda: any_editor.messages)
+    assert (any_editor.messages, any_editor.progress) == (["vsm: score 11 -> 1"], [])
+    assert "nop" not in buffer.text
+
+
+@pytest.mark.parametrize("any_editor", ["utf-16"], indirect=True)
+def test_a_plain_client_gets_plain_text_and_commands(any_editor, editor):
+    assert any_editor.offers.code_action_provider is True
+    assert list(editor.offers.code_action_provider.code_action_kinds) == ["quickfix", "source"]
+    buffer = any_editor.open(HAZARD)
+    hover = any_editor.ask(
+        types.TEXT_DOCUMENT_HOVER, types.HoverParams(buffer.id, types.Position(0, 0))
+    )
+    item = any_editor.ask(types.COMPLETION_ITEM_RESOLVE, buffer.complete("l")["linc"])
+    for content in hover.contents, item.documentation:
+        assert content.kind == "plaintext" and "- Syntax: " in content.value
+        assert [mark for mark in ("```", "**", "---", "\\") if mark in content.value] == []
+    actions = buffer.actions(errors(buffer)[0].range)
+    assert set(map(type, actions.values())) == {types.Command}
+    buffer.replace("nop\n" + HAZARD)
+    buffer.take(actions["Insert 2 nops before line 2"])
+    assert any_editor.messages == ["vsm: not fixed, since the file has changed"]
+    assert buffer.text == "nop\n" + HAZARD
+
+
+def test_a_client_that_takes_no_edits_is_sent_none():
+    editor = Editor("utf-16", modern=False, applies_edits=False)
+    buffer = editor.open(HAZARD)
+    offered = buffer.actions(errors(buffer)[0].range)
+    buffer.command("vsm.setNops")
+    editor.until(lambda: editor.messages)
+    assert editor.quit() == (0, "")
+    assert (offered, editor.edits) == ({}, []) and "did not change the file" in editor.messages[0]
+
+
 def test_named_values_get_the_errors_of_the_optimizer(editor):
     text = "iinc $lm0v %a\niadd %a %a $ln0v\nlinc $ln0v %b\n"
     buffer = editor.open(text)
@@ -243,7 +303,7 @@ def test_named_values_get_the_errors_of_the_optimizer(editor):
     buffer.replace(text + "linc %c $t")
     assert [(each.code, buffer.at(each.range)) for each in errors(buffer)] == [("X4", "%c")]
     buffer.replace(text + "inc %b $t")
-    buffer.apply(buffer.actions(errors(buffer)[0].range)["Write `linc`"].edit)
+    buffer.take(buffer.actions(errors(buffer)[0].range)["Write `linc`"])
     assert buffer.diagnostics() == []
 
 

@@ -6,7 +6,7 @@ from lsprotocol import types
 
 from vsm import arch
 from vsm.lsp.document import Document
-from vsm.lsp.hover import markdown
+from vsm.lsp.markup import PlainText
 from vsm.lsp.words import COLOURED, SPELLINGS, STATEMENTS
 from vsm.syntax import manual
 from vsm.text import limits
@@ -66,8 +66,7 @@ def complete(document: Document, position: types.Position) -> list[types.Complet
     ]
 
 
-def documented(item: types.CompletionItem) -> types.CompletionItem:
+def documented(item: types.CompletionItem, style: PlainText) -> types.CompletionItem:
     if pages := manual.lookup(item.label):
-        text = "\n\n---\n\n".join(map(markdown, pages))
-        item.documentation = types.MarkupContent(types.MarkupKind.Markdown, text)
+        item.documentation = style.content(map(style.page, pages))
     return item

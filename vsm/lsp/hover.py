@@ -16,6 +16,7 @@ from vsm.ir.ops import Access, Kind
 from vsm.ir.spaces import SPACES
 from vsm.ir.stream import stream
 from vsm.lsp.analysis import Findings
+from vsm.lsp.markup import PlainText
 from vsm.lsp.words import STATEMENTS
 from vsm.syntax import manual
 from vsm.text import limits
@@ -26,22 +27,6 @@ _WORD = re.compile(r"^[ \t]*d[ \t]+[a-z]+|[^ \t;]+")  # `d get` is one word
 _LOCATION = re.compile(r"(?<=[0-9txy])(?:[ncbmp][0-9]+)+$")
 _BY_CYCLE = ("grf", "lm", "l1bm", "l2bm")  # the kinds whose addresses an operand spells
 _MOST_RUNS = 4
-_MARKUP = re.compile(r"(?P<code>`[^`]*`)|\\|(?<! )\*|\*(?! )|<(?=[A-Za-z/])")
-
-
-def _escaped(text: str) -> str:
-    """Prose that Markdown shows as it is. Some editors show the backslashes, so it adds few."""
-    return _MARKUP.sub(lambda match: match["code"] or f"\\{match[0]}", text)
-
-
-def markdown(page: manual.Page) -> str:
-    facts = (
-        f"- **{_escaped(label)}**: {f'`{text}`' if label == 'Syntax' else _escaped(text)}"
-        for label, text in page.facts
-    )
-    examples = (f"{_escaped(caption)}:\n```vsm\n{text}\n```" for caption, text in page.examples)
-    parts = f"`{page.name}`: {_escaped(page.title)}", _escaped(page.text), "\n".join(facts)
-    return "\n\n".join(filter(None, (*parts, *examples)))
 
 
 def _run(first: int, count: int) -> str:
@@ -100,9 +85,9 @@ def _in_program(analysis: Findings, line: int, word: re.Match[str]) -> Iterator[
         yield f"Step {_run(step, lowered.steps)}, cycles {cycles}."
 
 
-def _disassembled(code: str) -> str:
+def _disassembled(code: str, style: PlainText) -> str:
     try:
-        return f"```vsm\n{disassemble(read_asm(Source(code)))}```"
+        return style.source(disassemble(read_asm(Source(code))).rstrip())
     except Error:  # the diagnostics say why
         return ""
 
@@ -119,7 +104,7 @@ def _pages(code: str, word: re.Match[str]) -> list[manual.Page]:
     ]
 
 
-def hover(analysis: Findings, position: types.Position) -> types.Hover | None:
+def hover(analysis: Findings, position: types.Position, style: PlainText) -> types.Hover | None:
     document = analysis.document
     line, column = document.place(position)
     code = code_of(document.line(line))[: limits.STATEMENT_CHARACTERS]
@@ -129,16 +114,15 @@ def hover(analysis: Findings, position: types.Position) -> types.Hover | None:
     if word is None:
         return None
     if not analysis.is_source and code.split()[0] in ("j", "i", "m"):
-        parts = [_disassembled(code)]
+        parts = [_disassembled(code, style)]
     else:
         parts = ["\n\n".join(_in_program(analysis, line, word))]
-        parts += map(markdown, _pages(code, word))
+        parts += map(style.page, _pages(code, word))
     codes = {
         each.code: None
         for each in analysis.diagnostics
         if each.line == line and each.labels[0].start <= column < each.labels[0].end
     }
-    parts += (markdown(manual.rule_page(each)._replace(examples=())) for each in codes)
-    text = "\n\n---\n\n".join(filter(None, parts))
-    content = types.MarkupContent(types.MarkupKind.Markdown, text)
-    return types.Hover(content, document.range(line, *word.span())) if text else None
+    parts += (style.page(manual.rule_page(each)._replace(examples=())) for each in codes)
+    content = style.content(parts)
+    return types.Hover(content, document.range(line, *word.span())) if content.value else None

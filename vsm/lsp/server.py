@@ -10,20 +10,30 @@ import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
 from itertools import count
+from operator import attrgetter
 from typing import Any, BinaryIO, cast
 
 from lsprotocol import types
+from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
 import vsm
-from vsm.lsp import colours, completion, problems
+from vsm.lsp import colours, completion, markup, problems
 from vsm.lsp.analysis import Findings, Settings, analyse
 from vsm.lsp.document import Document
 from vsm.lsp.hover import hover
 from vsm.lsp.rewrites import REWRITES, Rewrite, rewritten
 
 SCORE = "$/vsm/score"  # for a status bar; a client may ignore a method that starts with `$/`
+_FIX = "vsm.fix"  # a quick fix, for a client that takes actions only as commands
+_APPLY_EDIT = "workspace.apply_edit"
+_ACTION_LITERALS = "text_document.code_action.code_action_literal_support"
 _Kind = types.CodeActionKind
+
+
+def _capability(capabilities: types.ClientCapabilities, path: str) -> Any:
+    with suppress(AttributeError):  # a group that the client leaves out is None
+        return attrgetter(path)(capabilities)
 
 
 class _OpenFile:
@@ -81,24 +91,46 @@ class _Server(LanguageServer):
         found = await asyncio.shield(self.files[uri].checking) if uri in self.files else None
         return found if found and self.is_current(found.document) else None
 
+    def declared(self, capability: str) -> Any:
+        """The value of a capability of the client, such as "workspace.apply_edit", or None."""
+        return _capability(self.client_capabilities, capability)
+
     def workspace_edit(self, document: Document, edit: types.TextEdit) -> types.WorkspaceEdit:
         """With the version, if the client takes one: it then refuses the edit for any other."""
-        workspace = self.client_capabilities.workspace
-        if not (
-            workspace and workspace.workspace_edit and workspace.workspace_edit.document_changes
-        ):
+        if not self.declared("workspace.workspace_edit.document_changes"):
             return types.WorkspaceEdit(changes={document.uri: [edit]})
         target = types.OptionalVersionedTextDocumentIdentifier(document.uri, document.version)
         return types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(target, [edit])])
 
+    async def apply(self, document: Document, edit: types.TextEdit, title: str) -> bool:
+        """Asks the client to make an edit. If it does not, the user is told why."""
+        reason: str | None = "it takes no edits from a server"
+        if self.declared(_APPLY_EDIT):
+            params = types.ApplyWorkspaceEditParams(self.workspace_edit(document, edit), title)
+            try:
+                answer = await self.workspace_apply_edit_async(params)
+                if answer.applied:
+                    return True
+                reason = answer.failure_reason
+            except JsonRpcException as error:
+                reason = error.message
+        message = "the editor did not change the file" + f": {reason}" * bool(reason)
+        self.tell(message, types.MessageType.Error)
+        return False
+
+    async def _progress_token(self) -> str | None:
+        if self.declared("window.work_done_progress"):
+            with suppress(JsonRpcException):  # the work needs no token
+                await asyncio.shield(self.work_done_progress.create_async(token := next(self.ids)))
+                return token
+        return None
+
     @asynccontextmanager
     async def _busy(self, title: str) -> AsyncIterator[None]:
-        token, progress = next(self.ids), self.work_done_progress
-        window = self.client_capabilities.window
-        if not (window and window.work_done_progress):
+        token, progress = await self._progress_token(), self.work_done_progress
+        if token is None:
             yield
             return
-        await asyncio.shield(progress.create_async(token))
         progress.begin(token, types.WorkDoneProgressBegin(title))
         try:
             yield
@@ -110,11 +142,20 @@ class _Server(LanguageServer):
         async with self._busy(rewrite.title):
             text, message, warnings = await rewritten(rewrite, document.text)
         if text is not None and text.split("\n") != document.lines:
-            edit = self.workspace_edit(document, document.rewrite(text))
-            self.workspace_apply_edit(types.ApplyWorkspaceEditParams(edit, rewrite.title))
+            # The client may report our own edit as a change before it answers.
+            self.files[document.uri].rewriting = None
+            if not await self.apply(document, document.rewrite(text), rewrite.title):
+                return
         for warning in warnings:  # some are about what was lost, so the new text cannot show them
             self.tell(warning, types.MessageType.Warning)
         self.tell(message, types.MessageType.Error if text is None else types.MessageType.Info)
+
+
+def _initialize(ls: _Server, params: types.InitializeParams) -> None:
+    """The kinds of our actions may be announced only to a client that knows kinds."""
+    if _capability(params.capabilities, _ACTION_LITERALS):
+        kinds = types.CodeActionOptions([_Kind.QuickFix, _Kind.Source])
+        ls.protocol.fm.feature_options[types.TEXT_DOCUMENT_CODE_ACTION] = kinds
 
 
 def _opened(ls: _Server, params: types.DidOpenTextDocumentParams) -> None:
@@ -135,12 +176,18 @@ def _closed(ls: _Server, params: types.DidCloseTextDocumentParams) -> None:
 
 async def _hover(ls: _Server, params: types.HoverParams) -> types.Hover | None:
     analysis = await ls.analysis(params.text_document.uri)
-    return hover(analysis, params.position) if analysis else None
+    style = markup.preferred(ls.declared("text_document.hover.content_format"))
+    return hover(analysis, params.position, style) if analysis else None
 
 
 def _complete(ls: _Server, params: types.CompletionParams) -> list[types.CompletionItem]:
     file = ls.files.get(params.text_document.uri)
     return completion.complete(file.document, params.position) if file else []
+
+
+def _documented(ls: _Server, item: types.CompletionItem) -> types.CompletionItem:
+    formats = ls.declared("text_document.completion.completion_item.documentation_format")
+    return completion.documented(item, markup.preferred(formats))
 
 
 async def _score(ls: _Server, params: types.InlayHintParams) -> list[types.InlayHint]:
@@ -157,17 +204,20 @@ def _quick_fixes(ls: _Server, analysis: Findings, where: types.Range) -> Iterato
     for found in analysis.diagnostics:
         if any(where.start.line <= label.line - 1 <= where.end.line for label in found.labels):
             for rank, (title, edit) in enumerate(problems.fixes(document, found)):
-                yield types.CodeAction(
-                    title,
-                    _Kind.QuickFix,
-                    list(problems.ends(document, found)),
-                    is_preferred=rank == 0,
-                    edit=ls.workspace_edit(document, edit),
-                )
+                ends = list(problems.ends(document, found))
+                action = types.CodeAction(title, _Kind.QuickFix, ends, is_preferred=rank == 0)
+                if ls.declared(_ACTION_LITERALS):
+                    action.edit = ls.workspace_edit(document, edit)
+                else:
+                    arguments = [document.uri, document.version, title, edit]
+                    action.command = types.Command(title, _FIX, arguments=arguments)
+                yield action
 
 
-async def _actions(ls: _Server, params: types.CodeActionParams) -> list[types.CodeAction]:
-    uri = params.text_document.uri
+async def _actions(
+    ls: _Server, params: types.CodeActionParams
+) -> list[types.CodeAction] | list[types.Command]:
+    uri, only = params.text_document.uri, params.context.only
     analysis = await ls.analysis(uri)
     if not (analysis and analysis.is_source):
         return []
@@ -177,7 +227,20 @@ async def _actions(ls: _Server, params: types.CodeActionParams) -> list[types.Co
         for name, (title, _) in REWRITES.items()
         if not analysis.has_names
     )
-    return [each for each in actions if not params.context.only or each.kind in params.context.only]
+    actions = [each for each in actions if not only or each.kind in only]
+    if not ls.declared(_APPLY_EDIT):  # which every command needs
+        actions = [each for each in actions if not each.command]
+    if ls.declared(_ACTION_LITERALS):
+        return actions
+    return [each.command for each in actions if each.command]
+
+
+async def _fix(ls: _Server, uri: str, version: int, title: str, edit: types.TextEdit) -> None:
+    file = ls.files.get(uri)
+    if file and file.document.version == version:
+        await ls.apply(file.document, edit, title)
+    else:
+        ls.tell("not fixed, since the file has changed", types.MessageType.Warning)
 
 
 def _command(rewrite: Rewrite) -> Callable[[_Server, str], None]:
@@ -211,6 +274,7 @@ def _some_colours(ls: _Server, params: types.SemanticTokensRangeParams) -> types
 
 # Each method with its handler and its options.
 _FEATURES: dict[str, tuple[Callable[..., Any], object]] = {
+    types.INITIALIZE: (_initialize, None),
     types.TEXT_DOCUMENT_DID_OPEN: (_opened, None),
     types.TEXT_DOCUMENT_DID_CHANGE: (_changed, None),
     types.TEXT_DOCUMENT_DID_CLOSE: (_closed, None),
@@ -219,12 +283,9 @@ _FEATURES: dict[str, tuple[Callable[..., Any], object]] = {
         _complete,
         types.CompletionOptions(completion.TRIGGERS, resolve_provider=True),
     ),
-    types.COMPLETION_ITEM_RESOLVE: (completion.documented, None),
+    types.COMPLETION_ITEM_RESOLVE: (_documented, None),
     types.TEXT_DOCUMENT_INLAY_HINT: (_score, None),
-    types.TEXT_DOCUMENT_CODE_ACTION: (
-        _actions,
-        types.CodeActionOptions([_Kind.QuickFix, _Kind.Source]),
-    ),
+    types.TEXT_DOCUMENT_CODE_ACTION: (_actions, None),
     types.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL: (_colours, colours.LEGEND),
     types.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL_DELTA: (_colours, colours.LEGEND),
     types.TEXT_DOCUMENT_SEMANTIC_TOKENS_RANGE: (_some_colours, colours.LEGEND),
@@ -252,4 +313,5 @@ def serve(settings: Settings) -> None:
         server.feature(method, options)(handler)
     for name, rewrite in REWRITES.items():
         server.command(name)(_command(rewrite))
+    server.command(_FIX)(_fix)
     server.start_io(stdout=cast(BinaryIO, _ToClient()))
