@@ -82,7 +82,7 @@ def test_checkpoints_thin_out_far_from_the_present():
 
 def test_breakpoints_stop_before_their_line_in_both_directions():
     debugger = debugger_of(COUNTER * 3 + "# nothing\n" + COUNTER * 3, interval=2)
-    numbers = [debugger.add(debugger.position_of(line)) for line in (2, 4)]
+    numbers = [debugger.add(debugger.job.position_of(line)) for line in (2, 4)]
     moves = [(debugger.forward, 6)] * 3 + [(debugger.backward, 0)] * 3
     stops = [(move(target).breakpoint, counter(debugger)) for move, target in moves]
     assert numbers == [1, 2]

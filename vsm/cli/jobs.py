@@ -53,6 +53,7 @@ def arguments(command: _Command) -> _Command:
         options.dirty,
         options.seed,
         options.host_tags,
+        options.hardware,
         options.engine,
         options.threads,
         click.option("--enable-get", is_flag=True, help="Keep a solution's `d get` statements."),
@@ -75,13 +76,15 @@ def load(
             raise click.UsageError(f"{parameter.opts[0]} is for {use}")
     if file == solution == "-":
         raise click.UsageError("only one of the two files can be stdin")
+    flags = Options(
+        given["dirty"], given["enable_get"], given["enable_set"], hardware=given["hardware"]
+    )
     if solution is None:
         program = machinecode.load(file, mode=given["mode"], check=not given["no_check"])
         initial = starting(given["dirty"], given["seed"])
-        job = Job(program, initial, given["host_tags"])
+        job = Job(program, initial, given["host_tags"], None, flags)
     else:
         source, testcase = files.read_source(solution), load_beside(file, solution)
-        flags = Options(given["dirty"], given["enable_get"], given["enable_set"])
         with progress("assembling") as tick:
             job = Job.solving(testcase, source, flags, tick)
     if warns:

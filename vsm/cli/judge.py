@@ -52,6 +52,7 @@ def _own_tool(ctx: click.Context, parameter: click.Parameter, path: str | None) 
     "--enable-set", is_flag=True, help="Keep its `d set` statements; it cannot be accepted then."
 )
 @options.dirty
+@options.hardware
 @options.engine
 @options.threads
 @click.option(

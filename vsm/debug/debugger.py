@@ -1,6 +1,6 @@
 """Moves through a job in both directions. Going back restores a checkpoint and replays."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -50,11 +50,6 @@ class Debugger:
         self._output, self._interval = output, interval
         self._numbers = self._work = self.position = 0
         self.engine = Engine(job.start(), job.host_tags)
-
-    def position_of(self, line: int) -> int | None:
-        """The first statement at or after a line of the program."""
-        position = bisect_left(self.job.main.lines, line)
-        return position if position < len(self.job.main.lines) else None
 
     def position_of_step(self, step: int) -> int | None:
         position = bisect_right(self.job.steps, step) - 1

@@ -1,14 +1,16 @@
 """What a trace or the debugger runs: a program alone, or a solution in its testcase."""
 
+from bisect import bisect_left
 from collections.abc import Collection
 from functools import lru_cache
 from itertools import accumulate, pairwise
 
 from vsm.arch import ALU, Opcode
-from vsm.arch.statements import DataLine, Expression, Step
+from vsm.arch.statements import DataLine, Expression, Statement, Step
 from vsm.assembler.program import Program, listing_of
 from vsm.engine.access import Write
 from vsm.engine.engine import Engine, Output
+from vsm.engine.hardware import Schedule
 from vsm.engine.initial import Initial
 from vsm.engine.pruning import Needs
 from vsm.engine.shape import WHOLE_CHIP, Shape
@@ -37,7 +39,11 @@ def _alu_opcode(code: str) -> Opcode | None:
 
 
 class Job:
-    """A position counts the statements of the program, then those of the testcase's suffix."""
+    """A position counts the statements of the program, then those of the testcase's suffix.
+
+    In the hardware mode it is an index of their `Schedule`, so an MV has two: where it is issued,
+    and where it takes effect.
+    """
 
     def __init__(
         self,
@@ -52,11 +58,16 @@ class Job:
         # What a debugger has stored before a position. With any, the whole chip must be simulated.
         self.edits: dict[int, list[Write]] = {}
         self.dtype = judging.input_dtype(testcase) if testcase else ""
-        self.main = listing_of(program)
+        main = self._as_written = listing_of(program)
         suffix = judging.suffix_program(testcase, options) if testcase else None
-        self._suffix = listing_of(suffix) if suffix else self.main._replace(statements=[], lines=[])
+        rest = listing_of(suffix) if suffix else main._replace(statements=[], lines=[])
+        self.schedule = Schedule([main, rest], options.hardware)
+        self.main, self._suffix = self.schedule.listings
         self.statements = self.main.statements + self._suffix.statements
         self.lines = self.main.lines + self._suffix.lines
+        self._issues = {each.issued: each for each in self.schedule.transfers}
+        for position, transfer in self.schedule.effects.items():
+            self.lines[position] = self.lines[transfer.issued]
         sizes = (each.repeat if type(each) is Step else 0 for each in self.statements)
         self.steps = list(accumulate(sizes, initial=0))  # how many come before each position
 
@@ -73,19 +84,46 @@ class Job:
         size = len(self.main.statements)
         return (self.main, 0) if position < size else (self._suffix, size)
 
+    def issued(self, position: int) -> int:
+        """Where its statement stands in the program: earlier for an MV that takes effect."""
+        transfer = self.schedule.effects.get(position)
+        return transfer.issued if transfer else position
+
+    def phase(self, position: int) -> str:
+        """What an MV does here in the hardware mode."""
+        if position in self._issues:
+            return "is issued"
+        return "takes effect" if position in self.schedule.effects else ""
+
+    def written(self, position: int) -> Statement:
+        """As the program has it, also where an MV is only issued."""
+        transfer = self._issues.get(position)
+        return transfer.flight.move if transfer else self.statements[position]
+
+    def in_program(self, position: int) -> bool:
+        """As opposed to the testcase's suffix."""
+        return self.issued(position) < len(self.main.statements)
+
+    def position_of(self, line: int) -> int | None:
+        """The first statement at or after a line of the program."""
+        lines = self._as_written.lines
+        return self.schedule.index(k) if (k := bisect_left(lines, line)) < len(lines) else None
+
     def source(self, position: int) -> Source:
-        return self._part(position)[0].source
+        return self._part(self.issued(position))[0].source
 
     def text(self, position: int) -> str:
         """Its source line, or the disassembly of a line of machine code."""
         text = self.source(position).line(self.lines[position]).strip()
-        return statement_text(self.statements[position]) if text.split()[0] in _WORDS else text
+        return statement_text(self.written(position)) if text.split()[0] in _WORDS else text
 
     def where(self, position: int) -> str:
         """`line 7`, or `suffix line 7` for a line of the testcase."""
-        return (
-            f"{'suffix ' * (self._part(position)[0] is not self.main)}line {self.lines[position]}"
-        )
+        return f"{'suffix ' * (not self.in_program(position))}line {self.lines[position]}"
+
+    def title(self, position: int) -> str:
+        """`where` with the `phase`, as in `line 7 takes effect`."""
+        return f"{self.where(position)} {self.phase(position)}".rstrip()
 
     def opcode(self, position: int, expression: Expression) -> Opcode:
         """As the source spells it: the word of `fpassa` decodes as `ipassa`."""
@@ -145,7 +183,7 @@ class Job:
 
     def culprit(self, batch: range, fault: Diagnostic) -> int:
         """The position of the statement that faulted."""
-        there = (each for each in batch if self.lines[each] == fault.line)
+        there = (k for k in batch if self.lines[k] == fault.line and k not in self._issues)
         return next((each for each in there if self.source(each).name == fault.file), batch.start)
 
     def outcome(self, tick: Tick | None = None) -> Verdict | Result:
@@ -154,7 +192,8 @@ class Job:
             source = self.main.source
             return judging.judge(self.testcase, source.text, source.name, self.options, tick)
         watcher = Watcher(self.main, lambda lines: None)
-        result, stall = run_alone(self.program, watcher, self.initial, list(self.host_tags), tick)
+        tags, hardware = list(self.host_tags), self.options.hardware
+        result, stall = run_alone(self.program, watcher, self.initial, tags, tick, None, hardware)
         if stall:
             raise RunError(stall)
         return result

@@ -21,6 +21,7 @@ from vsm.tensors import arguments
 from vsm.text.clock import Tick
 from vsm.text.diagnostics import Problem
 from vsm.text.output import write_file
+from vsm.text.progress import progress
 from vsm.text.source import Path, Source, encode
 
 FIRST_PE = (0,) * len(LEVELS)
@@ -91,12 +92,14 @@ def trace(
     steps: range | None = None,
     lines: range | None = None,
     dirty: bool = False,
+    hardware: bool = False,
     name: str = "<source>",
 ) -> TracePage:
     """Traces a program on a new machine, or as the solution of a testcase.
 
     `pes` are locations such as "n0c0b0m1": by default the PE behind the first wrong value, or else
-    the first PE. Raises `AssemblyError` for source that is rejected. A fault ends the trace.
+    the first PE. `dirty` and `hardware` are as for a `Machine`. Raises `AssemblyError` for source
+    that is rejected. A fault ends the trace.
     """
     for label, given, kind, wanted in (
         ("program", program, Program | str, "a Program or source text"),
@@ -115,14 +118,15 @@ def trace(
         locations = [parse_location(arguments.text("pes", each)) for each in texts]
     except Problem as problem:
         raise ValueError(f"`pes`: {problem.message}") from None
-    options = Options(arguments.flag("dirty", dirty))
+    options = Options(arguments.flag("dirty", dirty), hardware=arguments.flag("hardware", hardware))
     if testcase:
         source = Source(program, name) if isinstance(program, str) else listing_of(program).source
         job = Job.solving(testcase, source, options)
     else:
         program = assemble(program, name=name) if isinstance(program, str) else program
-        job = Job(program, starting(options.dirty, 0))
+        job = Job(program, starting(options.dirty, 0), options=options)
     try:
-        return TracePage(opened(job, locations, steps, lines))
+        with progress("tracing") as tick:
+            return TracePage(opened(job, locations, steps, lines, tick))
     except Problem as problem:
         raise ValueError(problem.message) from None

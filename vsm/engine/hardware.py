@@ -102,9 +102,11 @@ class InFlight:
             return []
         last = self._unclaimed[tag].popleft()
         due = {position for position, each in self.flights.items() if last.follows(each)}
-        # A later MV that depends on one of them overtakes it, or the race would not show.
-        for position in self.flights if len(due) < len(self.flights) else ():
-            if position not in due and any(k < position and self._race(k, position) for k in due):
+        # A later MV that depends on one of them overtakes it, or the race would not show. With
+        # the same tag, that would only be the fault R3.
+        for position, each in self.flights.items():
+            may_pass = position not in due and each.move.tag != tag
+            if may_pass and any(k < position and self._race(k, position) for k in due):
                 due.add(position)
         return self._remove(sorted(due, reverse=True))
 

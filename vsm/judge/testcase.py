@@ -43,13 +43,14 @@ if TYPE_CHECKING:
 
 
 class Options(NamedTuple):
-    """The flags of the vendor's judge.py."""
+    """The flags of the vendor's judge.py, and the hardware mode."""
 
     dirty: bool = False
     enable_get: bool = False
     enable_set: bool = False
     device: str = "noto"
     verbose: bool = False
+    hardware: bool = False
 
     @property
     def mode(self) -> str:
@@ -309,6 +310,11 @@ def judge(
     if suffix:
         warnings += _boundary_warnings(source, testcase._suffix, tick)
         listings.append(listing_of(suffix))
+    if options.hardware:
+        from vsm.engine.hardware import Schedule
+
+        schedule = Schedule(listings, True)
+        listings, warnings = schedule.listings, warnings + schedule.warnings
     needs = needs_of(testcase)
     lowered = needs.program([each for listing in listings for each in listing.statements])
     if options.dirty:

@@ -11,8 +11,9 @@ import vsm
 from vsm.cli import terminal
 from vsm.debug.job import Job
 from vsm.engine.engine import Engine
-from vsm.judge.testcase import Options
+from vsm.judge.testcase import Options, judge
 from vsm.text import markup
+from vsm.text.progress import progress
 
 
 @click.command("%%vsm")
@@ -25,6 +26,11 @@ from vsm.text import markup
 )
 @click.option("--reset", is_flag=True, help="Start from a new Machine.")
 @click.option("--dirty", is_flag=True, help="Start from a new Machine whose memories hold junk.")
+@click.option(
+    "--hardware",
+    is_flag=True,
+    help="Start from a new Machine whose MVs take effect as late as their waits allow.",
+)
 @click.option("-o", "--output", metavar="NAME", help="Keep the assembled Program in this variable.")
 @click.option(
     "--judge", "testcase", metavar="TESTCASE", help="Judge the cell on a Testcase variable or file."
@@ -46,6 +52,7 @@ def _cell(
     machine: str | None,
     reset: bool,
     dirty: bool,
+    hardware: bool,
     pes: tuple[str, ...],
     output: str | None,
     testcase: str | None,
@@ -56,16 +63,18 @@ def _cell(
     variables, source = given
     if pes and action != "trace":
         raise click.UsageError("--pe is for --trace")
+    options = Options(dirty, hardware=hardware)
     if testcase:
         known = variables.get(testcase)
         loaded = known if isinstance(known, vsm.Testcase) else vsm.Testcase.load(testcase)
-        verdict, machine = loaded.judge(source, name="<cell>", dirty=dirty), machine or "judged"
+        with progress("judging") as tick:
+            verdict, machine = judge(loaded, source, "<cell>", options, tick), machine or "judged"
         if not verdict.program:
             return verdict
         if output:
             variables[output] = verdict.program
-        _replace(variables, machine, _after_judging(loaded, verdict.program, Options(dirty)))
-        return _page(verdict.program, loaded, pes, dirty) if action == "trace" else verdict
+        _replace(variables, machine, _after_judging(loaded, verdict.program, options))
+        return _page(verdict.program, loaded, pes, options) if action == "trace" else verdict
     if action == "profile":  # which takes a cell with hazards too
         if output:
             variables[output] = vsm.assemble(source, name="<cell>", check=not no_check)
@@ -77,10 +86,11 @@ def _cell(
         return program
     terminal.report(program.warnings)
     if action == "trace":
-        return _page(program, None, pes, dirty)
+        return _page(program, None, pes, options)
     machine = machine or "machine"
-    is_new = reset or dirty or machine not in variables
-    _replace(variables, machine, vsm.Machine(dirty=dirty) if is_new else variables[machine])
+    is_new = reset or dirty or hardware or machine not in variables
+    chosen = vsm.Machine(dirty=dirty, hardware=hardware) if is_new else variables[machine]
+    _replace(variables, machine, chosen)
     return variables[machine].run(program)
 
 
@@ -93,7 +103,7 @@ def _replace(variables: dict[str, Any], name: str, machine: vsm.Machine) -> None
 def _after_judging(testcase: vsm.Testcase, program: vsm.Program, options: Options) -> vsm.Machine:
     """The judge simulates only a part of the chip, so the run is made again on all of it."""
     job = Job(program, options.initial, (), testcase, options)
-    engine, machine = Engine(job.start()), vsm.Machine()
+    engine, machine = Engine(job.start()), vsm.Machine(hardware=options.hardware)
     with suppress(vsm.RunError):  # the verdict reports it
         job.advance(engine, range(len(job.statements)))
     engine.state.stalled = False
@@ -102,10 +112,10 @@ def _after_judging(testcase: vsm.Testcase, program: vsm.Program, options: Option
 
 
 def _page(
-    program: vsm.Program, testcase: vsm.Testcase | None, pes: tuple[str, ...], dirty: bool
+    program: vsm.Program, testcase: vsm.Testcase | None, pes: tuple[str, ...], options: Options
 ) -> vsm.TracePage:
     try:
-        return vsm.trace(program, testcase, pes=pes, dirty=dirty)
+        return vsm.trace(program, testcase, pes=pes, dirty=options.dirty, hardware=options.hardware)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from vsm.arch.chip import LEVELS, Location
 from vsm.cli import terminal
+from vsm.debug.causes import naming
 from vsm.debug.debugger import Debugger
 from vsm.debug.job import Job
 from vsm.debug.probes import Probe
@@ -47,13 +48,15 @@ class Session:
         self.edits: list[str] = []  # likewise
 
     def where(self) -> None:
-        """Show the statement that runs next."""
+        """Show the statement that runs next, and with --hardware the MVs in flight."""
         job, position = self.job, self.debugger.position
         if position == self.debugger.end:
             say(f"at the end, after {counted(job.steps[position], 'step')}")
         else:
             text = shortened(job.text(position))
-            say(f"step {job.steps[position]}, {job.where(position)}: {text}")
+            say(f"step {job.steps[position]}, {job.title(position)}: {text}")
+        if flying := [each.issued for each in job.schedule.in_flight(position)]:
+            say(f"  in flight: {naming.lines(job, flying)}")
 
     def tick(self, done: int, total: int) -> None:
         if self.debugger.interrupted:
@@ -61,7 +64,7 @@ class Session:
 
     def position(self, first: str, second: str | None = None) -> int:
         if second is None:
-            position = self.debugger.position_of(decimal(first, "LINE"))
+            position = self.job.position_of(decimal(first, "LINE"))
             missing = f"there is no statement on or after line {first}"
         elif first == "step":
             position = self.debugger.position_of_step(decimal(second, "N"))

@@ -35,7 +35,7 @@ def _operands(session: Session) -> list[tuple[Operand, str]]:
     """Those of the next statement, each in the type that its opcode gives it."""
     position = session.debugger.position
     found: list[tuple[Operand, str]] = []
-    for each in session.job.statements[position : position + 1]:
+    for each in map(session.job.written, range(session.debugger.end)[position : position + 1]):
         if isinstance(each, Move):
             found += [(each.source, ""), (each.destination, "")]
         ops = lower(each).ops if isinstance(each, Step) else ()

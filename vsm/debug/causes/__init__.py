@@ -4,4 +4,5 @@
 `dependence` takes them from an op's result to its inputs. `evidence` runs the job again, to see
 the values and origins of the ops that are shown. `question` chooses the values, `explanation` holds
 what the walk finds, and `answer` puts that into words, as a `table` and `clues`.
+`unfinished` adds the races of the hardware mode.
 """

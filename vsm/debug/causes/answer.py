@@ -6,6 +6,7 @@ from vsm.debug.causes import clues, naming, question
 from vsm.debug.causes.explanation import Explanation
 from vsm.debug.causes.labels import CHOSEN, RIGHT_SAMPLES, TWIN
 from vsm.debug.causes.table import RowLimits, table
+from vsm.debug.causes.unfinished import unfinished_moves
 from vsm.debug.causes.walk import Seed, Walk
 from vsm.debug.job import Job
 from vsm.judge.compare import Comparison
@@ -40,7 +41,8 @@ def of_output(
     head += pattern(comparisons, chosen.output) if comparison.wrong.any() else []
     samples = question.samples(comparison, chosen.number)
     found.compares = RIGHT_SAMPLES[0] in samples
-    tail = list(clues.unwritten_reads(found))
+    races = unfinished_moves(found)  # which explain what seems unwritten or idle
+    tail = races.copy() or list(clues.unwritten_reads(found))
     if found.suspects:
         tail.append("! leads to each sampled wrong value, and to no sampled right one")
     if job.testcase and found.inputs.contents:
@@ -51,7 +53,7 @@ def of_output(
                 way = clues.detour(found) if label == TWIN else ""
                 if way or others != found.made_from(CHOSEN):
                     tail.append(f"{name} {role}, and is made from {naming.listing(others, 4)}{way}")
-    if any(each.wrong.any() for each in comparisons):
+    if not races and any(each.wrong.any() for each in comparisons):
         if unused := found.unused_inputs():
             tail.append(f"no output depends on {naming.listing(unused, 4)}")
         tail += clues.idle_lines(found)
@@ -63,7 +65,7 @@ def of_place(
 ) -> list[str]:
     """Explains what some words hold before a statement."""
     found = Explanation(walk, [seed], dtype)
-    tail = list(clues.unwritten_reads(found))
+    tail = unfinished_moves(found) or list(clues.unwritten_reads(found))
     if inputs := found.made_from(CHOSEN):
         tail.append(f"it is made from {naming.listing(inputs, 4)}")
     return _text(found, head, tail, limits)

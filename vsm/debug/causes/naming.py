@@ -42,8 +42,9 @@ def statement(job: Job, position: int, op: Op | None) -> str:
 
 
 def lines(job: Job, positions: Sequence[int]) -> str:
-    numbers, ordered = [], sorted(set(positions))
+    schedule = job.schedule
+    numbers, ordered = [], sorted({schedule.position(job.issued(each)) for each in positions})
     for _, run in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0]):
-        own = [number(job, position) for _, position in run]
+        own = [number(job, schedule.index(position)) for _, position in run]
         numbers += own if len(own) < 3 else [f"{own[0]}-{own[-1]}"]
     return f"line{'s' * (len(ordered) > 1)} {listing(numbers, _MOST_LINES)}"

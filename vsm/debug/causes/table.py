@@ -150,11 +150,11 @@ def _ranked(found: Explanation, lines: range | None) -> list[int]:
             index,
         )
 
-    main = len(found.job.main.lines)
+    job = found.job
     inside = (
         k
         for k, link in enumerate(found.links)
-        if lines is None or (link.position < main and found.job.lines[link.position] in lines)
+        if lines is None or (job.in_program(link.position) and job.lines[link.position] in lines)
     )
     return sorted(inside, key=rank)
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from vsm.arch import MV
 from vsm.arch.chip import BUS_WORDS, CYCLES
-from vsm.arch.statements import DebugSet, HostLine, Mask
+from vsm.arch.statements import DebugSet, HostLine, Mask, Move
 from vsm.arith.lanes import Array
 from vsm.debug.causes import dependence
 from vsm.debug.causes.dependence import fitted
@@ -27,6 +27,7 @@ from vsm.engine.access import Reach, Write, enabled, reach, read
 from vsm.engine.engine import Engine
 from vsm.engine.shape import Shape
 from vsm.engine.state import State
+from vsm.ir.lower import lower
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import BUS, CONSTANTS, DAR, FLAGS
 from vsm.ir.stream import stream
@@ -130,7 +131,7 @@ class Walk:
 
     def _look_ahead(self) -> None:
         engine, done = Engine(self.job.start(self.state.shape), self.job.host_tags), 0
-        steered = [k for k, each in enumerate(self.lowered) if any(op.steering for op in each.ops)]
+        steered = [k for k in range(self.stop) if any(op.steering for op in self._aims(k))]
         for position in *steered, self.stop:
             try:
                 self.job.advance(engine, range(done, position))
@@ -141,10 +142,14 @@ class Walk:
             done = position
             self._steering[position] = [
                 (access, zlib.compress(read(engine.state, access).tobytes(), 1))
-                for each in self.lowered[position : position + 1]
-                for op in each.ops
+                for op in (self._aims(position) if position < self.stop else ())
                 for access in op.steering
             ]
+
+    def _aims(self, position: int) -> Sequence[Op]:
+        """Its ops. Where an MV is only issued, those of the MV, to learn where it would write."""
+        statement = self.job.written(position)
+        return (lower(statement) if type(statement) is Move else self.lowered[position]).ops
 
     def steer(self, position: int) -> State:
         """A state in which the accesses of this statement go where they went."""

@@ -125,7 +125,7 @@ def text(trace: Trace, dtype: str = "") -> Iterator[str]:
     job = trace.job
     for position, records in trace:
         step = "MV before step" if isinstance(job.statements[position], Move) else "step"
-        lines = [f"{step} {job.steps[position]}, {job.where(position)}: {_source(job, position)}"]
+        lines = [f"{step} {job.steps[position]}, {job.title(position)}: {_source(job, position)}"]
         for record in records:
             if not record.cycle:
                 lines.append(f"  {record.unit} {location_name(record.at)}".rstrip())
@@ -187,6 +187,8 @@ def jsonl(trace: Trace, dtype: str = "") -> Iterator[str]:
     job = trace.job
     for position, records in trace:
         head = {**_position_json(job, position), "source": _source(job, position)}
+        if phase := job.phase(position):
+            head["phase"] = phase
         for record in records or [Record(arch.NOP, None, ())]:
             body = {
                 "unit": record.unit,
@@ -217,7 +219,8 @@ def _page_data(trace: Trace, dtype: str) -> dict[str, Any]:
 
     def statement(position: int) -> int:
         if position not in statements:
-            texts = job.where(position), _source(job, position)
+            phase = job.phase(position)
+            texts = job.where(position), f"({phase}) " * bool(phase) + _source(job, position)
             statements[position] = job.steps[position], *map(string, texts)
         return position
 
@@ -246,7 +249,7 @@ def _page_data(trace: Trace, dtype: str) -> dict[str, Any]:
 
     rows = []
     for position, records in trace:
-        each = job.statements[position]
+        each = job.written(position)
         expressions = each.expressions if isinstance(each, Step) else ()
         opcodes = [job.opcode(position, expression) for expression in expressions]
         opcodes += [each.opcode] if isinstance(each, Move) else []

@@ -69,7 +69,7 @@ class Trace:
             position
             for position, statement in enumerate(job.statements)
             if isinstance(statement, Step | Move)
-            and (lines is None or (position < len(job.main.lines) and job.lines[position] in lines))
+            and (lines is None or (job.in_program(position) and job.lines[position] in lines))
             and (steps is None or self._overlaps(position, steps))
         ]
         if not self.positions and (steps is not None or lines is not None):
