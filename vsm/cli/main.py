@@ -1,6 +1,5 @@
 """The `vsm` command. It imports a subcommand only when that is called."""
 
-import atexit
 import gc
 import os
 import sys
@@ -124,20 +123,12 @@ def invoke(command: click.Command, name: str, arguments: list[str] | None = None
     return BAD_INPUT
 
 
-def _leave(statuses: list[int]) -> None:
-    for status in statuses:
-        with suppress(OSError):  # `invoke` has reported it
-            streams.flush()
-        os._exit(status)
-
-
 def run_process(work: Callable[[], int]) -> None:
-    """Exits with the status of the work, and spares the interpreter freeing every object."""
-    statuses: list[int] = []
-    atexit.register(_leave, statuses)  # now, so that it runs after the handlers of libraries
+    """Exits with the status of the work."""
     prepare_process()
-    statuses.append(work())
-    sys.exit(statuses[0])
+    status = work()
+    gc.freeze()  # Python's last collections would add a seventh to the time of a small verdict
+    sys.exit(status)
 
 
 def main() -> None:
