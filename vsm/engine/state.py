@@ -90,8 +90,12 @@ class State:
     def _fresh(self, name: str, chosen: Array | slice = slice(None)) -> Array:
         level, size, words = SPACES[name]
         units = GROUPS if level == "n" else self.shape.l1b_count
-        array = zeros((units, size * words, *[PES, MABS] * (level == "p")))
-        if level != "n" and not self.initial.is_zero(name) and PLACES[name].size:
+        shape = units, size * words, *[PES, MABS] * (level == "p")
+        has_junk = level != "n" and not self.initial.is_zero(name) and PLACES[name].size
+        # Where every word is written, numpy's huge pages save most of the time.
+        all_junk = has_junk and isinstance(chosen, slice)
+        array = np.empty(shape, np.uint32) if all_junk else zeros(shape)
+        if has_junk:
             rows = np.arange(size * words)[chosen].reshape(-1, *[1, 1] * (level == "p"))
             l1bs = np.add.outer(L1BS * np.array(self.shape.chip_l2bs), self.shape.l1bs).ravel()
             for own, l1b in zip(array, l1bs, strict=True):
