@@ -157,11 +157,32 @@ def test_links_and_paths_lead_somewhere(page):
         assert (ROOT / path).exists(), path
 
 
-def test_the_notebook(tmp_path):
+# Waits for the bar, which a notebook gets as an output that is updated.
+LONG_CELL = """
+import os, time
+from vsm.text import progress
+del os.environ["VSM_NO_PROGRESS"]
+progress.PATIENCE = 0.2
+with progress.progress("<long>") as tick:
+    tick(1, 4)
+    while not progress._bar.screen.output:
+        time.sleep(0.01)
+"""
+
+
+def test_the_notebook(tmp_path, monkeypatch):
+    monkeypatch.setenv("VSM_NO_PROGRESS", "1")  # on a busy machine any cell may be long
     notebook = nbformat.read(ROOT / "docs" / "example.ipynb", as_version=4)
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     shipped = [output for cell in cells for output in cell.outputs]
-    NotebookClient(notebook, timeout=120, resources={"metadata": {"path": tmp_path}}).execute()
+    notebook.cells.append(nbformat.v4.new_code_cell(LONG_CELL))
+    client = NotebookClient(notebook, timeout=120, resources={"metadata": {"path": tmp_path}})
+    messages, process = [], client.process_message
+    client.process_message = lambda sent, *rest: messages.append(sent) or process(sent, *rest)
+    client.execute()
+    bar = [each for each in messages if each["msg_type"] == "display_data"][-1]["content"]["data"]
+    assert bar["text/html"].startswith('&lt;long&gt; <progress value="0.25"></progress> 25%')
+    assert [each.data for each in notebook.cells[-1].outputs] == [{"text/plain": ""}]
     outputs = [output for cell in cells for output in cell.outputs]
     assert [each.text for each in outputs if each.get("name") == "stderr"] == []
     # The magic shows a rejected cell and raises nothing, so look at what each cell showed.

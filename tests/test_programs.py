@@ -1,7 +1,7 @@
 """The examples under programs/ are right, hazard-free and up to date."""
 
 import lzma
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -116,7 +116,9 @@ def test_the_hadamard_matrices_are_orthogonal(order):
     assert np.array_equal(matrix @ matrix.T, order * np.eye(order))
 
 
-def test_a_new_hadamard_solution_is_right():
+def test_a_new_hadamard_solution_is_right(monkeypatch):
+    # The committed solutions are results of the whole search.
+    monkeypatch.setattr(vsm, "optimize", partial(vsm.optimize, effort=0))
     module, rng = make("hadamard"), np.random.default_rng(3)
     assert_right(module["testcase"](rng, 12), module["solution"](12))
 

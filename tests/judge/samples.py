@@ -36,7 +36,7 @@ def codes(diagnostics):
 
 
 @contextmanager
-def local_cluster(workers):
+def local_cluster(workers, processes=True):
     """The client of a Dask cluster on this host, where one death is enough to fail a task."""
     distributed = pytest.importorskip("distributed")
     import dask
@@ -50,6 +50,7 @@ def local_cluster(workers):
         dask.config.set(settings),
         distributed.LocalCluster(
             n_workers=workers,
+            processes=processes,
             threads_per_worker=2,
             host="127.0.0.1",
             dashboard_address=None,

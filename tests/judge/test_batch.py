@@ -169,10 +169,9 @@ def test_a_future_that_a_broken_pool_forgets_is_not_waited_for():
     assert {e.solution: e.status for e in entries} == {"a": "accepted", "b": "wrong"}
 
 
-def test_a_dying_dask_worker_loses_no_submission(tmp_path):
-    with local_cluster(workers=2) as client:
-        client.register_worker_callbacks(partial(exec, SABOTAGE, {"mark": tmp_path / "mark"}))
-        survives(tmp_path, executor=client)
+def test_a_dying_dask_worker_loses_no_submission(tmp_path, cluster):
+    cluster.register_worker_callbacks(partial(exec, SABOTAGE, {"mark": tmp_path / "mark"}))
+    survives(tmp_path, executor=cluster)
 
 
 def test_leaving_early_stops_the_workers():

@@ -9,7 +9,7 @@ import pytest
 import vsm
 from tests.judge.samples import RIGHT, copying, local_cluster
 from vsm.cli.main import cli, invoke
-from vsm.judge import pool
+from vsm.judge import pool, worker
 from vsm.text import limits
 
 # Run in a worker. The first run ends it as the result is fetched, and the second at once.
@@ -25,12 +25,6 @@ def judge(*arguments, real=worker.judge):
         os._exit(9)
     return real(*arguments)
 worker.judge = judge
-"""
-
-DAWDLE = """
-import time
-from vsm.judge import worker
-worker.judge = lambda *arguments, real=worker.judge: time.sleep(5) or real(*arguments)
 """
 
 
@@ -58,9 +52,13 @@ def test_a_cluster_without_workers_is_given_up(tmp_path, monkeypatch, capsys):
 
 
 def test_a_busy_cluster_is_not_given_up(monkeypatch):
-    monkeypatch.setattr(limits, "CLUSTER_SECONDS", 3)
-    with local_cluster(workers=1) as client:
-        client.register_worker_callbacks(partial(exec, DAWDLE, {}))
+    def dawdle(*arguments, real=worker.judge):
+        time.sleep(2)
+        return real(*arguments)
+
+    monkeypatch.setattr(worker, "judge", dawdle)
+    monkeypatch.setattr(limits, "CLUSTER_SECONDS", 1.5)
+    with local_cluster(workers=1, processes=False) as client:
         assert [entry.status for entry in judged_on(client)] == ["accepted"]
 
 
