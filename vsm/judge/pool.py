@@ -95,7 +95,9 @@ def spread(tasks: Iterator[Task | Entry], given: Any, jobs: int) -> Iterator[Ent
                 task, tries = suspects.pop()
                 flying[workers.submit(task)] = task, tries + 1
             else:
-                while not suspects and len(flying) < room and (item := next(tasks, None)):
+                while not suspects and len(flying) < room:
+                    if (item := next(tasks, None)) is None:  # an entry that failed is false too
+                        break
                     if isinstance(item, Entry):
                         yield item
                     else:
