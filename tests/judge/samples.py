@@ -51,6 +51,7 @@ def local_cluster(workers, processes=True):
         distributed.LocalCluster(
             n_workers=workers,
             processes=processes,
+            protocol="tcp",
             threads_per_worker=2,
             host="127.0.0.1",
             dashboard_address=None,
