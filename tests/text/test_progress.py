@@ -137,6 +137,19 @@ def test_short_work_shows_nothing(on_terminal, monkeypatch):
         assert terminal.read() == ""
 
 
+def test_a_loop_of_short_calls_shares_a_thread_that_then_ends(on_terminal, monkeypatch):
+    monkeypatch.setattr(module, "_FRAME_SECONDS", 0.2)
+    with on_terminal() as terminal:
+        threads = set()
+        for _ in range(100):
+            with progress("short"):
+                threads.add(module._bar)
+        assert len(threads) < 10
+        module._bar.join()
+        with progress("later"):
+            terminal.wait_for("later")
+
+
 def test_no_bar_in_a_pipe_in_a_worker_or_when_turned_off(on_terminal, monkeypatch, capsys):
     ticks = []
 

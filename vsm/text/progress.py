@@ -43,6 +43,7 @@ class _Terminal:
 
     def __init__(self, stream: TextIO) -> None:
         self.stream, self.used = stream, 0
+        self.place: object = stream
 
     def draw(self, label: str, fraction: float, clock: str) -> None:
         # A line that wraps cannot be written over. Some terminals report no width.
@@ -71,6 +72,7 @@ class _Notebook:
     def __init__(self, ipython: Any) -> None:
         self.ipython = ipython
         self.output: Any = None
+        self.place: object = ipython.get_ipython().execution_count  # the cell
 
     def draw(self, label: str, fraction: float, clock: str) -> None:
         from html import escape
@@ -86,44 +88,59 @@ class _Notebook:
             self.output = self.ipython.display.display(shown, raw=True, display_id=True)
 
     def erase(self) -> None:
-        if self.output:
-            self.output.update({"text/plain": ""}, raw=True)
+        output, self.output = self.output, None
+        if output:
+            output.update({"text/plain": ""}, raw=True)
 
 
 class _Bar(threading.Thread):
+    """It lasts until a frame finds no work, so a loop of short calls does not start one each."""
+
     def __init__(self, screen: _Terminal | _Notebook) -> None:
         super().__init__(name="vsm progress", daemon=True)
         self.screen = screen
         self.stages: list[_Stage] = []
-        self.ended, self.drawing = threading.Event(), threading.RLock()
+        self.ended, self.lock = False, threading.RLock()
 
     def run(self) -> None:
-        with suppress(OSError, ValueError):  # the work goes on if the terminal has gone
-            while not self.ended.wait(_FRAME_SECONDS):
-                with self.drawing:
-                    self._draw()
+        while not self.ended:
+            time.sleep(_FRAME_SECONDS)
+            with self.lock, suppress(OSError, ValueError):  # the terminal may have gone
+                self.ended = not self.stages
+                self._draw()
 
     def _draw(self) -> None:
         now = time.monotonic()
-        shown = [each for each in self.stages.copy() if now - each.start >= PATIENCE]
-        if shown and not self.ended.is_set():
+        if shown := [each for each in self.stages if now - each.start >= PATIENCE]:
             fraction = next((each.fraction for each in shown[::-1] if each.fraction >= 0), -1)
             minutes, seconds = divmod(int(now - shown[0].start), 60)
             self.screen.draw(": ".join(map(str, shown)), fraction, f"{minutes}:{seconds:02}")
 
+    def add(self, stage: _Stage) -> bool:
+        """False if the bar has ended."""
+        with self.lock:
+            self.stages += [stage] * (not self.ended)
+            return not self.ended
+
+    def remove(self, stage: _Stage) -> None:
+        with self.lock, suppress(OSError, ValueError):
+            self.stages.remove(stage)
+            if not self.stages:
+                self.screen.erase()
+
     @contextmanager
     def erased(self) -> Iterator[None]:
-        with self.drawing:
-            self.screen.erase()
+        with self.lock:
+            with suppress(OSError, ValueError):
+                self.screen.erase()
             yield
-
-    def close(self) -> None:
-        self.ended.set()
-        with self.drawing, suppress(OSError, ValueError):
-            self.screen.erase()
 
 
 _bar: _Bar | None = None
+
+
+def _living_bar() -> _Bar | None:
+    return _bar if _bar and _bar.is_alive() else None  # a fork copies the bar without its thread
 
 
 def _screen() -> _Terminal | _Notebook | None:
@@ -149,24 +166,22 @@ def _is_worker() -> bool:
 def progress(name: str) -> Iterator[Tick | None]:
     """Shows the work of the block under this name. Wait for no typed input in it."""
     global _bar
-    outer, screen = _bar, _screen()
+    bar, screen = _living_bar(), _screen()
     if screen is None or _is_worker():
         yield None
         return
-    bar, stage = outer or _Bar(screen), _Stage(name)
-    bar.stages.append(stage)
+    stage = _Stage(name)
+    if not (bar and bar.screen.place == screen.place and bar.add(stage)):
+        bar = _bar = _Bar(screen)
+        bar.add(stage)
     try:
-        if not outer:
-            _bar = bar
+        if bar.ident is None:
             bar.start()
         yield stage.tick
     finally:
-        bar.stages.pop()
-        if not outer:
-            _bar = None
-            bar.close()
+        bar.remove(stage)
 
 
 def aside() -> AbstractContextManager[None]:
     """Takes the bar off its line while the block prints whole lines."""
-    return _bar.erased() if _bar else nullcontext()
+    return bar.erased() if (bar := _living_bar()) else nullcontext()
