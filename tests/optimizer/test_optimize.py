@@ -41,7 +41,7 @@ def test_any_program_passes_the_safety_check_and_is_safe_on_a_board(chance):
         source = re.sub(r"; wait i\w\w|wait i\w\w; |(?<=\d)i[0-3][0-9a-f]", "", source)
     keep = chance.sample(["GRF0", "LM1", "T", "L2BM", "DRAM", "$lm0:16", "$lb0:64"], 2)
     try:
-        result = vsm.optimize(source, keep=keep, hardware=True, effort=0)
+        result = vsm.optimize(source, keep=[*keep, "nothing"], hardware=True, effort=0)
     except vsm.AssemblyError as error:
         assume(error.diagnostics[0].code != "X1")
         raise

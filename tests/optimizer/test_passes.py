@@ -53,10 +53,11 @@ def test_a_round_trip_goes():
     assert not code(vsm.optimize(source, keep="L2BM"))
 
 
-def test_moves_merge_and_lose_their_waits():
+def test_moves_merge_and_share_a_wait():
     source = "mvb2/n64i01 $d0 $lc0\nnop; wait i01\nmvb2/n64i01 $d64 $lc64\nnop; wait i01"
-    assert code(vsm.optimize(source)) == ["mvb2/n128 $d0 $lc0"]
-    assert code(vsm.optimize(source, hardware=True)) == ["mvb2/n128i01 $d0 $lc0", "nop; wait i01"]
+    for hardware in False, True:
+        result = vsm.optimize(source, hardware=hardware)
+        assert code(result) == ["mvb2/n128i01 $d0 $lc0", "nop; wait i01"]
 
 
 def test_two_matrices_are_loaded_once_each():
@@ -125,4 +126,4 @@ def test_every_recipe_passes_the_safety_check(seed, monkeypatch):
     recipes = [*passes.recipes(1, 1), *passes.FRUGAL]
     monkeypatch.setattr(passes, "_QUICK", recipes[seed % len(recipes)])
     source, keep = plain.program(random.Random(seed), 25)
-    assert not vsm.check(vsm.optimize(source, keep=keep, effort=0))
+    assert not vsm.check(vsm.optimize(source, keep=[*keep, "nothing"] * bool(keep), effort=0))

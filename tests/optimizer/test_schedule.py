@@ -19,12 +19,13 @@ from vsm.judge.selfcheck import Watcher
 from vsm.optimizer import schedule as scheduling
 from vsm.optimizer.allocation.linear_scan import NO_NAMES
 from vsm.optimizer.analysis.regions import Range
-from vsm.optimizer.goal import Goal
+from vsm.optimizer.form import Block
 from vsm.optimizer.scheduling.dependences import graph
 from vsm.optimizer.scheduling.nodes import Mode, by_statement, uses_turnaround
 from vsm.optimizer.scheduling.port_assignment import PortOptions
-from vsm.optimizer.search import Candidate
+from vsm.optimizer.scheduling.search import Candidate
 from vsm.optimizer.source.equivalence import difference
+from vsm.optimizer.source.reading import sequential
 from vsm.syntax.parse import parse
 from vsm.syntax.printer import expression_text, statement_text
 from vsm.text.source import Source, code_of
@@ -243,7 +244,9 @@ def test_many_readers_of_one_forwarded_value_take_linear_memory():
         source = Source("zero $nowrite\n" + "iinc $aluf $lr0; noforward\n" * readers)
         tracemalloc.start()
         try:
-            candidate = Candidate(parse(source)[0], NO_NAMES, Goal(), loose=False)
+            candidate = Candidate(
+                Block.of(parse(source)[0].statements), NO_NAMES, False, False, False
+            )
             candidate.attempt(candidate.blend(0), PortOptions())
             assert candidate.words == readers + 1
             return tracemalloc.get_traced_memory()[1]
@@ -273,7 +276,7 @@ def test_command(cli, tmp_path):
 
 def unpacked(source):
     """One expression a line, and no nops. What forwarding ties together stays on its line."""
-    listing = scheduling.sequential(Source(source))
+    listing = sequential(Source(source))
     nodes, lines = graph(each_lowered(listing.statements)), []
     spanned = {k for n in nodes for link in n.links for k in range(link.index, n.index + 1)}
     for step in by_statement(nodes):

@@ -45,8 +45,8 @@ def optimize(
 ) -> None:
     """Shorten FILE by any means that keeps its results. It may use named values such as %sum.
 
-    Without --testcase and --keep, the results are all memories that FILE names. Every `d get` is
-    one too. Both versions are run on random state first; if they differ, nothing is written.
+    Without --testcase and --keep, every memory is a result. Every `d get` is one
+    too. Both versions are run on random state first; if they differ, nothing is written.
     """
     source = files.read_source(file)
     problem = None if testcase is None else load_beside(testcase, file)

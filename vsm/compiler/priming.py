@@ -14,8 +14,7 @@ from vsm.compiler.planner.layouts import BLOCK, in_pe, long_words_of
 from vsm.ir.effects import bits
 from vsm.ir.spaces import FLAGS
 from vsm.ir.stream import stream
-from vsm.optimizer.goal import without_stalls
-from vsm.optimizer.schedule import schedule
+from vsm.optimizer.schedule import schedule, shorten
 from vsm.rules.unwritten import unwritten
 from vsm.syntax.parse import parse
 from vsm.tensors.layout import ADDRESS
@@ -73,4 +72,4 @@ def primed(source: str, inputs: Sequence[ChipLayout]) -> str:
     if not any(missing.values()):
         return source
     clearing = schedule("\n".join(_clearing(missing, taken))).rstrip()
-    return without_stalls(f"# clear what is read only as padding\n{clearing}\n{source}")
+    return shorten(Source(f"# clear what is read only as padding\n{clearing}\n{source}"), True)

@@ -7,8 +7,8 @@ from vsm.assembler import machinecode
 from vsm.assembler.lint import diagnose
 from vsm.assembler.program import listing_of
 from vsm.lsp.document import Document
-from vsm.optimizer.analysis.names import declared
-from vsm.optimizer.schedule import sequential
+from vsm.optimizer.allocation.declarations import declared
+from vsm.optimizer.source.reading import located_in, read
 from vsm.syntax.parse import parse
 from vsm.text.diagnostics import Diagnostic, Error, counted
 from vsm.text.listing import Listing
@@ -60,7 +60,8 @@ def analyse(document: Document, settings: Settings) -> Findings:
 
 def _optimizer_errors(source: Source) -> Sequence[Diagnostic]:
     try:
-        declared(sequential(source, names=True))
+        with located_in(source):
+            declared(read(source, names=True).block)
     except Error as error:
         return error.diagnostics
     return ()

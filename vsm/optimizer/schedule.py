@@ -1,76 +1,81 @@
-"""Makes a program legal and as short as we can find, without changing what it computes."""
+"""`vsm schedule`: makes a file legal and short by reordering alone."""
 
 import warnings
+from collections.abc import Callable, Iterable
 
-from vsm.arch import REACH
-from vsm.arch.statements import Operand, Step
-from vsm.assembler.program import Program, check_size, listing_of, translate
-from vsm.assembler.program import in_order as by_line
-from vsm.ir.stream import each_lowered
-from vsm.optimizer.allocation.linear_scan import NO_NAMES
-from vsm.optimizer.analysis.gaps import least_padding
-from vsm.optimizer.analysis.names import with_operands
-from vsm.optimizer.goal import Goal
-from vsm.optimizer.scheduling.synchronization import without_waits
-from vsm.optimizer.search import Candidate, search
+from vsm.assembler.program import Program, listing_of, translate
+from vsm.judge.verdict import byte_count
+from vsm.optimizer.analysis.names import has_names
+from vsm.optimizer.block import BROKEN_DAR_RUN, Options, cost, scheduled, synchronized
+from vsm.optimizer.form import Block
+from vsm.optimizer.scheduling.padding import padded
+from vsm.optimizer.scheduling.synchronization import host_tags, is_safe
 from vsm.optimizer.source import printing
 from vsm.optimizer.source.cover import lost_cover
-from vsm.rules import sequence as rules
-from vsm.syntax.parse import NOP, parse
+from vsm.optimizer.source.reading import File, read
+from vsm.rules import sequence
 from vsm.text.clock import Tick
 from vsm.text.diagnostics import AssemblyError, Diagnostic
-from vsm.text.listing import Listing
+from vsm.text.progress import progress
 from vsm.text.source import Source
 
-_EFFORT = 0.4
+
+def _in_order(file: File, options: Options) -> Iterable[Block]:
+    """The file's own order competes too: with the fewest nops, and as it stands if it is legal.
+
+    A legal input can be shorter than ours by a race that the vendor overlooks.
+    """
+    if has_names(file.block):
+        return ()
+    legal = all(each.severity != "error" for each in sequence.check(file.listing))
+    found = [*filter(None, [padded(file.block)])]
+    if options.timed:
+        return synchronized(found + [file.block] * legal, file.block, options)
+    return [
+        *found,
+        *synchronized(found * options.waits, file.block, options),
+        *[file.block] * legal,
+    ]
 
 
-def _without_empty_mask(operand: Operand, _: bool) -> Operand:
-    """Entry 0 enables everything. A mask statement may name it, but an operand should not."""
-    return operand._replace(mask=None) if operand.mask and not operand.mask.entry else operand
+def best_text(
+    file: File,
+    rearranged: Iterable[Block],
+    options: Options,
+    terse: Callable[[Block], Block] | None = None,
+    stays_safe: bool = True,
+    prefers_order: bool = False,
+) -> tuple[Block, str]:
+    """The best of these blocks and of the file's own order, and its text.
 
-
-def sequential(source: Source, names: bool = False) -> Listing:
-    """The statements of a source whose only errors, if any, are missing nops."""
-    listing, diagnostics = parse(source, names=names)
-    pause = Step(NOP.expressions, REACH)
-    spaced = [each for statement in listing.statements for each in (statement, pause)]
-    diagnostics += rules.check(Listing(spaced, [n for n in listing.lines for _ in "ab"], source))
-    diagnostics += filter(None, [check_size(listing)])
-    if any(each.severity == "error" for each in diagnostics):
-        raise AssemblyError(*by_line(diagnostics, source.name))
-    statements = [with_operands(each, _without_empty_mask) for each in listing.statements]
-    return listing._replace(statements=statements)
-
-
-def is_legal(listing: Listing) -> bool:
-    """Of a listing that `sequential` gave: whether it has all its nops."""
-    return all(each.severity != "error" for each in rules.check(listing))
-
-
-def best_of(texts: list[str], goal: Goal, name: str) -> str:
-    if not texts:
-        message = "a nop is needed inside a run of `l2bmdars`, which would change its meaning"
-        advice = "move the other expressions of those lines to steps of their own"
-        raise AssemblyError(Diagnostic("X1", message, name, help=advice))
-    finished = list(map(goal.finish, texts))
-    return min(finished, key=goal.cost) if len(texts) > 1 else finished[0]
+    With `terse`, that rewrite is applied to each, and the fewest bytes break a tie. With
+    `stays_safe`, no result has a race on a board unless the file has one. `prefers_order`: of
+    equal results, the file's own order wins.
+    """
+    moved = [(printing.rearranged, block) for block in rearranged]
+    own = [(printing.in_place, block) for block in _in_order(file, options)]
+    found = own + moved if prefers_order else moved + own
+    if not found:
+        problem, name = BROKEN_DAR_RUN, file.listing.source.name
+        raise AssemblyError(Diagnostic(problem.code, problem.message, name, help=problem.help))
+    careful = stays_safe and (options.timed or is_safe(file.block))
+    costs = [(careful and not is_safe(block), cost(block, options)) for _, block in found]
+    best = [each for each, price in zip(found, costs, strict=True) if price == min(costs)]
+    if not terse:
+        print_, block = best[0]
+        return block, print_(file, block)
+    texts = ((block, print_(file, terse(block), terse=True)) for print_, block in best)
+    return min(texts, key=lambda each: byte_count(each[1].split("\n")))
 
 
 def shorten(
     source: Source, nops_only: bool, tick: Tick | None = None, hardware: bool = False
 ) -> str:
     """`schedule` without its final safety check."""
-    listing, goal = sequential(source), Goal(hardware)
-    padding = least_padding(each_lowered(listing.statements))
-    texts = [] if padding is None else [printing.with_padding(listing, padding)]
-    if not nops_only:
-        candidate = Candidate(
-            without_waits(listing) if hardware else listing, NO_NAMES, goal, hardware
-        )
-        texts += search([candidate], _EFFORT, 0, tick)
-    # A legal input can be shorter than ours only by a race that the vendor overlooks.
-    return best_of(texts + [source.text] * is_legal(listing), goal, source.name)
+    file = read(source)
+    options = Options(objective="cycles" if hardware else "words", visible=host_tags(file.block))
+    found = () if nops_only else scheduled(file.block, options, tick)
+    return best_text(file, found, options, prefers_order=True)[1]
 
 
 def checked(source: Source, text: str, hardware: bool) -> tuple[Program, Program, list[Diagnostic]]:
@@ -94,7 +99,9 @@ def schedule(
     Issues a `UserWarning` if it shortens a gap that alone covers an MV on a board.
     """
     given = Source(source, name)
-    text = shorten(given, nops_only, None, hardware)
-    for each in checked(given, text, hardware)[2]:
+    with progress("scheduling") as tick:
+        text = shorten(given, nops_only, tick, hardware)
+        uncovered = checked(given, text, hardware)[2]
+    for each in uncovered:
         warnings.warn(str(each), stacklevel=2)
     return text

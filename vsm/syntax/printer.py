@@ -41,7 +41,18 @@ def _address_text(operand: Operand) -> str:
     return str(operand.address) + {0: "", operand.length: "v"}.get(stride, f"v{stride}")
 
 
+def _name_text(operand: Operand) -> str:
+    """Only inside the optimiser is a name addressed in part. That has no spelling in source."""
+    plain = operand.addresses in ((), strided("r", 0, operand.length))
+    part = "" if plain else f"[{','.join(map(str, operand.addresses))}]"
+    mask = f"/{mask_text(operand.mask)}" if operand.mask else ""
+    convert = f".{operand.convert}" if operand.convert else ""
+    return f"{'-' * operand.negate}{operand.name}{part}{convert}{mask}"
+
+
 def operand_text(operand: Operand) -> str:
+    if operand.name:
+        return _name_text(operand)
     bare = PLACES[operand.place].lengths == (1,)
     if operand.place == "t":  # spelt as wide as its mask, it surely needs no suffix
         bare = not (operand.mask and operand.mask.wide)

@@ -7,26 +7,30 @@ lifetimes are known; a list of addresses can reach scattered quads, so no room i
 
 import heapq
 from bisect import bisect_right, insort
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
 from vsm.arch import PLACES
-from vsm.arch.chip import BUS_WORDS
+from vsm.arch.chip import BUS_WORDS, CYCLES
 from vsm.arch.statements import Operand, Statement, Step, named
 from vsm.ir.effects import bits, touched
 from vsm.ir.spaces import SPACES
 from vsm.ir.stream import each_lowered
-from vsm.optimizer.analysis.names import Use, as_spelt, inserted_copy, namer, uses_of, with_operands
-from vsm.optimizer.analysis.regions import BANKS, GRFS, LMS, Range, accesses
+from vsm.optimizer.allocation.declarations import inserted_copy
+from vsm.optimizer.analysis.constraints import Constraints
+from vsm.optimizer.analysis.names import Use, as_spelt, has_names, namer, uses_of
+from vsm.optimizer.analysis.regions import BANKS, GRFS, LMS, accesses
+from vsm.optimizer.form import Block, BlockError, with_operands
 from vsm.syntax import coissue
-from vsm.text.diagnostics import AssemblyError, Problem, quoted
-from vsm.text.listing import Listing
+from vsm.text.diagnostics import Problem, quoted
 
 LONGEST_RENAMED = 1000  # statements; what lives longer keeps its address, or names might not fit
 _BRIEF = 24  # statements; a value that lives longer leaves the last of a GRF to those that do not
 _RESERVE = 48  # quads
+# Quads that only spill code may use: in a GRF, a reload and a store of two long words a cycle.
+_FOR_SPILLS = {**dict.fromkeys(GRFS, 8), **dict.fromkeys(LMS, 4)}
 
 Space = dict[str, list[int]]  # the free quads of each memory
 
@@ -49,6 +53,7 @@ class NamedValue:
 class Allocation(NamedTuple):
     values: dict[str, NamedValue]
     space: Space
+    spills: bool = False
 
 
 NO_NAMES = Allocation({}, {})
@@ -73,22 +78,25 @@ class FreeQuads:
             insort(self.free, time)
 
 
-def free_space(listing: Listing, kept: Iterable[Range]) -> Space:
+def free_space(block: Block, constraints: Constraints) -> Space:
     """The quads that neither the program's addresses nor the kept places touch."""
-    program = each_lowered(listing.statements)
+    program = each_lowered(block.statements)
     used = dict.fromkeys((*BANKS, "t"), 0)
     for access in accesses(program):
         if access.memory in used:
             used[access.space] |= touched(access)
-    for space, start, stop, _ in kept:
+    for space, start, stop, _ in (*constraints.live_out, *constraints.off_limits):
         if space in used:
             used[space] |= (1 << stop) - (1 << start)
     for space in program[-1].after.based if program else ():
         used[space] = (1 << SPACES[space].size) - 1
-    taken = {space: {word // BUS_WORDS for word in bits(cells)} for space, cells in used.items()}
     return {
-        space: [quad for quad in range(SPACES[space].size // BUS_WORDS) if quad not in taken[space]]
-        for space in used
+        space: [
+            quad
+            for quad in range(SPACES[space].size // BUS_WORDS)
+            if not cells >> BUS_WORDS * quad & 0b1111
+        ]
+        for space, cells in used.items()
     }
 
 
@@ -135,41 +143,81 @@ def _survey(statements: Sequence[Statement]) -> dict[str, NamedValue]:
 
 
 class _LinearScan:
-    """Takes the values in program order. Where two inputs meet at a port, one gets a double."""
+    """Takes the values in program order, and gives each one memory for its whole live range.
 
-    def __init__(self, listing: Listing, space: Space) -> None:
-        self.listing = listing
-        self.values = _survey(listing.statements)
+    Where two inputs meet at a port, one is read from a double (a second output of its writer) or
+    from a reload. With `spills`, some room is held back for reloads and stores, so a value may
+    live in any memory, also one that its steps cannot reach.
+    """
+
+    def __init__(self, block: Block, space: Space, spills: bool) -> None:
+        self.block, self.spills = block, spills
+        self.values = _survey(block.statements)
         self.rooms = {memory: FreeQuads(len(space[memory])) for memory in BANKS}
-        self.fresh = namer(listing)
-        self.steps = list(listing.statements)
-        self.copies: dict[int, list[Step]] = {}  # to go before each statement
+        self.fresh = namer(block)
+        self.steps = list(block.statements)
+        self.reloads: dict[int, list[Step]] = {}  # to go before each statement
+        self.stores: dict[int, list[Step]] = {}  # and after it
         self.doubles: dict[str, list[NamedValue]] = {}
         self.ending: dict[int, list[NamedValue]] = {}
 
-    def run(self) -> Listing:
-        for index, statement in enumerate(self.listing.statements):
+    def run(self) -> Block:
+        for index, statement in enumerate(self.block.statements):
             if uses := uses_of(statement):
-                self._step(index, uses)
-        statements, lines = [], []
-        for index, (step, line) in enumerate(zip(self.steps, self.listing.lines, strict=True)):
-            group = [*self.copies.get(index, ()), step]
-            statements += group
-            lines += [line] * len(group)
-        return Listing(statements, lines, self.listing.source)
+                self._step(index, sorted(uses, key=lambda each: not each.writes))
+        return self.block.replaced(
+            [*self.reloads.get(index, ()), step, *self.stores.get(index, ())]
+            for index, step in enumerate(self.steps)
+        )
 
     def _step(self, index: int, uses: list[Use]) -> None:
         held = _claims(self.steps[index])
-        for use in sorted(uses, key=lambda each: not each.writes):
-            value = self.values[use.operand.name]
+        for value in (self.values[each.operand.name] for each in uses):
             if not value.home:
-                self._allocate(value, self._choices(value), index)
+                choices = self._choices(value)
+                if not (self._take(value, choices) or self._take(value, choices, urgent=True)):
+                    raise self._no_room(value, index)
+        for position, use in enumerate(uses):
+            value, rest = self.values[use.operand.name], uses[position + 1 :]
             claims = _with(held, use, value.home)
-            if claims is None and use.writes:
+            if claims is not None and self._can_serve(rest, claims):
+                held = claims
+                continue
+            if use.writes and not self.spills:
                 raise self._no_room(value, index)
-            held = claims or self._read_elsewhere(value, use, held, index)
+            usable = [
+                x for x, claims in self._stand_ins(use, held) if self._can_serve(rest, claims)
+            ]
+            replace = self._write_elsewhere if use.writes else self._read_elsewhere
+            new = Use(replace(value, use.operand, usable, index), use.writes)
+            self._replace(index, use, new.operand)
+            held = _with(held, new, self.values[new.operand.name].home) or held
         for value in self.ending.pop(index, ()):
             self.rooms[value.home].give([index] * value.size)
+
+    def _replace(self, index: int, use: Use, new: Operand) -> None:
+        self.steps[index] = with_operands(
+            self.steps[index], lambda each, writes: new if (each, writes) == use else each
+        )
+
+    @staticmethod
+    def _stand_ins(use: Use, held: coissue.Claims) -> Iterator[tuple[str, coissue.Claims]]:
+        """Each memory in which another value could take the operand's place in its step."""
+        other = Use(use.operand._replace(name=f"%{len(held)}"), use.writes)
+        return ((x, claims) for x in BANKS if (claims := _with(held, other, x)) is not None)
+
+    def _can_serve(self, uses: list[Use], held: coissue.Claims) -> bool:
+        """Whether ports are left for these operands, at home or through spill code."""
+        if not (uses and self.spills):
+            return True
+        use = uses[0]
+        ways = [_with(held, use, self.values[use.operand.name].home)]
+        ways += (
+            claims
+            for memory, claims in self._stand_ins(use, held)
+            if len(self.rooms[memory].free) >= use.operand.length
+        )
+        return any(each is not None and self._can_serve(uses[1:], each) for each in ways)
 
     def _choices(self, value: NamedValue) -> list[str]:
         def cost(memory: str) -> tuple[int, ...]:
@@ -183,21 +231,30 @@ class _LinearScan:
             return crowded, clashes + (memory in value.barred), memory in LMS, -free
 
         taken = value.unwritable | {each.home for each in value.written_with}
-        return sorted((memory for memory in BANKS if memory not in taken), key=cost)
+        direct = sorted((memory for memory in BANKS if memory not in taken), key=cost)
+        return direct + [memory for memory in BANKS if self.spills and memory in taken]
 
-    def _take(self, value: NamedValue, choices: Iterable[str]) -> bool:
+    def _take(self, value: NamedValue, choices: Iterable[str], urgent: bool = False) -> bool:
+        """`urgent`: it may use the room that is held back for spill code."""
         for memory in choices:
-            if self.rooms[memory].take(value.size, value.first - 1) is not None:
+            spare = _FOR_SPILLS[memory] if self.spills and not urgent else 0
+            if self.rooms[memory].take(value.size, value.first - 1, spare) is not None:
                 value.home, self.values[value.name] = memory, value
                 self.ending.setdefault(value.last, []).append(value)
                 return True
         return False
 
-    def _allocate(self, value: NamedValue, choices: Iterable[str], index: int) -> None:
-        if not self._take(value, choices):
+    def _temporary(
+        self, value: NamedValue, like: Operand, usable: list[str], index: int
+    ) -> Operand:
+        """A value for this step alone. A copy cannot go from an LM to the same LM."""
+        whole = named(self.fresh(), like.length)
+        choices = (each for each in usable if each != value.home or each in GRFS)
+        if not self._take(NamedValue(whole.name, index, index, like.length), choices, urgent=True):
             raise self._no_room(value, index)
+        return whole
 
-    def _no_room(self, value: NamedValue, index: int) -> AssemblyError:
+    def _no_room(self, value: NamedValue, index: int) -> BlockError:
         what = quoted(as_spelt(value.name)) if len(as_spelt(value.name)) > 1 else "a value"
         free = ", ".join(
             f"{BUS_WORDS * len(room.free)} in {PLACES[memory].title}"
@@ -205,33 +262,36 @@ class _LinearScan:
         )
         message = f"no memory that this step can use has room for {what}; words left: {free}"
         advice = "use each value soon after it is made, or keep less"
-        line = self.listing.lines[index]
-        return AssemblyError(
-            self.listing.source.diagnose(line, Problem("X5", message, help=advice))
-        )
+        return BlockError(Problem("X5", message, help=advice), self.block.notes[index])
+
+    def _write_elsewhere(
+        self, value: NamedValue, old: Operand, usable: list[str], index: int
+    ) -> Operand:
+        """To a temporary, which is then stored. Under a mask, it starts with the old contents."""
+        if old.mask and (index == value.first or len(set(old.addresses)) < CYCLES):
+            raise self._no_room(value, index)  # only a rewrite makes these, and it can be left out
+        temporary, unmasked = self._temporary(value, old, usable, index), old._replace(mask=None)
+        if old.mask:
+            self.reloads.setdefault(index, []).append(inserted_copy(unmasked, temporary))
+        self.stores.setdefault(index, []).append(inserted_copy(temporary, unmasked))
+        value.writers += 1  # so it gets no double
+        return temporary._replace(mask=old.mask)
 
     def _read_elsewhere(
-        self, value: NamedValue, use: Use, held: coissue.Claims, index: int
-    ) -> coissue.Claims:
-        """From a second output of the value's writer if that can have one, or else from a copy."""
-        old = use.operand
-        usable = [x for x in BANKS if _with(held, Use(old._replace(name="%"), False), x)]
+        self, value: NamedValue, old: Operand, usable: list[str], index: int
+    ) -> Operand:
+        """From a double if the value has or can have one, or else from a reload."""
         double = next((x for x in self.doubles.get(value.name, ()) if x.home in usable), None)
         if double := double or self._double(value, usable):
-            new = old._replace(name=double.name)
-        else:
-            whole = named(self.fresh(), old.length)
-            double = NamedValue(whole.name, index, index, old.length)
-            self._allocate(double, (each for each in usable if each != value.home), index)
-            move = inserted_copy(old._replace(negate=False, convert=""), whole)
-            self.copies.setdefault(index, []).append(move)
-            new = whole._replace(negate=old.negate, convert=old.convert)
-        self.steps[index] = with_operands(
-            self.steps[index], lambda each, writes: new if each == old and not writes else each
-        )
-        return _with(held, Use(new, False), double.home) or held
+            return old._replace(name=double.name)
+        temporary = self._temporary(value, old, usable, index)
+        reload = inserted_copy(old._replace(negate=False, convert=""), temporary)
+        self.reloads.setdefault(index, []).append(reload)
+        return temporary._replace(negate=old.negate, convert=old.convert)
 
     def _double(self, value: NamedValue, usable: list[str]) -> NamedValue | None:
+        if value.writers > 1:
+            return None
         step = self.steps[value.first]
         assert isinstance(step, Step)
         held = _claims(step)
@@ -242,7 +302,7 @@ class _LinearScan:
         output = output._replace(name=self.fresh())
         double = NamedValue(output.name, value.first, value.last, value.size)
         choices = (each for each in usable if _with(held, Use(output, True), each))
-        if value.writers > 1 or not self._take(double, choices):
+        if not self._take(double, choices):
             return None
         doubled = writer._replace(outputs=(*writer.outputs, output))
         self.steps[value.first] = Step(
@@ -252,19 +312,19 @@ class _LinearScan:
         return double
 
 
-def planned(listing: Listing, kept: Iterable[Range]) -> tuple[Listing, Allocation]:
-    """The program with the doubles and copies that its plan needs. Raises AssemblyError."""
-    if not any(map(uses_of, listing.statements)):
-        return listing, NO_NAMES
-    space = free_space(listing, kept)
-    planner = _LinearScan(listing, space)
-    listing, given = planner.run(), listing
-    values = (
-        planner.values if listing.statements == given.statements else _survey(listing.statements)
-    )
+def allocated(block: Block, constraints: Constraints) -> tuple[Block, Allocation]:
+    """The block with the doubles and the spill code that it needs. Raises BlockError."""
+    if not has_names(block):
+        return block, NO_NAMES
+    space = free_space(block, constraints)
+    try:
+        result = (scan := _LinearScan(block, space, spills=False)).run()
+    except BlockError:
+        result = (scan := _LinearScan(block, space, spills=True)).run()
+    values = scan.values if result.statements == block.statements else _survey(result.statements)
     for name, value in values.items():
-        value.home = planner.values[name].home
-    return listing, Allocation(values, space)
+        value.home = scan.values[name].home
+    return result, Allocation(values, space, scan.spills)
 
 
 class LiveRange(NamedTuple):
@@ -305,7 +365,7 @@ def locator(stays: Iterable[LiveRange], space: Space) -> Callable[[Operand, str]
     return locate
 
 
-def with_addresses(listing: Listing, plan: Allocation) -> Listing:
+def with_addresses(block: Block, plan: Allocation) -> Block:
     """Without names. Like the input, it may lack nops."""
     values = plan.values
     stays = (LiveRange(x.first, x.last + 1, x.name, x.home, x.size) for x in values.values())
@@ -314,4 +374,4 @@ def with_addresses(listing: Listing, plan: Allocation) -> Listing:
     def change(operand: Operand, _: bool) -> Operand:
         return locate(operand, values[operand.name].home) if operand.name else operand
 
-    return listing._replace(statements=[with_operands(x, change) for x in listing.statements])
+    return block._replace(statements=[with_operands(x, change) for x in block.statements])

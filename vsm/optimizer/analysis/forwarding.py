@@ -29,9 +29,9 @@ def effective_ops(lowered: Lowered, live: Registers) -> list[Op]:
     return [op for op in ops if not op.hidden or live & written_by([op])]
 
 
-def live_registers(program: Sequence[Lowered]) -> list[Registers]:
-    """Before each statement, and last at the end of the program, where none is live."""
-    found = [Registers()]
+def live_registers(program: Sequence[Lowered], at_end: Registers = frozenset()) -> list[Registers]:
+    """Before each statement, and last at the end of the program."""
+    found = [at_end]
     for lowered in reversed(program):
         live = found[-1]
         ops = effective_ops(lowered, live)

@@ -5,8 +5,9 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from vsm.ir.effects import bits, is_exact
+from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access
-from vsm.optimizer.analysis.regions import Regions
+from vsm.optimizer.analysis.regions import Regions, whole
 
 
 class _Write(NamedTuple):
@@ -40,3 +41,10 @@ class LastWriters:
         self.count += 1
         entry = _Write(self.count, content, access.addresses[0])
         self.writers[access.space].update(dict.fromkeys(bits(cells), entry))
+
+    def enter(self, lowered: Lowered) -> None:
+        """Before each statement. While the chip waits, a host may write any of the PDM."""
+        if lowered.wait:
+            self.count += 1
+            cells = bits(self.regions.cells(whole("p")))
+            self.writers["p"] = dict.fromkeys(cells, _Write(self.count, object(), 0))

@@ -15,9 +15,10 @@ from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import BASES, CONSTANTS, DAR, DAR_BUFFER, FLAGS
 from vsm.ir.stream import each_lowered
+from vsm.optimizer.analysis.constraints import Constraints
 from vsm.optimizer.analysis.forwarding import effective_ops, live_registers
-from vsm.optimizer.analysis.regions import SEGMENTED, Range, Regions
-from vsm.text.listing import Listing
+from vsm.optimizer.analysis.regions import SEGMENTED, Regions, whole
+from vsm.optimizer.form import Block
 
 # A write to these changes what later statements mean, so it always stays.
 CONTEXT = frozenset((*BASES.values(), DAR, DAR_BUFFER))
@@ -32,11 +33,12 @@ class Demand(NamedTuple):
 
 
 class Liveness(NamedTuple):
-    listing: Listing
+    block: Block
+    constraints: Constraints
     program: list[Lowered]
     demands: list[list[Demand]]  # for each statement and op
     regions: Regions
-    kept: dict[str, int]  # the cells of each space
+    live_out: dict[str, int]  # the cells of each space
 
 
 def has_explicit_forwarding(program: Sequence[Lowered]) -> bool:
@@ -112,13 +114,15 @@ def _in_words(op: Op, read: Access) -> bool:
     return op.kind != Kind.DATA and read.space not in SEGMENTED
 
 
-def liveness(listing: Listing, kept: Sequence[Range]) -> Liveness:
-    program = each_lowered(listing.statements)
-    regions, live = Regions(program, kept), defaultdict[str, int](int)
-    for part in kept:
+def liveness(block: Block, constraints: Constraints) -> Liveness:
+    program = each_lowered(block.statements)
+    regions, live = Regions(program, constraints.live_out), defaultdict[str, int](int)
+    for part in constraints.live_out:
         live[part.space] |= regions.cells(part)
     finally_live, demands = dict(live), []
     for lowered in reversed(program):
+        if lowered.signal:  # a host that sees the tag may read any of the PDM
+            live["p"] = regions.cells(whole("p"))
         stays = bool(lowered.signal) or not isinstance(lowered.statement, Step | Move)
         found = [_demand(op, live, regions, stays) for op in lowered.ops if not op.hidden]
         for demand in found:
@@ -129,4 +133,4 @@ def liveness(listing: Listing, kept: Sequence[Range]) -> Liveness:
             for read, cells in demand.reads:
                 live[read.memory] |= cells
         demands.append(found)
-    return Liveness(listing, program, demands[::-1], regions, finally_live)
+    return Liveness(block, constraints, program, demands[::-1], regions, finally_live)

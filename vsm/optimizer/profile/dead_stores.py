@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from vsm.optimizer.analysis.constraints import Constraints
 from vsm.optimizer.analysis.liveness import has_explicit_forwarding, liveness
 from vsm.optimizer.analysis.regions import Range
+from vsm.optimizer.form import Block
 from vsm.text.listing import Listing
 
 
@@ -20,7 +22,7 @@ class DeadStore:
 
 def dead_stores(listing: Listing, kept: Sequence[Range]) -> Iterator[DeadStore]:
     """All of them can go together. There are none where a step's unspoken effects are read."""
-    found = liveness(listing, kept)
+    found = liveness(Block.of(listing.statements), Constraints(kept))
     if not has_explicit_forwarding(found.program):
         return
     for lowered, demands, line in zip(found.program, found.demands, listing.lines, strict=True):

@@ -17,9 +17,9 @@ from vsm.optimizer.analysis.gaps import judge_padding
 from vsm.optimizer.analysis.regions import EVERYTHING, Range
 from vsm.optimizer.profile.dead_stores import DeadStore, dead_stores
 from vsm.optimizer.profile.idle import IdleSlot, idle_slots, nearest
-from vsm.optimizer.schedule import sequential
 from vsm.optimizer.scheduling.dependences import critical_path, graph
 from vsm.optimizer.scheduling.pressure import pressures
+from vsm.optimizer.source.reading import sequential
 from vsm.rules import sequence as rules
 from vsm.rules.timing import board_cycles
 from vsm.text import markup

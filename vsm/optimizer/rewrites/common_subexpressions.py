@@ -30,9 +30,9 @@ from vsm.optimizer.analysis.value_numbering import (
     Words,
     are_known,
 )
-from vsm.optimizer.rewrites.dead_code import rebuilt, step_of
+from vsm.optimizer.form import Block, packed
+from vsm.optimizer.rewrites.dead_code import rebuilt
 from vsm.syntax import coissue
-from vsm.text.listing import Listing
 
 _NEIGHBOURS = 24  # statements on each side that count for the load of a unit
 _MOST_OUTPUTS = 2  # in memories that we did not choose; the result may need a third
@@ -94,7 +94,7 @@ class _Reuse:
     def __init__(self, analysis: Liveness, reuse: ReuseOptions) -> None:
         self.analysis, self.reuse = analysis, reuse
         self.known = ValueNumbering[_Revision](analysis.regions)
-        self.fresh_name = namer(analysis.listing)
+        self.fresh_name = namer(analysis.block)
         # When each cell was last used: twice the statement for a read, one more for a write.
         self.used = defaultdict[str, dict[int, int]](dict)
         self.written: dict[int, int] = {}  # the statement that last set each flag
@@ -107,10 +107,11 @@ class _Reuse:
         self.moved: list[tuple[int, int]] = []  # each statement that changed that, and by how much
         self.index = 0
 
-    def run(self) -> Listing:
+    def run(self) -> Block:
         steps = []
         for index, demands in enumerate(self.analysis.demands):
             self.index = index
+            self.known.last_writers.enter(self.analysis.program[index])
             step: list[_Revision] = []
             step += (_Revision(self.index, x.op, x.op.expression or _NONE, step) for x in demands)
             pairs = list(zip(step, demands, strict=True))
@@ -118,7 +119,7 @@ class _Reuse:
             for (result, demand), changes in zip(pairs, pending, strict=True):
                 self._store(result, demand, changes)
             steps.append(step)
-        statements = self.analysis.listing.statements
+        statements = self.analysis.block.statements
         groups = [
             [_rewritten(each, step) if isinstance(each, Step) else each]
             for each, step in zip(statements, steps, strict=True)
@@ -216,6 +217,8 @@ class _Reuse:
             return False
         memory, addresses = firsts[0][0], tuple(each[1] for each in firsts)  # type: ignore[index]
         if memory not in BANKS or memory in self.analysis.program[self.index].before.based:
+            return False
+        if not self.analysis.constraints.move_together(memory, addresses):
             return False
         old = result.expression.inputs[position]
         for length in lengths:
@@ -392,8 +395,8 @@ def _rewritten(step: Step, results: list[_Revision]) -> Step:
             outputs += [named(result.name, result.length)] * bool(result.name)
             default = [NOWRITE] * (expression.unit in FORWARDS)
             parts.append(new._replace(outputs=tuple(outputs or default)))
-    return step if tuple(parts) == step.expressions else step_of(parts)
+    return step if tuple(parts) == step.expressions else packed(parts)
 
 
-def without_common_subexpressions(analysis: Liveness, reuse: ReuseOptions) -> Listing:
+def without_common_subexpressions(analysis: Liveness, reuse: ReuseOptions) -> Block:
     return _Reuse(analysis, reuse).run()

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from vsm import arch
 from vsm.arch import FORWARDS
 from vsm.arch.statements import NOWRITE, Expression, Statement, Step, is_padding
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Op
 from vsm.optimizer.analysis.forwarding import live_registers
 from vsm.optimizer.analysis.liveness import CONTEXT, Demand, Liveness
-from vsm.syntax.parse import NOP
-from vsm.text.listing import Listing
+from vsm.optimizer.form import Block, packed
 
 
 def _live_parts(step: Step, demands: list[Demand]) -> Iterator[Expression]:
@@ -28,40 +26,27 @@ def _live_parts(step: Step, demands: list[Demand]) -> Iterator[Expression]:
             yield expression
 
 
-def step_of(expressions: Sequence[Expression]) -> Step:
-    """A nop, if none of them does any work."""
-    waits = [each for each in expressions if each.unit == arch.WAIT]
-    if any(each.unit in arch.WORKING_UNITS for each in expressions):
-        return Step(tuple(expressions))
-    return Step((*NOP.expressions, *waits)) if waits else NOP
-
-
-def rebuilt(analysis: Liveness, groups: Sequence[Sequence[Statement]]) -> Listing:
+def rebuilt(analysis: Liveness, groups: Sequence[Sequence[Statement]]) -> Block:
     """With these statements in the place of each. Padding goes, unless it parts DAR transfers."""
-    listing, parts = analysis.listing, any(each.after.dar.sending for each in analysis.program)
-    pairs = [
-        (statement, line)
-        for group, line in zip(groups, listing.lines, strict=True)
-        for statement in group
-        if parts or not is_padding(statement)
-    ]
-    return Listing([each for each, _ in pairs], [line for _, line in pairs], listing.source)
+    if not any(each.after.dar.sending for each in analysis.program):
+        groups = [[each for each in group if not is_padding(each)] for group in groups]
+    return analysis.block.replaced(groups)
 
 
-def without_dead_code(analysis: Liveness) -> Listing:
+def without_dead_code(analysis: Liveness) -> Block:
     """Without the outputs, expressions and MVs whose results nothing uses."""
     groups: list[list[Statement]] = []
     for lowered, demands in zip(analysis.program, analysis.demands, strict=True):
         statement = lowered.statement
         if isinstance(statement, Step):
             parts = tuple(_live_parts(statement, demands))
-            groups.append([statement if parts == statement.expressions else step_of(parts)])
+            groups.append([statement if parts == statement.expressions else packed(parts)])
         else:
             groups.append([statement] * bool(lowered.signal or any(x.grid for x in demands)))
     return rebuilt(analysis, groups)
 
 
-def unpacked(analysis: Liveness) -> Listing:
+def unpacked(analysis: Liveness) -> Block:
     """With a step for each expression, wherever that means the same."""
     live = live_registers(analysis.program)
     groups: list[list[Statement]] = []

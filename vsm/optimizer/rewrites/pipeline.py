@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from vsm.ir.stream import each_lowered
+from vsm.optimizer.analysis.constraints import Constraints
 from vsm.optimizer.analysis.liveness import Liveness, has_explicit_forwarding, liveness
-from vsm.optimizer.analysis.regions import Range
+from vsm.optimizer.form import Block
 from vsm.optimizer.rewrites import dead_code, renaming, transfers
 from vsm.optimizer.rewrites.common_subexpressions import ReuseOptions, without_common_subexpressions
 from vsm.optimizer.rewrites.vectorization import vectorized
-from vsm.text.listing import Listing
 
 
 class Recipe(NamedTuple):
@@ -42,31 +42,31 @@ def recipes(effort: int, statements: int) -> Sequence[Recipe]:
 class Rewriter:
     """Applies recipes to one program. A step that they share is taken once."""
 
-    def __init__(self, listing: Listing, kept: Sequence[Range]) -> None:
-        self.kept = kept
+    def __init__(self, block: Block, constraints: Constraints) -> None:
+        self.constraints = constraints
         self.start: Liveness | None = None
-        if has_explicit_forwarding(each_lowered(listing.statements)):
-            self.start = liveness(listing, kept)
-        self.listing = listing
+        if has_explicit_forwarding(each_lowered(block.statements)):
+            self.start = liveness(block, constraints)
+        self.block = block
         self.known: dict[tuple[object, ...], Liveness] = {}
 
     def _step(
-        self, analysis: Liveness, rewrite: Callable[..., Listing], *options: object
+        self, analysis: Liveness, rewrite: Callable[..., Block], *options: object
     ) -> Liveness:
         key = id(analysis), rewrite, *options
         if key not in self.known:
-            listing = rewrite(analysis, *options)
-            same = listing.statements == analysis.listing.statements
-            self.known[key] = analysis if same else liveness(listing, self.kept)
+            block = rewrite(analysis, *options)
+            same = block.statements == analysis.block.statements
+            self.known[key] = analysis if same else liveness(block, self.constraints)
         return self.known[key]
 
-    def version(self, recipe: Recipe) -> Listing:
+    def version(self, recipe: Recipe) -> Block:
         if self.start is None:
-            return self.listing
+            return self.block
         analysis = self.start
         for rewrite, *options in _steps(recipe):
             analysis = self._step(analysis, rewrite, *options)
-        return analysis.listing
+        return analysis.block
 
 
 def _steps(recipe: Recipe) -> Iterator[tuple[Any, ...]]:

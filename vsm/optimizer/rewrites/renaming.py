@@ -19,10 +19,10 @@ from vsm.ir.ops import Access, Op
 from vsm.ir.spaces import FLAGS, SPACES
 from vsm.optimizer.allocation.linear_scan import LONGEST_RENAMED
 from vsm.optimizer.analysis.liveness import Liveness
-from vsm.optimizer.analysis.names import namer, with_operands
-from vsm.optimizer.analysis.regions import BANKS
+from vsm.optimizer.analysis.names import namer
+from vsm.optimizer.analysis.regions import BANKS, Range
+from vsm.optimizer.form import Block, with_operands
 from vsm.optimizer.rewrites.dead_code import rebuilt
-from vsm.text.listing import Listing
 
 MATRICES = ("x", "y")
 _MOST_QUADS = 64  # of a named value
@@ -62,7 +62,9 @@ class _Web:
         return min(x.at for x in self.members), max(x.at for x in self.members)
 
 
-def _is_fixed(access: Access) -> bool:
+def _is_fixed(access: Access, analysis: Liveness) -> bool:
+    if analysis.constraints.in_buffer(access):
+        return True
     start, size = effects.extent(access)
     wraps = access.space in ("b", "c") and start + size > SPACES[access.space].size
     return wraps or access.agent == "DEBUG" or access.indexing is not None
@@ -71,14 +73,14 @@ def _is_fixed(access: Access) -> bool:
 def _webs(analysis: Liveness, spaces: Iterable[str]) -> tuple[list[_Web], dict[str, int]]:
     """The webs in the order of their first statements, and the kept cells that none overwrites."""
     regions, webs = analysis.regions, []
-    kept = {space: analysis.kept.get(space, 0) for space in spaces}
+    kept = {space: analysis.live_out.get(space, 0) for space in spaces}
     awaited: dict[str, dict[int, _Web]] = {space: {} for space in kept}  # by later reads
     for index, demands in reversed(list(enumerate(analysis.demands))):
         for op, write in ((x.op, each) for x in demands for each in x.op.outputs):
             if write.memory in kept:
                 touched, cells = regions.touched(write), awaited[write.space]
                 web = _Web([_Member(index, op, write, True)])
-                web.fixed = _is_fixed(write) or bool(touched & kept[write.space])
+                web.fixed = _is_fixed(write, analysis) or bool(touched & kept[write.space])
                 webs.append(web)
                 for other in {cells[x] for x in effects.bits(touched) if x in cells}:
                     web = web.join(other)
@@ -91,7 +93,7 @@ def _webs(analysis: Liveness, spaces: Iterable[str]) -> tuple[list[_Web], dict[s
         for op, (read, needed) in ((x.op, each) for x in demands for each in x.reads):
             if read.memory in kept:
                 web, cells = _Web([_Member(index, op, read, False)]), awaited[read.space]
-                web.fixed = _is_fixed(read)
+                web.fixed = _is_fixed(read, analysis)
                 webs.append(web)
                 for other in {cells[x] for x in effects.bits(needed) if x in cells}:
                     web = web.join(other)
@@ -182,21 +184,16 @@ class _Turns:
 
 def _blocks(web: _Web) -> range:
     """Where it lies, in the units by which it can move."""
-    access = web.members[0].access
-    if access.space in MATRICES:
-        return range(MATRICES.index(access.space), MATRICES.index(access.space) + 1)
     extents = [effects.extent(each.access) for each in web.members]
     first, stop = min(start for start, _ in extents), max(map(sum, extents))
-    unit = CYCLES if access.space == FLAGS else MV_UNIT
-    return range(first // unit, -(-stop // unit))
+    return _blocks_of(Range(web.members[0].access.space, first, stop))
 
 
-def _kept_blocks(analysis: Liveness, space: str, cells: int) -> set[int]:
-    if space in MATRICES:
-        return {MATRICES.index(space)} if cells else set()
-    unit = CYCLES if space == FLAGS else MV_UNIT
-    parts = analysis.regions.addresses(space, cells)
-    return {block for x in parts for block in range(x.start // unit, -(-x.stop // unit))}
+def _blocks_of(part: Range) -> range:
+    if part.space in MATRICES:
+        return range(MATRICES.index(part.space), MATRICES.index(part.space) + 1)
+    unit = CYCLES if part.space == FLAGS else MV_UNIT
+    return range(part.start // unit, -(-part.stop // unit))
 
 
 def _content(web: _Web) -> Hashable:
@@ -213,8 +210,10 @@ def _rotate(analysis: Liveness, spaces: tuple[str, ...], changes: _Changes) -> N
     turns = _Turns(sizes.get(space) or SPACES[space].size // MV_UNIT)
     if space == FLAGS:
         turns.reserve([0, *range(FIXED_ENTRIES, sizes[FLAGS])], None)
-    for name, cells in kept.items():
-        turns.reserve(_kept_blocks(analysis, name, cells), None)
+    taken = [x for name, cells in kept.items() for x in analysis.regions.addresses(name, cells)]
+    for part in (*taken, *analysis.constraints.off_limits):
+        if part.space in spaces:
+            turns.reserve(_blocks_of(part), None)
     for web in webs:
         turns.reserve(_blocks(web), web)
     free, shifts = [web for web in webs if not (web.found or web.fixed)], []
@@ -238,21 +237,21 @@ def _moved(space: str, block: int, shift: int) -> Change:
     return lambda operand: operand._replace(addresses=(operand.address + unit * shift,))
 
 
-def _changed(analysis: Liveness, changes: _Changes) -> Listing:
+def _changed(analysis: Liveness, changes: _Changes) -> Block:
     moved = changes.operands.keys() | changes.masks.keys()
-    statements = enumerate(analysis.listing.statements)
+    statements = enumerate(analysis.block.statements)
     return rebuilt(analysis, [[changes.applied(k, x) if k in moved else x] for k, x in statements])
 
 
-def with_matrices_in_turn(analysis: Liveness) -> Listing:
+def with_matrices_in_turn(analysis: Liveness) -> Block:
     changes = _Changes()
     _rotate(analysis, MATRICES, changes)
     return _changed(analysis, changes)
 
 
-def renamed(analysis: Liveness, banks: bool) -> Listing:
+def renamed(analysis: Liveness, banks: bool) -> Block:
     """Of a program without dead code. `banks`: webs in the GRFs and LMs become named values."""
-    changes, fresh = _Changes(), namer(analysis.listing)
+    changes, fresh = _Changes(), namer(analysis.block)
     for web in _webs(analysis, BANKS)[0] if banks else ():
         if not (web.found or web.fixed) and (change := _as_name(web, fresh())):
             changes.add(web, change)

@@ -11,9 +11,9 @@ from vsm.ir.spaces import SPACES
 from vsm.optimizer.analysis.last_writers import LastWriters
 from vsm.optimizer.analysis.liveness import Liveness
 from vsm.optimizer.analysis.regions import BLOCKS
-from vsm.optimizer.rewrites.dead_code import rebuilt, step_of
+from vsm.optimizer.form import Block, packed
+from vsm.optimizer.rewrites.dead_code import rebuilt
 from vsm.rules.timing import extents
-from vsm.text.listing import Listing
 
 _LOOK_BACK = 16  # statements that an MV may pass to join another
 
@@ -34,7 +34,7 @@ def _is_plain_copy(op: Op) -> bool:
     return op.kind == Kind.COPY and not op.function and between and all(map(is_exact, sides))
 
 
-def without_round_trips(analysis: Liveness) -> Listing:
+def without_round_trips(analysis: Liveness) -> Block:
     """Without each transfer that repeats or reverses an earlier one whose data has not changed."""
     last_writers, groups = LastWriters(analysis.regions), list[list[Statement]]()
     equal: dict[frozenset[tuple[object, ...]], set[Hashable]] = {}  # the contents at both ends
@@ -43,13 +43,14 @@ def without_round_trips(analysis: Liveness) -> Listing:
         return {(each.space, last_writers.contents(each)) for each in (op.inputs[0], op.outputs[0])}
 
     for lowered in analysis.program:
+        last_writers.enter(lowered)
         statement = lowered.statement
         copies = [op for op in lowered.ops if _is_plain_copy(op)]
         writes = [x for op in lowered.ops for x in op.outputs if x.space in BLOCKS]
         alone = len(copies) == len(writes) == 1 and not lowered.signal
         if alone and equal.get(_links(copies[0])) == ends(copies[0]):
             rest = statement.expressions if isinstance(statement, Step) else ()
-            kept = step_of([each for each in rest if each is not copies[0].expression])
+            kept = packed([each for each in rest if each is not copies[0].expression])
             groups.append([kept] * bool(rest))
             continue
         for write in writes:
@@ -74,9 +75,9 @@ def _continues(first: Move, first_op: Op, second: Move, second_op: Op) -> bool:
     )
 
 
-def with_longer_moves(analysis: Liveness) -> Listing:
+def with_longer_moves(analysis: Liveness) -> Block:
     """Each MV that continues an earlier one becomes part of that."""
-    program = list(analysis.program)
+    program, together = list(analysis.program), analysis.constraints.move_together
     groups = [[each.statement] for each in program]
     recent: list[int] = []  # the statements that use L2BM, PDM or DRAM, or wait
     for index, lowered in enumerate(program):
@@ -91,6 +92,8 @@ def with_longer_moves(analysis: Liveness) -> Listing:
             if not (_is_plain_move(other) and isinstance(first, Move) and isinstance(move, Move)):
                 continue
             fits = first.size + move.size <= MV_MOST
+            starts = zip(extents(other), extents(lowered), strict=True)
+            fits &= all(together(a.access.space, (a.start, b.start)) for a, b in starts)
             if fits and _continues(first, other.ops[0], move, lowered.ops[0]):
                 longer = first._replace(size=first.size + move.size)
                 program[earlier], groups[earlier], groups[index] = lower(longer), [longer], []

@@ -15,13 +15,14 @@ from vsm.arch.statements import NO_SPAN, Expression, Operand, Statement, Step, n
 from vsm.ir import flow, rewrites
 from vsm.ir.effects import bits, touched
 from vsm.ir.ops import Access, Kind, Op
+from vsm.optimizer.analysis.constraints import Constraints
 from vsm.optimizer.analysis.forwarding import live_registers
 from vsm.optimizer.analysis.liveness import Liveness
 from vsm.optimizer.analysis.names import namer
 from vsm.optimizer.analysis.regions import BANKS
+from vsm.optimizer.form import Block
 from vsm.optimizer.rewrites.dead_code import rebuilt
 from vsm.syntax import coissue
-from vsm.text.listing import Listing
 
 _REACH = 64  # statements between the two of a pair
 _PARTNERS = 4  # that an expression tries
@@ -36,10 +37,12 @@ class _BusSharing(NamedTuple):
     width: int  # of each half of a cycle, in words; 0 if they take whole cycles
     lanes: list[tuple[int, int]]  # for each half or cycle: which of the two, and its cycle there
 
-    def joined(self, operands: Sequence[Operand]) -> Operand | None:
+    def joined(self, operands: Sequence[Operand], constraints: Constraints) -> Operand | None:
         """One operand that covers both, if their words lie that way."""
         addresses = [operands[side].addresses[cycle] for side, cycle in self.lanes]
         first, length = operands[0], 2 * self.width or operands[0].length
+        if not (first.name or constraints.move_together(first.place, addresses)):
+            return None
         if self.width:
             if addresses[1::2] != [each + self.width for each in addresses[::2]]:
                 return None
@@ -74,8 +77,8 @@ _BY_OUTPUTS, _BY_COPIES = "second outputs of its writers", "two copies"
 class _Vectorizer:
     def __init__(self, analysis: Liveness, gathers: bool) -> None:
         self.analysis, self.gathers = analysis, gathers
-        self.groups: list[list[Statement]] = [[each] for each in analysis.listing.statements]
-        self.fresh = namer(analysis.listing)
+        self.groups: list[list[Statement]] = [[each] for each in analysis.block.statements]
+        self.fresh = namer(analysis.block)
         self.writers = defaultdict[str, list[tuple[int, Op]]](list)
         self.readers = defaultdict[str, list[tuple[int, int]]](list)  # statement and input
         self.live = live_registers(analysis.program)
@@ -162,7 +165,7 @@ class _Vectorizer:
         plans[pair] = plan = []
         for position, read in enumerate(op.inputs):
             operands = [self._expression(each).inputs[position] for each in pair]
-            both = layout.joined(operands)
+            both = layout.joined(operands, self.analysis.constraints)
             direct = both if both and self._may_wait(read, pair, False) else None
             source = direct or self._from_writers(operands, layout, plans, banned)
             if not source and not (copies and _BY_COPIES not in plan):
@@ -216,7 +219,7 @@ class _Vectorizer:
     def _try(self, seed: Pair) -> bool:
         outputs = [self._expression(each).outputs[0] for each in seed]
         layout = self._layout(seed, outputs)
-        output, lanes = layout.joined(outputs), set(layout.lanes)
+        output, lanes = layout.joined(outputs, self.analysis.constraints), set(layout.lanes)
         if len({outputs[side].addresses[cycle] for side, cycle in lanes}) < len(lanes):
             return False
         if not output or (layout.width and {x.length for x in outputs} != {layout.width}):
@@ -275,7 +278,7 @@ class _Vectorizer:
             )
         )
 
-    def run(self) -> Listing:
+    def run(self) -> Block:
         recent = defaultdict[tuple[object, ...], list[int]](list)
         for index, width in enumerate(self.widths):
             if width is not None:
@@ -294,8 +297,8 @@ def _fills(literal: Op, operand: Operand, width: int) -> bool:
     return width == 1 and write.width > 1 and same
 
 
-def vectorized(analysis: Liveness, gathers: bool) -> Listing:
+def vectorized(analysis: Liveness, gathers: bool) -> Block:
     """`gathers`: two copies on the ALU may arrange an input, to save one step of the MAU."""
     if any(each.after.dar.sending for each in analysis.program):
-        return analysis.listing
+        return analysis.block
     return _Vectorizer(analysis, gathers).run()

@@ -6,10 +6,13 @@ from itertools import count
 
 from vsm import arch
 from vsm.arch import REACH
+from vsm.arch.statements import Statement
 from vsm.optimizer.allocation.linear_scan import Allocation
+from vsm.optimizer.form import NO_NOTE, Block, Note, merged_note, packed
 from vsm.optimizer.scheduling.chains import Bundle, Chain
 from vsm.optimizer.scheduling.dependences import forwarding_form
 from vsm.optimizer.scheduling.nodes import CodeNode, Form, Mode
+from vsm.optimizer.scheduling.padding import nops
 from vsm.optimizer.scheduling.port_assignment import PortAssignment, PortOptions
 from vsm.optimizer.scheduling.reservation_table import ReservationTable
 
@@ -175,3 +178,39 @@ class ListScheduler:
                 self.times[node.number] = max(self.times[node.number], latest[node.number])
             for each, steps in node.after.items():
                 latest[each.number] = min(latest[each.number], self.times[node.number] - steps)
+
+    def emit(self, given: Block) -> Block:
+        """The finished block. `given` is the one that the nodes were cut from."""
+        standing: list[list[CodeNode]] = [[] for _ in range(self.length + 1)]
+        for node in self.nodes:
+            standing[self.times[node.number]].append(node)
+        notes, below = _notes(self.nodes, given)
+        result, idle = Block([], [], below), 0
+
+        def add(statement: Statement, nodes: list[CodeNode]) -> None:
+            nonlocal idle
+            if idle:
+                result.statements.append(nops(idle))
+                result.notes.append(NO_NOTE)
+            result.statements.append(statement)
+            result.notes.append(merged_note([notes[node.number] for node in nodes]))
+            idle = 0
+
+        for time, nodes in enumerate(standing):
+            for node in nodes:
+                if not node.takes_step:
+                    add(given.statements[node.index], [node])
+            working = [node for node in nodes if node.takes_step]
+            parts = [x for n in working for x in self.ports.located(n, self.forms[n.number])]
+            if parts:
+                add(packed(parts, self.slots[time].mode is Mode.HOLD), working)
+            else:
+                idle += 1
+        return result
+
+
+def _notes(nodes: list[CodeNode], given: Block) -> tuple[list[Note], tuple[str, ...]]:
+    """A note for each node, and the closing comments. A step's comments go to its first node."""
+    counts = Counter(node.index for node in nodes)
+    spread = given.replaced([each] * counts[k] for k, each in enumerate(given.statements))
+    return spread.notes, spread.below

@@ -1,41 +1,90 @@
-"""The tags and waits of MVs: an emulator needs none, and a board needs one before each race."""
+"""The tags and waits of MVs: an emulator needs none, and a board needs one before each race.
 
+The passes work on a block without its *private* tags, those that only order the block's own MVs.
+New ones are placed last, when the order is settled. A tag that someone else can see keeps its
+number, its MV and its waits.
+"""
+
+from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import groupby
 
 from vsm import arch
-from vsm.arch.statements import Expression, Move, Statement, Step, is_padding
-from vsm.ir.lower import Lowered, lower
+from vsm.arch.statements import Expression, HostLine, Move, Statement, Step, is_padding
+from vsm.ir.effects import is_exact
+from vsm.ir.lower import Lowered
 from vsm.ir.stream import each_lowered
+from vsm.optimizer.form import NO_NOTE, Block, Note, packed
+from vsm.optimizer.scheduling.padding import nops
 from vsm.rules.timing import Flight, Traffic
-from vsm.syntax.parse import NOP, parse
-from vsm.syntax.printer import expression_text, nop_text, statement_text
-from vsm.text.listing import Listing
-from vsm.text.source import Source, code_of, comment_of
+from vsm.syntax.parse import NOP
 
 _TAGS = range(1, 0x40)
 _LOOK_BACK = 4  # statements in which a wait may find a step to ride on
 
 
-def without_waits(listing: Listing, foreign: Collection[int] = ()) -> Listing:
-    """Without the waits for the program's own MVs, and without the tags that nobody else needs.
+def _uses_pdm(move: Move) -> bool:
+    return any(side.place == "p" for side in move.sides)
 
-    A later program waits for the `foreign` tags, and a host may wait for an MV that uses PDM.
+
+def tags_of(block: Block) -> set[int]:
+    lowered = each_lowered(block.statements)
+    return {tag for each in lowered for tag in (each.wait, each.signal) if tag}
+
+
+def host_tags(block: Block) -> frozenset[int]:
+    """The tags that can tell a host something.
+
+    A host reaches the PDM alone, so those are the tags of MVs that use it. A tag that the block
+    does not wait for, or that `mvnop` sends, can only be meant for someone else as well. A host
+    counts how often a tag completes, so all MVs with such a number are its business.
     """
-    statements = list(listing.statements)
+    found, pending = set(), set()
+    for lowered in each_lowered(block.statements):
+        pending.discard(lowered.wait)
+        move = lowered.statement
+        if lowered.signal in pending or isinstance(move, HostLine):
+            found |= {lowered.signal, lowered.wait}
+        elif isinstance(move, Move) and (_uses_pdm(move) or not move.moves):
+            found.add(move.tag)
+        pending.add(lowered.signal)
+    return frozenset((found | pending) - {0})
+
+
+def _without_wait(step: Step) -> Step:
+    return packed([each for each in step.expressions if each.unit != arch.WAIT])
+
+
+def without_waits(block: Block, foreign: Collection[int], visible: Collection[int]) -> Block:
+    """Without the private tags and their waits.
+
+    A later program waits for the `foreign` tags that are left pending. The `visible` ones stay.
+    """
+    statements = list(block.statements)
     pending: dict[int, list[int]] = {}
     for index, lowered in enumerate(each_lowered(statements)):
         senders, step = pending.pop(lowered.wait, []), lowered.statement
         move = statements[senders[0]] if len(senders) == 1 else None
         if isinstance(move, Move) and isinstance(step, Step):
-            statements[senders[0]] = move._replace(tag=0)
-            statements[index] = Step(tuple(x for x in step.expressions if x.unit != arch.WAIT))
-        if lowered.signal:
+            statements[senders[0]], statements[index] = move._replace(tag=0), _without_wait(step)
+        if lowered.signal and lowered.signal not in visible:
             pending.setdefault(lowered.signal, []).append(index)
     for index in (each for tag in pending if tag not in foreign for each in pending[tag]):
         move = statements[index]
-        if isinstance(move, Move) and all(side.place != "p" for side in move.sides):
+        if isinstance(move, Move) and not _uses_pdm(move):
             statements[index] = move._replace(tag=0)
-    return listing._replace(statements=statements)
+    return block._replace(statements=statements)
+
+
+def is_safe(block: Block) -> bool:
+    """Whether each MV is known to have ended before anything races with it, as a board needs."""
+    traffic = Traffic()
+    for position, lowered in enumerate(each_lowered(block.statements)):
+        traffic.wait(lowered.wait)
+        if any(is_exact(a.access) and is_exact(b.access) for _, a, b in traffic.races(lowered)):
+            return False
+        traffic.issue(lowered, position)
+    return all(each.move.tag for each in traffic.flying)  # someone else can wait for those
 
 
 def _vouches(late: Flight, early: Flight) -> bool:
@@ -47,42 +96,80 @@ def _vouches(late: Flight, early: Flight) -> bool:
     )
 
 
-class _Guard:
-    """Follows a program, and waits for an MV as late as it can."""
+class _WaitPlacement:
+    """Follows a block, and waits for each MV as late as it can."""
 
-    def __init__(self, program: Sequence[Lowered], foreign: Collection[int]) -> None:
-        self.program, self.traffic = program, Traffic()
+    def __init__(
+        self, program: Sequence[Lowered], foreign: Collection[int], own: Collection[int]
+    ) -> None:
+        self.program, self.foreign, self.traffic = program, foreign, Traffic()
         used = {tag for each in program for tag in (each.wait, each.signal)}
-        self.free = [tag for tag in _TAGS if tag not in used and tag not in foreign]
-        self.tags: dict[int, int] = {}  # of each MV in flight, by position
-        self.tagged: dict[int, int] = {}  # those that are waited for
+        # The numbers that the block had come first: the host's next kernel may use another.
+        self.order = sorted(set(_TAGS) - used - set(foreign), key=lambda x: (x not in own, x))
+        self.held: dict[int, int] = {}  # the tag set aside for each MV in flight, by position
+        self.tagged: dict[int, int] = {}  # those of them that are waited for
         self.riding: dict[int, int] = {}  # the wait that each step gets
         self.before: dict[int, list[int]] = {}  # the waits that need a step of their own
+        self.pending = Counter[int]()  # completions of the tags that stay, since their last wait
+        self.hoisted: set[int] = set()  # those of them whose wait now comes earlier
+        self.dropped: set[int] = set()  # the steps that had such a wait
 
     def run(self) -> None:
         traffic = self.traffic
         for position, lowered in enumerate(self.program):
-            traffic.wait(lowered.wait)
+            if lowered.wait:
+                self._given_wait(lowered.wait, position)
             races = {flight.position: flight for flight, _, _ in traffic.races(lowered)}
             self._await(list(races.values()), position)
-            is_move = isinstance(lowered.statement, Move) and lowered.ops
-            if is_move and not self.free:
-                self._await([x for x in traffic.flying if x.position in self.tags][:1], position)
+            if lowered.signal:  # a host that sees it may read what earlier MVs have written
+                self._await([x for x in self._untagged() if _uses_pdm(x.move)], position)
+                self.pending[lowered.signal] += 1
+                self.hoisted.discard(lowered.signal)
+            needs_tag = isinstance(lowered.statement, Move) and lowered.ops and not lowered.signal
+            if needs_tag and len(self.held) == len(self.order):
+                self._await(self._untagged()[:1], position)
             traffic.issue(lowered, position)
-            if is_move and not lowered.signal and self.free:  # another tag is someone else's
-                self.tags[position] = self.free.pop(0)
-        self._await(list(traffic.flying), len(self.program))
+            if needs_tag and len(self.held) < len(self.order):
+                taken = set(self.held.values())
+                self.held[position] = next(tag for tag in self.order if tag not in taken)
+        # The last transfer to or from the PDM is the host's to wait for, if it has a tag.
+        last = [x for x in traffic.flying if not (x.move.tag and _uses_pdm(x.move))]
+        self._await(last, len(self.program))
+
+    def _untagged(self) -> list[Flight]:
+        return [each for each in self.traffic.flying if each.position in self.held]
+
+    def _given_wait(self, tag: int, position: int) -> None:
+        if tag in self.hoisted:
+            self.hoisted.remove(tag)
+            self.dropped.add(position)
+            return
+        del self.pending[tag]
+        self._end(next((x for x in self.traffic.flying if x.move.tag == tag), None))
+        flying = self.traffic.flying.copy()  # without those that the wait is sure to vouch for
+        self.traffic.wait(tag)
+        self.traffic.flying = flying
+
+    def _end(self, flight: Flight | None) -> None:
+        flying = self.traffic.flying
+        for each in [x for x in flying if flight and (x is flight or _vouches(flight, x))]:
+            flying.remove(each)
+            self.held.pop(each.position, 0)
 
     def _await(self, flights: list[Flight], position: int) -> None:
-        flying = self.traffic.flying
         for flight in sorted(flights, key=lambda each: -each.position):
-            if flight.position not in self.tags:
+            tag = flight.move.tag
+            if flight.position in self.held:
+                self.tagged[flight.position] = tag = self.held[flight.position]
+            elif (
+                self.pending[tag] == 1 and tag not in self.foreign and flight in self.traffic.flying
+            ):
+                del self.pending[tag]
+                self.hoisted.add(tag)
+            else:
                 continue
-            self.tagged[flight.position] = tag = self.tags[flight.position]
             self._place(tag, flight.position, position)
-            for each in [x for x in flying if x is flight or _vouches(flight, x)]:
-                flying.remove(each)
-                self.free += filter(None, [self.tags.pop(each.position, 0)])
+            self._end(flight)
 
     def _place(self, tag: int, sent: int, position: int) -> None:
         """A tag that is free again may go to the next MV, so no wait comes after `position`."""
@@ -95,54 +182,37 @@ class _Guard:
         self.before.setdefault(position, []).append(tag)
 
 
-def _wait_text(tag: int) -> str:
-    return expression_text(Expression(arch.opcode(arch.WAIT), value=tag))
+def _wait(tag: int) -> Expression:
+    return Expression(arch.opcode(arch.WAIT), value=tag)
 
 
-def _single_steps(listing: Listing) -> list[tuple[Statement, int]]:
-    return [
-        (NOP if is_padding(statement) else statement, line)
-        for statement, line in zip(listing.statements, listing.lines, strict=True)
-        for _ in range(lower(statement).steps if is_padding(statement) else 1)
-    ]
+def with_waits(block: Block, foreign: Collection[int], own: Collection[int]) -> Block:
+    """A finished block with the waits that a board needs. It has no private tags yet.
 
-
-def _code(statement: Statement, line: str) -> str:
-    """As the line spells it, but for its tag or its wait."""
-    if statement is NOP or isinstance(statement, Move):
-        return statement_text(statement)
-    if isinstance(statement, Step):
-        return "; ".join(line[slice(*each.span)] for each in statement.expressions)
-    return code_of(line).strip()
-
-
-def with_waits(text: str, foreign: Collection[int] = ()) -> str:
-    """Legal source text with the waits that a board needs. `foreign` tags are left to others."""
-    source = Source(text)
-    pairs = _single_steps(without_waits(parse(source)[0], foreign))
-    program = each_lowered([statement for statement, _ in pairs])
-    guard = _Guard(program, foreign)
-    guard.run()
-    codes: dict[int, list[str]] = {}
-    for position, (statement, line) in enumerate(pairs):
-        group = codes.setdefault(line, [])
-        group += (f"nop; {_wait_text(tag)}" for tag in guard.before.get(position, ()))
-        if isinstance(statement, Move) and position in guard.tagged:
-            statement = statement._replace(tag=guard.tagged[position])
-        code = _code(statement, source.line(line))
-        if position in guard.riding:
-            code += f"; {_wait_text(guard.riding[position])}"
-        group.append(code)
-    if pairs:
-        final = guard.before.get(len(pairs), ())
-        codes[pairs[-1][1]] += (f"nop; {_wait_text(tag)}" for tag in final)
-    lines = []
-    for number, line_text in enumerate(source.lines, source.first):
-        group, own = codes.get(number, []), code_of(line_text).strip()
-        if group and set(group) == {"nop"}:
-            group = [nop_text(len(group))]
-        if own in group or not group:  # the line stays as it is, with its comment
-            lines += [line_text if each == own else each for each in group or [own]]
-        else:
-            lines += [*group[:-1], f"{group[-1]}  {comment_of(line_text)}".rstrip()]
-    return "\n".join(lines).rstrip("\n") + "\n" * any(lines)
+    The `foreign` tags are left to others, and new tags are taken from `own` first.
+    """
+    if not any(isinstance(each, Move) for each in block.statements):
+        return block
+    single = block.replaced(
+        [NOP] * x.repeat if isinstance(x, Step) and is_padding(x) else [x] for x in block.statements
+    )
+    awaited_by_lines = [x.wait for x in block.statements if isinstance(x, HostLine)]
+    waits = _WaitPlacement(each_lowered(single.statements), {*foreign, *awaited_by_lines}, own)
+    waits.run()
+    pairs: list[tuple[Statement, Note]] = []
+    for position, (statement, note) in enumerate(zip(single.statements, single.notes, strict=True)):
+        pairs += ((packed([_wait(tag)]), NO_NOTE) for tag in waits.before.get(position, ()))
+        if isinstance(statement, Move) and position in waits.tagged:
+            statement = statement._replace(tag=waits.tagged[position])
+        elif isinstance(statement, Step) and position in waits.riding:
+            statement = Step((*statement.expressions, _wait(waits.riding[position])))
+        elif isinstance(statement, Step) and position in waits.dropped:
+            statement = _without_wait(statement)
+        pairs.append((statement, note))
+    pairs += ((packed([_wait(tag)]), NO_NOTE) for tag in waits.before.get(len(single.notes), ()))
+    result = Block([], [], single.below)
+    for (statement, note), run in groupby(pairs):
+        count = len(list(run))
+        result.statements.extend([nops(count)] if statement is NOP else [statement] * count)
+        result.notes.extend([note] * (1 if statement is NOP else count))
+    return result

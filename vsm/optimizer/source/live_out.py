@@ -1,5 +1,6 @@
 """What must be the same after a program and after its shortened version, beside the dump."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
 
@@ -10,17 +11,21 @@ from vsm.arch.chip import depth, members, number
 from vsm.arch.statements import Operand
 from vsm.assembler.program import listing_of
 from vsm.engine.cells import Cells, word_rows
+from vsm.ir.effects import bits, region, touched
 from vsm.ir.lower import Lowered
-from vsm.ir.ops import START
+from vsm.ir.ops import START, Access
 from vsm.ir.ports import Ports
 from vsm.ir.spaces import BASES, SPACES
 from vsm.ir.stream import each_lowered
 from vsm.judge.testcase import Options, Testcase, output_cells, suffix_program
 from vsm.optimizer.analysis.forwarding import live_registers
 from vsm.optimizer.analysis.regions import (
+    BANKS,
+    EVERYTHING,
     MEMORIES,
     SEGMENTED,
     Range,
+    Regions,
     accesses,
     ranges,
     runs,
@@ -33,7 +38,8 @@ from vsm.syntax.operands import parse_operand
 from vsm.syntax.parse import NOP
 from vsm.text.diagnostics import Problem, quoted
 
-_NOTHING = [Range("t", 0, 0)]  # which differs from giving no place at all
+# Both differ from giving no place at all. Only the first asks for a program without results.
+_NOTHING, _EMPTY = [Range("t", 0, 0)], [Range("r", 0, 0)]
 _TITLES = {PLACES[name].title: name for name in "rsmntbcpd"}
 
 
@@ -50,7 +56,7 @@ def spelt(text: str) -> list[Range]:
             raise Problem("S32", "it is not in a memory")
         if colon and not (count.isascii() and count.isdigit()):
             raise Problem("S3", "a decimal count follows the `:`")
-        return _spelt(operand, natural(count) if colon else None) or _NOTHING
+        return _spelt(operand, natural(count) if colon else None) or _EMPTY
     except Problem as problem:
         forms = "an operand such as `$ln0v`, a range such as `$d64:256`, or a memory such as `LM1`"
         raise ValueError(f"cannot keep {quoted(text)}: {problem.message}; give {forms}") from None
@@ -102,10 +108,44 @@ def of_testcase(testcase: Testcase, program: Sequence[Lowered]) -> list[Range]:
     return found + [whole(BASES[lm]) for lm in based if suffix]
 
 
-def by_default(program: Sequence[Lowered]) -> list[Range]:
-    """Each memory that the program names. Named values need room, so then only the addresses."""
+_ROOM = (*BANKS, "t")  # where named values can be
+
+
+def by_default(program: Sequence[Lowered]) -> Sequence[Range]:
+    """Every memory. Named values need room, so where they can be, only the program's addresses."""
     used = list(accesses(program))
-    plain = [each for each in used if each.memory in MEMORIES]
-    if any(each.name for each in used):
-        return list({part: None for each in plain for part in ranges(each)})
-    return [whole(space) for space in MEMORIES if any(each.space == space for each in plain)]
+    if not any(each.name for each in used):
+        return EVERYTHING
+    own = {part: None for each in used if each.memory in _ROOM for part in ranges(each)}
+    return [*own, *(each for each in EVERYTHING if each.space not in _ROOM)]
+
+
+def _written(program: Sequence[Lowered]) -> Iterator[Access]:
+    writes = (write for each in set(program) for op in each.ops for write in op.outputs)
+    return (each for each in writes if each.memory in MEMORIES)
+
+
+def misses(kept: Sequence[Range], program: Sequence[Lowered]) -> bool:
+    """Whether the program has results, and these places hold none of them."""
+    if any(each in _NOTHING for each in kept):
+        return False
+    regions, writes = Regions(program, kept), list(_written(program))
+    cells = defaultdict[str, int](int)
+    for part in kept:
+        cells[part.space] |= regions.cells(part)
+    return bool(writes) and not any(cells[x.space] & regions.touched(x) for x in writes)
+
+
+def taken(program: Sequence[Lowered], kept: Sequence[Range]) -> list[str]:
+    """What it writes in the GRFs, the LMs and T beside the kept places, as `--keep` spells it."""
+    cells = dict.fromkeys(_ROOM, 0)
+    for write in (each for each in _written(program) if each.space in cells):
+        cells[write.space] |= touched(write)
+    for part in (each for each in kept if each.space in cells):
+        cells[part.space] &= ~region(part.space, part.start, part.stop - part.start)
+    parts = (
+        part
+        for space in sorted(BANKS, key="rsmn".index)
+        for part in runs(space, bits(cells[space]))
+    )
+    return [f"${x.space}{x.start}:{x.stop - x.start}" for x in parts] + ["T"] * bool(cells["t"])

@@ -1,12 +1,15 @@
-"""Writes a rearranged program in the words of the original: its spellings and its comments."""
+"""A finished block as source text, in the words of the file that it came from."""
 
-from vsm import arch
-from vsm.arch.statements import DataLine, Expression, Step, is_padding
-from vsm.optimizer.scheduling.list_scheduler import ListScheduler
-from vsm.optimizer.scheduling.nodes import CodeNode, Mode
+from collections import defaultdict
+from collections.abc import Callable
+from functools import lru_cache
+
+from vsm.arch.statements import NO_SPAN, DataLine, Expression, Statement, Step, is_padding
+from vsm.optimizer.form import Block, Note
+from vsm.optimizer.source.reading import File
+from vsm.optimizer.source.spelling import terse_text
 from vsm.syntax.parse import parse_line
-from vsm.syntax.printer import expression_text, nop_text, operand_text, statement_text
-from vsm.text.listing import Listing
+from vsm.syntax.printer import expression_text, operand_text, statement_text
 from vsm.text.source import code_of, comment_of
 
 
@@ -14,107 +17,68 @@ def _text(lines: list[str]) -> str:
     return "".join(line + "\n" for line in lines).rstrip("\n") + "\n" * any(lines)
 
 
-def with_padding(listing: Listing, padding: dict[int, int]) -> str:
-    """The source with its nops replaced by `padding`, which is keyed by the following statement."""
-    source = listing.source
-    lines: list[list[str]] = [[text] for text in source.lines]
-    for index, (statement, number) in enumerate(
-        zip(listing.statements, listing.lines, strict=True)
-    ):
-        if is_padding(statement):
-            lines[number - source.first] = list(filter(None, [comment_of(source.line(number))]))
-        elif index in padding:  # directly after the statement before, so comments stay with theirs
-            lines[listing.lines[index - 1] - source.first].append(nop_text(padding[index]))
-    return _text([text for group in lines for text in group])
+def _head(expression: Expression) -> Expression:
+    return expression._replace(inputs=(), outputs=())
 
 
-class _Comments:
-    """The comments above and beside each statement."""
-
-    def __init__(self, listing: Listing, nodes: list[CodeNode]) -> None:
-        source = listing.source
-        self.above: dict[CodeNode, list[str]] = {}
-        self.beside: dict[CodeNode, str] = {}
-        start = source.first
-        self.head: list[str] = []
-        for node in nodes:
-            line = listing.lines[node.index]
-            if line < start:
-                continue
-            between = self._loose([source.line(number) for number in range(start, line)])
-            if start == source.first:  # the opening comment is about the whole file
-                self.head, between = between, []
-            self.above[node], self.beside[node] = between, comment_of(source.line(line))
-            start = line + 1
-        rest = source.lines[start - source.first :]
-        quits = next(
-            (k for k, text in enumerate(rest) if isinstance(parse_line(text).content, str)),
-            len(rest),
-        )
-        self.tail = self._loose(rest[:quits]) + rest[quits:]
-
-    @staticmethod
-    def _loose(lines: list[str]) -> list[str]:
-        """Comments and blank lines, with those of the nops and mask statements that go."""
-        kept = (comment_of(text) if code_of(text).strip() else text for text in lines)
-        return [text for text, old in zip(kept, lines, strict=True) if text or not old.strip()]
+@lru_cache(maxsize=1 << 12)
+def _expression_text(expression: Expression, codes: tuple[str, ...]) -> str:
+    """In the words of the line that it came from, as far as it is still what stands there."""
+    steps = ((code, parse_line(code).content) for code in codes if expression.span != NO_SPAN)
+    for code, old in ((c, x) for c, s in steps if isinstance(s, Step) for x in s.expressions):
+        if old == expression:
+            return code[slice(*expression.span)]
+        if _head(old) == _head(expression):
+            given = old.inputs + old.outputs
+            words = (
+                code[slice(*each.span)] if each in given else operand_text(each)
+                for each in expression.inputs + expression.outputs
+            )
+            return " ".join([code[old.span[0] : given[0].span[0]].rstrip(), *words])
+    return expression_text(expression)
 
 
-def _spelling(expression: Expression, line: str) -> str:
-    """In the words of its source line, as far as it is still what stands there."""
-    step = parse_line(line).content
-    spelt = step.expressions if isinstance(step, Step) else ()
-    old = next((each for each in spelt if each.span == expression.span), None)
-    if old == expression:
-        return line[slice(*expression.span)]
-    if old is None or old._replace(inputs=(), outputs=()) != expression._replace(
-        inputs=(), outputs=()
-    ):
-        return expression_text(expression)
-    given = old.inputs + old.outputs
-    words = (
-        line[slice(*each.span)] if each in given else operand_text(each)
-        for each in expression.inputs + expression.outputs
-    )
-    return " ".join([line[old.span[0] : given[0].span[0]].rstrip(), *words])
+def _speller(file: File, terse: bool) -> Callable[[Statement, Note], str]:
+    def spell(statement: Statement, note: Note) -> str:
+        lines = [file.listing.source.line(number) for number in note.lines]
+        if isinstance(statement, DataLine):
+            return lines[0]
+        if terse:
+            return terse_text(statement)
+        codes = tuple(map(code_of, lines))
+        if isinstance(statement, Step) and not is_padding(statement):
+            return "; ".join(_expression_text(each, codes) for each in statement.expressions)
+        same = codes and parse_line(codes[0]).content == statement
+        return codes[0].strip() if same else statement_text(statement)
+
+    return spell
 
 
-def from_schedule(listing: Listing, scheduler: ListScheduler) -> str:
-    comments = _Comments(listing, scheduler.nodes)
-    standing: list[list[CodeNode]] = [[] for _ in range(scheduler.length + 1)]
-    for node in scheduler.nodes:
-        standing[scheduler.times[node.number]].append(node)
-    lines, nops = list(comments.head), 0
+def rearranged(file: File, block: Block, terse: bool = False) -> str:
+    """Comments move with their statements. Mask statements have become masks on the operands."""
+    return _text([*file.head, *block.text_lines(_speller(file, terse))])
 
-    def emit(nodes: list[CodeNode], code: str) -> None:
-        nonlocal nops
-        lines.extend([nop_text(nops)] if nops else [])
-        lines.extend(text for node in nodes for text in comments.above.get(node, ()))
-        beside = " ".join(filter(None, (comments.beside.get(node) for node in nodes)))
-        lines.append(f"{code}{'  ' * bool(beside)}{beside}")
-        nops = 0
 
-    for time, nodes in enumerate(standing):
-        for node in (each for each in nodes if not each.takes_step):
-            text = listing.source.line(listing.lines[node.index])
-            if isinstance(listing.statements[node.index], DataLine):  # its comment is part of it
-                comments.beside.pop(node, None)
-                emit([node], text)
-            elif parse_line(text).content == listing.statements[node.index]:
-                emit([node], code_of(text).strip())
-            else:
-                emit([node], statement_text(listing.statements[node.index]))
-        working = [node for node in nodes if node.takes_step]
-        parts = [
-            _spelling(each, listing.source.line(listing.lines[node.index]))
-            for node in working
-            for each in scheduler.ports.located(node, scheduler.forms[node.number])
-        ]
-        if not parts:
-            nops += 1
-        elif len(parts) == 1 and arch.WAIT in working[0].form.units:
-            emit(working, f"nop; {parts[0]}")
-        else:
-            holds = scheduler.slots[time].mode is Mode.HOLD
-            emit(working, "; ".join(parts + ["noforward"] * holds))
-    return _text(lines + comments.tail)
+def in_place(file: File, block: Block, terse: bool = False) -> str:
+    """For a block in the order of the file: each line that still holds stays as it is."""
+    source, spell = file.listing.source, _speller(file, terse)
+    given = dict(zip(file.listing.lines, file.listing.statements, strict=True))
+    own, inserted = defaultdict[int, list[str]](list), defaultdict[int, list[str]](list)
+    number = 0
+    for statement, note in zip(block.statements, block.notes, strict=True):
+        if not note.lines:  # directly after the statement before, so comments stay with theirs
+            inserted[number].append(spell(statement, note))
+            continue
+        number = note.lines[0]
+        line, same = source.line(number), statement == given[number]
+        if isinstance(statement, DataLine) or (same and not terse):
+            own[number].append(line)
+            continue
+        spelt = parse_line(line).content  # without the masks that a mask statement gives it
+        code = spell(spelt if same and isinstance(spelt, Step) else statement, note)
+        own[number].append(f"{code}  {'' if own[number] else comment_of(line)}".rstrip())
+    lines: list[str] = []
+    for number, line in enumerate(source.lines, source.first):
+        left = filter(None, [comment_of(line)]) if number in given else [line]
+        lines += (*own.get(number, left), *inserted.get(number, ()))
+    return _text(lines)

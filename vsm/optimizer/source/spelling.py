@@ -1,4 +1,4 @@
-"""A program in as few bytes as we can spell it. The contest counts no comment, so those stay."""
+"""Statements in as few bytes as we can spell them, for the tie-break of the contest."""
 
 import struct
 from collections.abc import Iterator
@@ -6,14 +6,13 @@ from functools import lru_cache
 
 from vsm.arch import FORWARDS
 from vsm.arch.chip import BUS_WORDS
-from vsm.arch.statements import NOWRITE, Expression, Move, Operand, Step
-from vsm.ir.ops import Kind
+from vsm.arch.statements import NOWRITE, Expression, Operand, Statement, Step
 from vsm.ir.stream import each_lowered
 from vsm.optimizer.analysis.liveness import has_explicit_forwarding, may_be_invalid
 from vsm.optimizer.analysis.regions import accesses
-from vsm.syntax.parse import parse, parse_line
+from vsm.optimizer.form import Block
+from vsm.syntax.parse import parse_line
 from vsm.syntax.printer import expression_text, statement_text
-from vsm.text.source import Source, comment_of
 
 _T = Operand("t", BUS_WORDS)
 _SINGLE_DIGITS = 9
@@ -39,37 +38,32 @@ def _literal(word: int) -> str:
     return min(filter(gives_it, _literals(word)), key=len)
 
 
-def _text(expression: Expression, literal: bool) -> str:
+def _text(expression: Expression) -> str:
     words = expression_text(expression).split()
-    if literal and '"' in words[1]:
+    if len(words) > 1 and '"' in words[1]:
         words[1] = _literal(expression.value)
     return " ".join(words)
 
 
-def shortest(text: str, keeps_t: bool) -> str:
-    """If nothing needs T, it takes the place of `$nowrite`."""
-    source = Source(text)
-    listing = parse(source)[0]
-    program, lines = each_lowered(listing.statements), list(source.lines)
-    t_is_free = not keeps_t and all(each.space != "t" for each in accesses(program))
-    t_is_free, invalid = t_is_free and has_explicit_forwarding(program), may_be_invalid(program)
-    for index, (lowered, number) in enumerate(zip(program, listing.lines, strict=True)):
-        line = source.line(number)
-        statement, spare = parse_line(line).content, t_is_free
-        literals = [op.unit for op in lowered.ops if op.kind == Kind.LITERAL]
-        if isinstance(statement, Step) and statement.repeat == 1:
-            parts = []
-            for each in statement.expressions:
-                idle = each.unit in FORWARDS and each.outputs[0].place == NOWRITE.place
-                takes = spare and idle and (index, each.unit) not in invalid
-                parts.append(
-                    _text(each._replace(outputs=(_T,)) if takes else each, each.unit in literals)
-                )
-                spare &= not takes
-            code = ";".join(parts)
-        elif isinstance(statement, Step | Move):
-            code = statement_text(statement)
-        else:
-            continue
-        lines[number - source.first] = f"{code} {comment_of(line)}".rstrip()
-    return "\n".join(lines)
+def terse_text(statement: Statement) -> str:
+    if isinstance(statement, Step) and statement.repeat == 1:
+        return ";".join(map(_text, statement.expressions))
+    return statement_text(statement)
+
+
+def with_t_for_nowrite(block: Block, keeps_t: bool) -> Block:
+    """If nothing needs T, one `$nowrite` of each step becomes the shorter `$t`."""
+    program = each_lowered(block.statements)
+    uses_t = any(each.space == "t" for each in accesses(program))
+    if keeps_t or uses_t or not has_explicit_forwarding(program):
+        return block
+    invalid, statements = may_be_invalid(program), list(block.statements)
+    for index, step in enumerate(statements):
+        parts = list(step.expressions) if isinstance(step, Step) else []
+        for position, each in enumerate(parts):
+            idle = each.unit in FORWARDS and each.outputs[0].place == NOWRITE.place
+            if idle and (index, each.unit) not in invalid:
+                parts[position] = each._replace(outputs=(_T,))
+                statements[index] = Step(tuple(parts))
+                break
+    return block._replace(statements=statements)

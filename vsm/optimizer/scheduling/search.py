@@ -6,21 +6,20 @@ small changes to their best order. Effort counts nodes placed, so the result nev
 
 import random
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from vsm.ir.stream import each_lowered
 from vsm.optimizer.allocation.linear_scan import Allocation
 from vsm.optimizer.analysis.regions import GRFS, LMS
-from vsm.optimizer.goal import Goal, without_stalls
+from vsm.optimizer.form import Block
 from vsm.optimizer.scheduling.chains import Chain, chains, in_order
 from vsm.optimizer.scheduling.dependences import critical_path, graph
 from vsm.optimizer.scheduling.list_scheduler import ListScheduler
+from vsm.optimizer.scheduling.padding import padded
 from vsm.optimizer.scheduling.port_assignment import PortOptions
 from vsm.optimizer.scheduling.pressure import pressures
-from vsm.optimizer.source import printing
 from vsm.text.clock import Tick
-from vsm.text.listing import Listing
 
 _NODES = 30_000  # placed for each unit of effort
 _MOST_TRIES = 300  # likewise; a small program needs no more
@@ -38,14 +37,18 @@ class _Try(NamedTuple):
 class Candidate:
     """One version of the program, and the best timeline for it so far."""
 
-    def __init__(self, listing: Listing, plan: Allocation, goal: Goal, loose: bool) -> None:
-        self.listing, self.plan, self.goal = listing, plan, goal
-        self.nodes = graph(each_lowered(listing.statements), loose, goal.hardware)
+    def __init__(
+        self, block: Block, plan: Allocation, loose: bool, timed: bool, ties: bool
+    ) -> None:
+        """`loose` and `timed` are as for `graph`. `ties`: more than a schedule's length counts."""
+        self.block, self.plan, self.timed, self.ties = block, plan, timed, ties
+        self.nodes = graph(each_lowered(block.statements), loose, timed)
         self.chains = chains(self.nodes)
         self.moves = sum(node.is_move for node in self.nodes)
         self.bound = self.moves + max([critical_path(self.nodes), *pressures(self.nodes).values()])
         self.best: _Try | None = None
-        self.equals = deque[ListScheduler](maxlen=_EQUALS if goal.terse or goal.hardware else 1)
+        self.emitted: set[ListScheduler] = set()
+        self.equals = deque[ListScheduler](maxlen=_EQUALS if ties else 1)
 
     @property
     def words(self) -> float:
@@ -89,10 +92,14 @@ class Candidate:
         }
         self.attempt(changed, port_options)
 
-    def texts(self) -> Iterator[str]:
+    def results(self) -> Iterator[Block]:
+        """The best schedules that have not been handed out yet."""
         for scheduler in self.equals:
-            text = printing.from_schedule(self.listing, scheduler)
-            yield without_stalls(text) if self.goal.hardware else text
+            if scheduler not in self.emitted:
+                block = scheduler.emit(self.block)
+                # A timed schedule idles while an MV runs. A wait does that at no cost in words.
+                yield (padded(block) or block) if self.timed and self.moves else block
+        self.emitted = set(self.equals)
 
 
 def _port_options(chance: random.Random) -> PortOptions:
@@ -100,27 +107,38 @@ def _port_options(chance: random.Random) -> PortOptions:
     return PortOptions((*near, *far), chance.random() < 0.5)
 
 
-def search(
-    candidates: Iterable[Candidate], effort: float, seed: int, tick: Tick | None
-) -> list[str]:
-    """The texts of the best timelines. There is none if no try has worked."""
-    chance, found = random.Random(seed), list[Candidate]()
-    for candidate in candidates:
-        found.append(candidate)
-        for weight in (0, 1) if effort else (0,):
+class Search:
+    """It goes on from where it stands, so more effort only adds to what less effort finds."""
+
+    def __init__(self, seed: int, tick: Tick | None = None) -> None:
+        self.chance, self.tick = random.Random(seed), tick
+        self.candidates: list[Candidate] = []
+
+    def add(self, candidate: Candidate, thorough: bool) -> None:
+        """Tries the block's own order and, if `thorough`, the critical path first."""
+        self.candidates.append(candidate)
+        for weight in (0, 1) if thorough else (0,):
             if candidate.words > candidate.bound:
                 candidate.attempt(candidate.blend(weight), PortOptions())
-    size = max((len(each.nodes) for each in found), default=0)
-    tries = int(effort * min(_NODES // max(size, 1), _MOST_TRIES))
-    for done in range(tries):
-        if tick:
-            tick(done, tries)
-        found.sort(key=lambda each: each.words)
-        hopeful = [each for each in found if each.bound < found[0].words + each.wants_more]
-        if not hopeful:
-            break
-        # The field narrows as the effort runs out.
-        chance.choice(hopeful[: 1 + len(hopeful) * (tries - done) ** 2 // tries**2]).vary(chance)
-    found.sort(key=lambda each: each.words)
-    finalists = [x for x in found[:_FINALISTS] if x is found[0] or x.goal.terse or x.goal.hardware]
-    return [text for each in finalists for text in each.texts()]
+
+    def improve(self, effort: float) -> None:
+        found = self.candidates
+        size = max((len(each.nodes) for each in found), default=0)
+        tries = int(effort * min(_NODES // max(size, 1), _MOST_TRIES)) if found else 0
+        for done in range(tries):
+            if self.tick:
+                self.tick(done, tries)
+            found.sort(key=lambda each: each.words)
+            hopeful = [each for each in found if each.bound < found[0].words + each.wants_more]
+            if not hopeful:
+                break
+            # The field narrows as the effort runs out.
+            field = hopeful[: 1 + len(hopeful) * (tries - done) ** 2 // tries**2]
+            self.chance.choice(field).vary(self.chance)
+
+    def results(self) -> Iterator[Block]:
+        """The best schedules that are new. There is none if no try has worked."""
+        found = sorted(self.candidates, key=lambda each: each.words)
+        for candidate in found[:_FINALISTS]:
+            if candidate is found[0] or candidate.ties:
+                yield from candidate.results()
