@@ -261,3 +261,10 @@ Statement = Step | Move | DataLine
 def is_padding(statement: Statement) -> bool:
     """Whether it is `nop` or `nop/N`, without a wait."""
     return isinstance(statement, Step) and statement.idle and len(statement.expressions) == 1
+
+
+def awaited_tag(statement: Statement) -> int:
+    """The tag that it waits for, or 0."""
+    if type(statement) is Step:
+        return statement.units[arch.WAIT].value if arch.WAIT in statement.units else 0
+    return statement.wait if type(statement) is HostLine else 0

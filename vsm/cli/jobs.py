@@ -1,6 +1,5 @@
 """The arguments that `vsm why`, `vsm trace` and `vsm debug` share."""
 
-import re
 import shutil
 import sys
 from collections.abc import Callable
@@ -15,24 +14,11 @@ from vsm.debug.job import Job
 from vsm.engine.initial import starting
 from vsm.judge.testcase import Options, load_beside
 from vsm.text import source as files
-from vsm.text.diagnostics import quoted
 from vsm.text.progress import progress
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _HEIGHT, _LEAST_HEIGHT = 40, 22
 _ALONE, _JUDGED = ("mode", "no_check", "seed", "host_tags"), ("enable_get", "enable_set")
-
-
-def span(ctx: click.Context, _: click.Parameter, text: str | None) -> range | None:
-    if text is None:
-        return None
-    match = re.fullmatch("([0-9]{0,15})(?:([-:])([0-9]{0,15}))?", text)
-    if not match or not (match[1] or match[3]):
-        raise click.BadParameter(f"{quoted(text)} is not a range such as 7, 10-20, 10- or -20")
-    first, last = int(match[1] or 0), int((match[3] if match[2] else match[1]) or sys.maxsize - 1)
-    if last < first:
-        raise click.BadParameter(f"{quoted(text)} ends before it starts")
-    return range(first, last + 1)
 
 
 def screen(spent: int = 0) -> RowLimits:

@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+import re
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -8,7 +10,7 @@ import click
 from vsm.encoding.words import MODES
 from vsm.engine import choice
 from vsm.syntax import literals
-from vsm.text.diagnostics import Problem
+from vsm.text.diagnostics import Problem, quoted
 
 LAUNCHER_MARK = "Written by `vsm compat`"  # by which `--assembler` and `--emulator` know our own
 
@@ -23,6 +25,18 @@ def each_read_by(read: Callable[[str], Iterable[Any]]) -> Callable[..., list[Any
             raise click.BadParameter(str(error)) from None
 
     return callback
+
+
+def span(ctx: click.Context, _: click.Parameter, text: str | None) -> range | None:
+    if text is None:
+        return None
+    match = re.fullmatch("([0-9]{0,15})(?:([-:])([0-9]{0,15}))?", text)
+    if not match or not (match[1] or match[3]):
+        raise click.BadParameter(f"{quoted(text)} is not a range such as 7, 10-20, 10- or -20")
+    first, last = int(match[1] or 0), int((match[3] if match[2] else match[1]) or sys.maxsize - 1)
+    if last < first:
+        raise click.BadParameter(f"{quoted(text)} ends before it starts")
+    return range(first, last + 1)
 
 
 output = click.option("-o", "--output", metavar="OUT", help="Write to this file, not to stdout.")

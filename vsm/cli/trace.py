@@ -30,9 +30,9 @@ from vsm.text.progress import progress
     "[default: n0c0b0m0p0; on a page, the PE behind the first wrong value]",
 )
 @click.option(
-    "--steps", metavar="A-B", callback=jobs.span, help="Only these steps, counted from 0."
+    "--steps", metavar="A-B", callback=options.span, help="Only these steps, counted from 0."
 )
-@click.option("--lines", metavar="A-B", callback=jobs.span, help="Only these source lines.")
+@click.option("--lines", metavar="A-B", callback=options.span, help="Only these source lines.")
 @click.option(
     "--format",
     "form",

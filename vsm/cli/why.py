@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from vsm.cli import jobs, terminal
+from vsm.cli import jobs, options, terminal
 from vsm.cli.main import REJECTED, WRONG_VALUES
 from vsm.debug.causes import answer
 from vsm.debug.causes.table import RowLimits
@@ -24,7 +24,7 @@ from vsm.text.progress import progress
     metavar="INDEX",
     help="The value to explain, as in 3,4 or Out(1)[3,4].  [default: the first wrong one]",
 )
-@click.option("--lines", metavar="A-B", callback=jobs.span, help="Only the rows of these lines.")
+@click.option("--lines", metavar="A-B", callback=options.span, help="Only the rows of these lines.")
 @click.option("--all", "everything", is_flag=True, help="Every row, not only a screenful.")
 @click.pass_context
 def why(

@@ -24,7 +24,7 @@ from typing import NamedTuple
 
 from vsm import arch
 from vsm.arch.chip import CYCLES
-from vsm.arch.statements import HostLine, Move, Statement, Step
+from vsm.arch.statements import Move, Statement, Step, awaited_tag
 from vsm.ir.effects import extent, is_exact, members
 from vsm.ir.lower import lower
 from vsm.ir.ops import Access
@@ -173,7 +173,7 @@ class Schedule:
         traffic = Traffic()
         statements = chain.from_iterable(each.statements for each in self.listings)
         for position, statement in islice(enumerate(statements), first, None):
-            if tag := _awaited(statement):
+            if tag := awaited_tag(statement):
                 if flying.unclaimed(tag) > 1 and not self.warnings:
                     self.warnings.append(self._shared_tag(position, tag))
                 traffic.wait(tag)
@@ -202,13 +202,6 @@ class Schedule:
         advice = "wait for each transfer before its tag is used again; else the run stops with R3"
         problem = Problem("W11", message, help=advice)
         return listing.source.diagnose(listing.lines[position], problem, "warning")
-
-
-def _awaited(statement: Statement) -> int:
-    """The tag, or 0. Lowering a step would take far longer."""
-    if type(statement) is Step:
-        return statement.units[arch.WAIT].value if arch.WAIT in statement.units else 0
-    return statement.wait if type(statement) is HostLine else 0
 
 
 def _reordered(

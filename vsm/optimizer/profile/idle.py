@@ -21,7 +21,7 @@ from vsm.optimizer.scheduling.nodes import CodeNode, Form, Mode
 from vsm.rules.hazards import Footprint, distance, hazards
 from vsm.syntax import coissue
 
-_CANDIDATES, _HORIZON = 8, 32  # how many expressions are tried, from how many steps further on
+_CANDIDATES, HORIZON = 8, 32  # how many expressions are tried, from how many steps further on
 # Each kind of answer as the grid shows it, the nearest to fitting first.
 _KINDS = {
     "fits": "line {candidate} fits{what}",
@@ -165,6 +165,6 @@ def idle_slots(
             if first and queue[first - 1].index == index:
                 continue
             end = steps.starts[index + 1]
-            near = [x for x in queue[first : first + _CANDIDATES] if steps.time(x) < end + _HORIZON]
+            near = [x for x in queue[first : first + _CANDIDATES] if steps.time(x) < end + HORIZON]
             if tried := [each for each in near if steps.ready[each] < end] or near[:1]:
                 yield nearest(steps.attempt(each, index, unit) for each in tried)

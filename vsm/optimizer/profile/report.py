@@ -1,37 +1,50 @@
-"""What a program keeps busy, which of its nops are needed, and how short it could be."""
+"""What a program keeps busy, where its cycles go, which nops it needs, and how short it could be.
+
+`timeline` is quick, and serves a program of any length. `details` is not, so the summary and the
+grid of a long program leave it out.
+"""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
+from functools import cached_property
 from itertools import groupby
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from vsm import arch
 from vsm.arch.chip import CLOCK_HZ, CYCLES, MAB_COUNT, PES
 from vsm.arch.formats import MATRIX_SIZES
-from vsm.arch.statements import Move, Step
-from vsm.ir.lower import Lowered
-from vsm.ir.stream import each_lowered
-from vsm.optimizer.analysis.gaps import judge_padding
-from vsm.optimizer.analysis.regions import EVERYTHING, Range
-from vsm.optimizer.profile.dead_stores import DeadStore, dead_stores
-from vsm.optimizer.profile.idle import IdleSlot, idle_slots, nearest
-from vsm.optimizer.scheduling.dependences import critical_path, graph
-from vsm.optimizer.scheduling.pressure import pressures
+from vsm.arch.statements import Step
+from vsm.assembler.program import check_size, translate, word_kind
+from vsm.ir.lower import lower
+from vsm.optimizer.profile import summary
+from vsm.optimizer.profile.dead_stores import DeadStore
+from vsm.optimizer.profile.details import UNITS, Details, Line, Nop
+from vsm.optimizer.profile.idle import IdleSlot, nearest
+from vsm.optimizer.profile.picture import picture
+from vsm.optimizer.profile.timeline import Stall, Timeline
+from vsm.optimizer.profile.trace_events import trace_events
 from vsm.optimizer.source.reading import sequential
 from vsm.rules import sequence as rules
-from vsm.rules.timing import board_cycles
+from vsm.syntax.parse import parse
 from vsm.text import markup
-from vsm.text.diagnostics import Problem, counted
-from vsm.text.source import Source, code_of
+from vsm.text.diagnostics import counted
+from vsm.text.listing import Listing
+from vsm.text.output import write_file
+from vsm.text.progress import progress
+from vsm.text.source import Path, Source, encode
 
 if TYPE_CHECKING:
     from vsm.judge.testcase import Testcase
 
-UNITS = (*arch.WORKING_UNITS, arch.MV)
+LONG = 10_000  # PE and MV statements; the details of so many take some seconds
 _MOST_CAUSES, _MOST_STORES = 6, 10
 _DITTO = '  "'
+_VALUES = (
+    *("file", "score", "steps", "legal", "lower_bound", "unit_pressure", "critical_path", "busy"),
+    *("flops", "peak_flops", "board_cycles", "bottleneck", "cycles", "busy_cycles", "bound_by"),
+)
+_RECORDS = "lines", "nops", "idle", "dead_stores", "stalls"
 
 
 def _flops(precision: str, ports: str, pes: int) -> int:
@@ -48,123 +61,191 @@ def _peak(precision: str) -> int:
     return _flops(precision, "Mac", PES // 2 if precision == "d" else PES)
 
 
-@dataclass(frozen=True)
-class Line:
-    line: int
-    text: str
-    words: int
-    units: dict[str, str]  # the mnemonic in each busy unit
-
-
-@dataclass(frozen=True)
-class Nop:
-    line: int
-    steps: int
-    needed: int
-    rule: str | None
-    writer: int | None  # the two lines that need it
-    reader: int | None
-
-    def __str__(self) -> str:
-        if not self.needed:
-            return "can go"
-        spare = f"; {self.steps - self.needed} can go" if self.needed < self.steps else ""
-        return f"{self.rule}: lines {self.writer} and {self.reader}{spare}"
-
-
-@dataclass(frozen=True, repr=False)
 class Profile:
-    """What `vsm.profile` found. `str()` gives the summary; a notebook also shows the grid."""
+    """What `vsm.profile` found. `str()` gives the summary; a notebook adds timeline and grid."""
 
     file: str
     score: int
     steps: int
     legal: bool
     """False if nops are missing."""
-    lower_bound: int
-    """No order of these expressions scores less: the MVs, plus the larger of the next two."""
-    unit_pressure: int
-    """The steps that the busiest unit or port needs."""
-    critical_path: int
-    """The steps that the longest chain of dependences needs, with forwarding."""
     busy: dict[str, int]
     """For each unit, the words in which it works."""
     flops: int
     """Float operations of the MAUs of the whole chip."""
     peak_flops: int
     """What matrix products would do in as many steps, in the precision that does most here."""
-    lines: tuple[Line, ...]
-    """Each word's `line`, `text`, `words`, and `units` with the mnemonic in each busy one."""
-    nops: tuple[Nop, ...]
-    """Each nop's `line`, `steps`, how many are `needed`, and the `rule`, `writer` and `reader`."""
-    board_cycles: int = 0
+    board_cycles: int
     """The estimated time on a board, with MVs and waits, as `vsm run` gives it."""
-    bottleneck: str = ""
-    """The unit or port that `unit_pressure` counts."""
-    idle: tuple[IdleSlot, ...] = ()
-    """Each idle slot's `line` and `unit`, and why line `candidate` is not there: the `kind` of
-    obstacle (`dependence`, `port`, `hazard`, `forwarding`, or `fits` for none), `what` it is, and
-    the `other` line that causes it."""
-    dead_stores: tuple[DeadStore, ...] = ()
-    """The `line` and `operand` of each output that nothing uses, and whether its expression is
-    still `needed`."""
+    cycles: dict[str, int]
+    """How those divide into `work`, `nops`, `waits`, `MV slots` and `last MVs`."""
+    busy_cycles: dict[str, int]
+    """For each unit, each DRAM and any other memory of an MV, the cycles in which it works."""
+    bound_by: str
+    """The busiest of those, or else the nops, waits or MV slots that take even longer."""
+    stalls: tuple[Stall, ...]
+    """Each stall's `cause` as in `cycles`, `start`, `cycles`, `line`, `tag` and `mv_line`."""
+
+    def __init__(
+        self, listing: Listing, legal: bool, mode: str, testcase: "Testcase | None", details: bool
+    ) -> None:
+        timeline = self._timeline = Timeline(listing, mode)
+        self._details = Details(listing, testcase)
+        self.file, self.legal = listing.source.name, legal
+        self.steps, moves = listing.sizes()
+        self.score = self.steps + moves
+        self._is_detailed = details or bool(testcase) or timeline.steps.total() + moves <= LONG
+        self.busy = {unit: timeline.busy.get(unit, 0) // CYCLES for unit in UNITS} | {
+            arch.MV: moves
+        }
+        work: Counter[str] = Counter()
+        for step, count in timeline.steps.items():
+            for op in lower(Step((step.units[arch.MAU],))).ops if arch.MAU in step.units else ():
+                work[op.precision] += count * _flops(op.precision, op.ports, len(op.pes))
+        self.flops = work.total() * CYCLES * MAB_COUNT
+        peak = _peak(work.most_common(1)[0][0] if work else "f")
+        self.peak_flops = peak * self.steps * CYCLES * MAB_COUNT
+        self.board_cycles, self.stalls = timeline.end, tuple(timeline.stalls)
+        self.cycles, self.busy_cycles = dict(timeline.uses), dict(timeline.busy)
+        self.bound_by = summary.bound_by(timeline)
+
+    @property
+    def lower_bound(self) -> int:
+        """No order of these expressions scores less: the MVs, plus the larger of the next two."""
+        return max(self.unit_pressure, self.critical_path) + self.busy[arch.MV]
+
+    @property
+    def unit_pressure(self) -> int:
+        """The steps that the busiest unit or port needs."""
+        return self._details.pressure[1]
+
+    @property
+    def critical_path(self) -> int:
+        """The steps that the longest chain of dependences needs, with forwarding."""
+        path = self._details.critical_path  # the program may use a race that the vendor overlooks
+        return min(path, self.steps) if self.legal else path
+
+    @property
+    def bottleneck(self) -> str:
+        """The unit or port that `unit_pressure` counts."""
+        return self._details.pressure[0]
+
+    @property
+    def lines(self) -> tuple[Line, ...]:
+        """Each word's `line`, `text`, `words`, and `units` with the mnemonic in each busy one."""
+        return self._details.lines
+
+    @property
+    def nops(self) -> tuple[Nop, ...]:
+        """Each nop's `line`, `steps`, how many are `needed`, and the `rule`, `writer`, `reader`."""
+        return self._details.nops
+
+    @property
+    def idle(self) -> tuple[IdleSlot, ...]:
+        """Each idle slot's `line` and `unit`, and why line `candidate` is not there: the `kind` of
+        obstacle (`dependence`, `port`, `hazard`, `forwarding`, or `fits` for none), `what` it is,
+        and the `other` line that causes it."""
+        return self._details.idle
+
+    @property
+    def dead_stores(self) -> tuple[DeadStore, ...]:
+        """The `line` and `operand` of each output that nothing uses, and whether its expression is
+        still `needed`."""
+        return self._details.dead_stores
 
     def to_dict(self) -> dict[str, Any]:
         """The form that `vsm profile --json` prints."""
-        return asdict(self)
+        records = {name: tuple(map(asdict, getattr(self, name))) for name in _RECORDS}
+        return {name: getattr(self, name) for name in _VALUES} | records
 
-    def __str__(self) -> str:
-        steps, moves = max(self.steps, 1), self.score - self.steps
+    def save_timeline(self, path: Path) -> None:
+        """Writes the timeline in Chrome's trace event format, which Perfetto opens."""
+        with progress("writing the timeline") as tick:
+            write_file(path, map(encode, trace_events(self._timeline, tick)))
+
+    def _detail_lines(self) -> list[str]:
+        if not self._is_detailed:
+            return [
+                f"over {LONG:,} statements, so no details: ask with `--lines A-B` or `--details`"
+            ]
         nops, needed = sum(n.steps for n in self.nops), sum(n.needed for n in self.nops)
-        shares = [
-            f"{unit} {count / steps:.0%}"
-            for unit, count in self.busy.items()
-            if count and unit != arch.MV
-        ]
         causes = Counter(each.cause for each in self.idle).most_common(_MOST_CAUSES)
-        bottleneck = f" ({self.bottleneck})" * bool(self.bottleneck)
         lines = [
-            f"score {self.score:,}: {counted(self.steps, 'step')}, {counted(moves, 'MV')}"
-            + "; nops are missing, see `vsm check`" * (not self.legal),
-            f"busy: {', '.join(shares) or 'nothing'}",
             *[f"idle slots: {', '.join(f'{cause} {n:,}' for cause, n in causes)}"] * bool(causes),
             f"nops: {nops:,}, of which {nops - needed:,} can go",
-            f"lower bound {self.lower_bound:,}: busiest unit {self.unit_pressure:,}{bottleneck}, "
-            f"critical path {self.critical_path:,}, plus {counted(moves, 'MV')}",
         ]
         if count := len(self.dead_stores):
             more = [f"and {count - _MOST_STORES:,} more"] * (count > _MOST_STORES)
             listed = (f"  {each}" for each in (*self.dead_stores[:_MOST_STORES], *more))
-            lines[-1:-1] = f"dead stores: {count:,}", *listed
+            lines += f"dead stores: {count:,}", *listed
+        bottleneck = f" ({self.bottleneck})" * bool(self.bottleneck)
+        return [
+            *lines,
+            f"lower bound {self.lower_bound:,}: busiest unit {self.unit_pressure:,}{bottleneck}, "
+            f"critical path {self.critical_path:,}, plus {counted(self.busy[arch.MV], 'MV')}",
+        ]
+
+    @cached_property
+    def _summary(self) -> str:
+        shares = [
+            f"{unit} {count / self.steps:.0%}"
+            for unit, count in self.busy.items()
+            if count and unit != arch.MV
+        ]
+        sizes = f"{counted(self.steps, 'step')}, {counted(self.busy[arch.MV], 'MV')}"
+        lines = [
+            f"score {self.score:,}: {sizes}"
+            + "; nops are missing, see `vsm check`" * (not self.legal),
+            f"busy: {', '.join(shares) or 'nothing'}",
+        ]
         if self.flops:
-            cycles = max(self.board_cycles, CYCLES * steps)
-            rate = f"{self.flops * CLOCK_HZ / cycles / 1e12:.3g} TFLOPS"
-            share = self.flops / self.peak_flops * CYCLES * steps / cycles
-            lines.insert(2, f"FLOPs: {self.flops:,} ({rate}), {share:.1%} of the matrix peak")
-        return "\n".join(lines)
+            rate = f"{self.flops * CLOCK_HZ / self.board_cycles / 1e12:.3g} TFLOPS"
+            share = self.flops / self.peak_flops * CYCLES * self.steps / self.board_cycles
+            lines.append(f"FLOPs: {self.flops:,} ({rate}), {share:.1%} of the matrix peak")
+        with progress("profiling"):
+            lines += self._detail_lines()
+        return "\n".join(lines + summary.time_lines(self._timeline))
+
+    def __str__(self) -> str:
+        return self._summary
 
     def __repr__(self) -> str:
-        return f"<Profile {self.file}: score {self.score}, lower bound {self.lower_bound}>"
+        bound = f", lower bound {self.lower_bound}" if self._is_detailed else ""
+        return f"<Profile {self.file}: score {self.score}{bound}>"
 
     def _repr_html_(self) -> str:
-        summary = "\n".join(map(markup.text, str(self).splitlines()))
-        return f"<pre>{summary}</pre>" + markup.table(self.file, *grid(self))
+        text = "\n".join(map(markup.text, str(self).splitlines()))
+        lines = None if self._is_detailed else range(self._timeline.source.first + markup.ROWS)
+        table = markup.table(self.file + ", the start" * bool(lines), *grid(self, None, lines))
+        return f"<pre>{text}</pre>{picture(self._timeline)}{table}"
+
+
+def timeline_of(found: Profile) -> Timeline:
+    return found._timeline
+
+
+def is_detailed(found: Profile) -> bool:
+    return found._is_detailed
 
 
 def grid(
-    found: Profile, unit: str | None = None
+    found: Profile, unit: str | None = None, lines: range | None = None
 ) -> tuple[list[str], list[list[str]], set[tuple[int, int]]]:
-    """The header, a row for each line, and the cells of nops that can go. A dot is a free unit.
+    """The header, a row for each of `lines`, and the cells of nops that can go.
 
-    The last column explains the idle slots of `unit`, or else the nops and any unit's slots.
+    A dot is a free unit. The last column explains the idle slots of `unit`, or else the nops and
+    any unit's slots.
     """
+    details = found._details
+    if lines is not None and not found._is_detailed:
+        details = details.around(lines)
     units = [each for each in UNITS if found.busy[each] or each in (arch.ALU, arch.MAU)]
-    nops = {} if unit else {nop.line: nop for nop in found.nops}
-    chosen = (each for each in found.idle if unit in (None, each.unit))
+    nops = {} if unit else {nop.line: nop for nop in details.nops}
+    chosen = (each for each in details.idle if unit in (None, each.unit))
     idle = {line: nearest(slots) for line, slots in groupby(chosen, attrgetter("line"))}
     rows: list[list[str]] = []
     spare, previous = set(), ""
-    for each in found.lines:
+    for each in (each for each in details.lines if lines is None or each.line in lines):
         nop, slot = nops.get(each.line), idle.get(each.line)
         if nop and nop.needed < nop.steps:
             spare.add((len(rows), len(units) + 1))
@@ -174,69 +255,39 @@ def grid(
     return ["line", *units, "notes"], rows, spare
 
 
-def _kept(program: Sequence[Lowered], testcase: "Testcase | None") -> Sequence[Range] | None:
-    if testcase is None:
-        return EVERYTHING
-    from vsm.judge.testcase import Testcase  # only a testcase needs numpy
-    from vsm.optimizer.source.live_out import of_testcase
-    from vsm.tensors.arguments import wrong_type
-
-    if not isinstance(testcase, Testcase):
-        raise wrong_type("testcase", "a Testcase", testcase)
-    try:
-        return of_testcase(testcase, program)
-    except Problem:  # its suffix reads a forwarding register, so no store is sure to be dead
-        return None
+def _statements(source: Source, mode: str) -> tuple[Listing, bool]:
+    """And whether they have all their nops. Raises AssemblyError for any other error."""
+    with progress("reading") as tick:
+        listing, problems = parse(source, tick)
+        problems += rules.check(listing, tick)
+        legal = all(each.severity != "error" for each in problems) and not check_size(listing)
+        if not legal:
+            listing = sequential(source)
+        if mode != "flat":  # only the encoder knows what its words cannot hold
+            translate(source, mode, False, tick)
+    return listing, legal
 
 
-def profile(source: str, *, name: str = "<source>", testcase: "Testcase | None" = None) -> Profile:
+def profile(
+    source: str,
+    *,
+    name: str = "<source>",
+    testcase: "Testcase | None" = None,
+    mode: str = "flat",
+    details: bool = False,
+) -> Profile:
     """Profiles VSM source text without running it. It may lack nops.
 
     A store is dead if it is overwritten unused, or with a `testcase`, if no output depends on it.
-    Raises `AssemblyError` for any other error.
+    `mode` sets the distance of the MV slots. The summary and the grid of a long program explain
+    every line only with `details` or a `testcase`. Raises `AssemblyError` for any other error.
     """
-    listing = sequential(Source(source, name))
-    program, numbers, lines = each_lowered(listing.statements), listing.lines, []
-    for statement, number in zip(listing.statements, numbers, strict=True):
-        text = code_of(listing.source.line(number)).strip()
-        if isinstance(statement, Move):
-            lines.append(Line(number, text, 1, {arch.MV: statement.opcode.mnemonic}))
-        elif isinstance(statement, Step):
-            units = {u: each.opcode.mnemonic for u, each in statement.units.items() if u in UNITS}
-            lines.append(Line(number, text, statement.repeat, units))
-    work: Counter[str] = Counter()
-    for op in (op for each in program for op in each.ops if op.unit == arch.MAU):
-        work[op.precision] += _flops(op.precision, op.ports, len(op.pes))
-    nops = []
-    for index, steps, needed, gap in judge_padding(program):
-        rule, writer, reader = (
-            (gap.code, numbers[gap.writer], numbers[gap.reader]) if gap else (None, None, None)
-        )
-        nops.append(Nop(numbers[index], steps, needed, rule, writer, reader))
-    busy = Counter(unit for line in lines for unit in line.units)
-    score = sum(line.words for line in lines)
-    steps = score - busy[arch.MV]
-    legal = all(each.severity != "error" for each in rules.check(listing))
-    nodes, kept = graph(program), _kept(program, testcase)
-    bottleneck, pressure = max(pressures(nodes).items(), key=itemgetter(1), default=("", 0))
-    path = critical_path(nodes)
-    path = min(path, steps) if legal else path  # it may use a race that the vendor overlooks
-    peak = _peak(work.most_common(1)[0][0] if work else "f")
-    return Profile(
-        name,
-        score,
-        steps,
-        legal,
-        max(pressure, path) + busy[arch.MV],
-        pressure,
-        path,
-        {unit: busy[unit] for unit in UNITS},
-        work.total() * CYCLES * MAB_COUNT,
-        peak * steps * CYCLES * MAB_COUNT,
-        tuple(lines),
-        tuple(nops),
-        board_cycles(listing),
-        bottleneck,
-        tuple(idle_slots(program, nodes, numbers)),
-        () if kept is None else tuple(dead_stores(listing, kept)),
-    )
+    word_kind(mode)
+    if testcase is not None:
+        from vsm.judge.testcase import Testcase  # only a testcase needs numpy
+        from vsm.tensors.arguments import wrong_type
+
+        if not isinstance(testcase, Testcase):
+            raise wrong_type("testcase", "a Testcase", testcase)
+    with progress("profiling"):
+        return Profile(*_statements(Source(source, name), mode), mode, testcase, details)

@@ -25,6 +25,10 @@ def sequential(source: Source, names: bool = False) -> Listing:
     diagnostics += filter(None, [check_size(listing)])
     if any(each.severity == "error" for each in diagnostics):
         raise AssemblyError(*in_order(diagnostics, source.name))
+    return without_empty_masks(listing)
+
+
+def without_empty_masks(listing: Listing) -> Listing:
     plain = {each: with_operands(each, _without_empty_mask) for each in set(listing.statements)}
     return listing._replace(statements=[plain[each] for each in listing.statements])
 
