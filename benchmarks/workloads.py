@@ -1,5 +1,6 @@
 """Generated programs and testcases, sized like the real ones that they stand for."""
 
+import random
 import re
 from pathlib import Path
 
@@ -133,3 +134,54 @@ def training(rows=2180, rounds=72):
     source = vsm.schedule("\n".join(layers(rounds)), nops_only=True)
     checked = f"((4_L2B:2), ({4680 * rows // 2180}:1, 2_W:1))@DRAM"
     return _solved([data], source, checked, base=40960)
+
+
+def unrolled(count):
+    """One busy step with other addresses each time, and an MV with its wait for every twentieth.
+
+    No line comes twice, and none has a hazard or reads a register that nothing has filled.
+    """
+    chance = random.Random(0).randrange
+    yield "l1bmm $lb0 $nowrite"
+    for k in range(1, count):
+        half = k // 20 % 2  # of L2BM, which the steps read while an MV fills the other
+        if k % 20 == 0:
+            other = 16384 * (1 - half) + 64 * chance(256)
+            yield f"mvb2/n64i0{1 + half} $d{64 * chance(4096)} $lc{other}"
+            continue
+        wait = f"; wait i0{1 + half}" * (k % 20 == 19 and k > 20)
+        yield (
+            f"l1bmm $lb{4 * chance(1000)} $nowrite; gbfn $lr{8 * chance(64)}v $nowrite; "
+            f"fvfma $lbf $ls{8 * chance(64)}v $lm{8 * chance(512)}v $ln{8 * chance(512)}v; "
+            f"l2bmb $lc{16384 * half + 64 * chance(256)} $lb{4096 + 64 * chance(64)}{wait}"
+        )
+
+
+def compiled(count, shapes=300):
+    """As a compiler prints it: blocks of a few hundred shapes, with lists, masks and comments."""
+    chance = random.Random(0)
+    pick, below = chance.choice, chance.randrange
+
+    def address(name):
+        return pick(["{x}v", "{x}v", "[{x},{x2},{x8},{x10}]"]).replace("x", name)
+
+    def step():
+        alu = f"{pick('ils')}{pick(['add', 'sub', 'max', 'xor', 'and'])} $lr{address('r')} $aluf"
+        mau = f"{pick(['fvadd', 'fvmul'])} $lm{address('m')} {pick(['', '-'])}$mauf"
+        mask = pick(["", "", "/1100", "/$imr1"])
+        transfer = pick(["", "; l1bmd $lb{b} $t", "; l2bmd $lc{c} $lb{far}"])
+        return f"{alu} $ls{address('s')}{mask}; {mau} $ln{address('n')}{transfer}"
+
+    blocks = [[step() for _ in range(10)] for _ in range(shapes // 10)]
+    yield "zero $nowrite; fvpassa $lr0v $nowrite"
+    for k in range(count // 11):
+        half, tag = k % 2, 1 + k % 63
+        yield f"# block {k}"
+        yield f"mvb2/n{64 << k % 3}i{tag:02x} $d{256 * below(1024)} $lc{16384 * (1 - half)}"
+        for j, line in enumerate(pick(blocks)):
+            numbers = {"b": 256 * below(16), "far": 4096 + 32 * below(128)}
+            numbers["c"] = 16384 * half + 256 * below(64)
+            for name, size in {"r": 512, "s": 512, "m": 4096, "n": 4096}.items():
+                first = 16 * below(size // 16)
+                numbers |= {name: first} | {f"{name}{d}": first + d for d in (2, 8, 10)}
+            yield line.format_map(numbers) + f"; wait i{tag:02x}" * (j == 9) + f"  # t{k}[{j}]"

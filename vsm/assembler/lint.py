@@ -3,15 +3,16 @@
 from collections.abc import Iterable
 from itertools import islice
 
+from vsm.arch.shapes import templates
 from vsm.arch.statements import Statement
-from vsm.assembler.program import in_order, translate
+from vsm.assembler.program import in_order, program_of, word_kind
 from vsm.ir.stream import stream
 from vsm.rules.faults import sure_faults
 from vsm.rules.races import missing_waits
 from vsm.rules.unwritten import unwritten_reads
 from vsm.syntax import caveats
 from vsm.syntax.expectations import overlooked
-from vsm.syntax.parse import parse
+from vsm.syntax.shapes import parse_shapes
 from vsm.text import limits
 from vsm.text.clock import Tick
 from vsm.text.diagnostics import Diagnostic, Error
@@ -42,18 +43,19 @@ def diagnose(
     """`inputs` are the data lines of a testcase, whose addresses count as written."""
     try:
         source = Source(text, name)
-        found = list(translate(source, mode, tick=tick).warnings)
+        kind = word_kind(mode)
+        listing, problems = parse_shapes(source, tick)
+        found = list(program_of(listing, problems, kind, tick=tick).warnings)
     except Error as error:
         return list(error.diagnostics)
-    listing, _ = parse(source, tick)
-    program = stream(listing.statements)
-    finders: list[Iterable[Diagnostic]] = [sure_faults(listing, program), overlooked(source)]
+    program = stream(templates(listing.statements))
+    finders: list[Iterable[Diagnostic]] = [sure_faults(listing, program, tick), overlooked(source)]
     if hardware:
-        forms: dict[str, Diagnostic] = {}  # the first use of each
-        for each in caveats.warnings(listing, [caveats.FORBIDDEN]):
-            forms.setdefault(each.message, each)
-        unwritten = unwritten_reads(listing, program, inputs)
-        finders += missing_waits(listing, program), unwritten, forms.values()
+        finders += (
+            missing_waits(listing, program, tick),
+            unwritten_reads(listing, program, inputs, tick),
+            caveats.warnings(listing, [caveats.FORBIDDEN], once=True),
+        )
     for finder in finders:
         found += islice(finder, limits.ERRORS)
     return in_order(found, name)

@@ -5,17 +5,18 @@ import struct
 import zlib
 from collections.abc import Iterator
 
-from vsm.arch.statements import DataLine, DebugGet, Statement, Step, is_padding
+from vsm.arch.shapes import Shape, Shaped
+from vsm.arch.statements import DataLine, DebugGet, is_padding
 from vsm.assembler.program import (
     Program,
     check_size,
     in_order,
     listing_of,
     records,
-    repeated,
+    shapes_of,
     translate,
 )
-from vsm.encoding.decode import decode
+from vsm.encoding.shapes import Encoded
 from vsm.encoding.words import Word, layout
 from vsm.syntax import bulk, printer
 from vsm.syntax.datalines import LETTERS
@@ -34,7 +35,6 @@ _RECORD = struct.Struct(">cI")  # the kind, and a repeat count or the length of 
 _CHECKSUM = struct.Struct(">I")
 _TEXT = b"t"
 _WORD_LINE = re.compile(r"\n[jim] [01]{16}")  # a literal start is found many times as fast as `^`
-_Record = tuple[Statement, Word | None]
 
 
 def load(path: Path, *, mode: str = "flat", check: bool = True) -> Program:
@@ -62,19 +62,19 @@ def from_bytes(
     return translate(source, mode, check, tick)
 
 
-def _program(found: list[_Record], lines: list[int], source: Source) -> Program:
-    listing = Listing([statement for statement, _ in found], lines, source)
+def _program(found: list[Shape], lines: list[int], source: Source) -> Program:
+    listing = Listing(Shaped(found, [()] * len(found)), lines, source)
     if oversize := check_size(listing):
         raise AssemblyError(oversize)
-    return Program(listing, [word for _, word in found])
+    return Program(listing)
 
 
-def _echoing(text: str, line: DataLine) -> _Record:
+def _echoing(text: str, line: DataLine) -> Shape:
     """The vendor's emulator echoes a `d get` as it stands, comment included."""
-    return DebugGet(line.target, line.dtype, text) if isinstance(line, DebugGet) else line, None
+    return Shape(DebugGet(line.target, line.dtype, text) if isinstance(line, DebugGet) else line)
 
 
-def _asm_record(text: str) -> _Record | None:
+def _asm_record(text: str) -> Shape | None:
     kind, _, rest = code_of(text).replace("\t", " ").strip(" ").partition(" ")
     if not kind:
         return None
@@ -88,15 +88,14 @@ def _asm_record(text: str) -> _Record | None:
     bits, width = rest.strip(" "), layout(kind).width
     if len(bits) != width or bits.strip("01"):
         raise Problem("M1", f"`{kind}` is followed by {width} binary digits")
-    word = Word(kind, int(bits, 2))
-    return decode(word), word
+    return Encoded(Word(kind, int(bits, 2)))
 
 
 def read_asm(source: Source) -> Program:
-    found: list[_Record] = []
+    found: list[Shape] = []
     lines: list[int] = []
     errors: list[Diagnostic] = []
-    known: dict[str, _Record | None] = {
+    known: dict[str, Shape | None] = {
         text: _echoing(text, line) for text, line in bulk.known_lines(source.text)
     }
     for number, text in enumerate(source.lines, source.first):
@@ -122,34 +121,31 @@ def _word_bytes(kind: str) -> int:
 def binary(program: Program) -> bytes:
     """The program in the format of docs/formats.md."""
     chunks = [BINARY_MAGIC, _VERSION.pack(BINARY_VERSION)]
-    for statement, word, _ in records(program):
-        if word is not None:
-            count = statement.repeat if isinstance(statement, Step) else 1
-            chunks += (
-                _RECORD.pack(word.kind.encode(), count),
-                word.bits.to_bytes(_word_bytes(word.kind)),
-            )
-        elif isinstance(statement, DataLine):
-            text = files.encode(statement.text)
+    for shape, row in shapes_of(program):
+        if isinstance(shape, Encoded):
+            bits = shape.word(row).bits.to_bytes(_word_bytes(shape.kind))
+            chunks.append(_RECORD.pack(shape.kind.encode(), shape.repeat) + bits)
+        elif isinstance(shape.template, DataLine):
+            text = files.encode(shape.template.text)
             chunks += _RECORD.pack(_TEXT, len(text)), text
     body = b"".join(chunks)
     return body + _CHECKSUM.pack(zlib.crc32(body))
 
 
-def _binary_record(kind: bytes, number: int, content: bytes) -> _Record:
+def _binary_record(kind: bytes, number: int, content: bytes) -> Shape:
     if kind == _TEXT:
         text = content.decode("utf-8", "surrogateescape")
         record = None if "\n" in text or "\r" in text else _asm_record(text)
-        if record is None or record[1] is not None:
+        if record is None or isinstance(record, Encoded):
             raise Problem("M1", "a text record holds one data line")
         return record
     word = Word(kind.decode(), int.from_bytes(content))
     if word.bits >> layout(word.kind).width:
         raise Problem("M1", "the padding of a word is not zero")
-    statement = decode(word)
-    if number != 1 and not (number and is_padding(statement)):
+    shape = Encoded(word, number)
+    if number != 1 and not (number and is_padding(shape.template)):
         raise Problem("M1", "only `nop` has a repeat count other than 1")
-    return repeated(statement, number), word
+    return shape
 
 
 def read_binary(data: bytes, name: str) -> Program:
@@ -163,9 +159,9 @@ def read_binary(data: bytes, name: str) -> Program:
         raise broken(f"this release reads format version {BINARY_VERSION} only; upgrade vsm")
     if end < position or _CHECKSUM.unpack_from(data, end)[0] != zlib.crc32(data[:end]):
         raise broken("the file is damaged or cut short: its checksum is wrong")
-    found: list[_Record] = []
+    found: list[Shape] = []
     texts: list[str] = []
-    known: dict[bytes, tuple[_Record, str]] = {}
+    known: dict[bytes, tuple[Shape, str]] = {}
     while position < end:
         kind, number = _RECORD.unpack_from(data, position)
         start = position + _RECORD.size
@@ -175,7 +171,7 @@ def read_binary(data: bytes, name: str) -> Program:
                 raise Problem("M1", "it is of an unknown kind or runs past the end")
             if data[position:stop] not in known:
                 record = _binary_record(kind, number, data[start:stop])
-                known[data[position:stop]] = record, printer.statement_text(record[0])
+                known[data[position:stop]] = record, printer.statement_text(record.template)
         except Problem as problem:
             raise broken(f"record {len(found) + 1}: {problem.message}") from None
         record, text = known[data[position:stop]]

@@ -1,18 +1,20 @@
 """Assembled programs, and the assembler that makes them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, lru_cache
-from itertools import islice
+from functools import cached_property
+from itertools import islice, repeat
 
 from vsm.arch.chip import CYCLES
+from vsm.arch.shapes import Row, Shape, Shaped, templates
 from vsm.arch.statements import DataLine, DebugGet, Move, Statement, Step
-from vsm.encoding.decode import decode
 from vsm.encoding.encode import encode
+from vsm.encoding.shapes import Encoded, encoded
 from vsm.encoding.words import MODES, Word
 from vsm.rules import sequence as rules
 from vsm.rules import timing
 from vsm.syntax import caveats
-from vsm.syntax.parse import UNREADABLE, parse
+from vsm.syntax.parse import UNREADABLE
+from vsm.syntax.shapes import parse_shapes
 from vsm.text import limits
 from vsm.text.clock import Tick, batches
 from vsm.text.diagnostics import AssemblyError, Diagnostic, Problem, counted
@@ -33,11 +35,8 @@ class Program:
     """The number of MV words: `m` lines."""
     warnings: tuple[Diagnostic, ...]
 
-    def __init__(
-        self, listing: Listing, words: list[Word | None], warnings: Sequence[Diagnostic] = ()
-    ) -> None:
-        self._listing = listing  # as decoded from the words, so that both cannot differ
-        self._words = words
+    def __init__(self, listing: Listing, warnings: Sequence[Diagnostic] = ()) -> None:
+        self._listing = listing  # a `Shaped`, in which each step and MV is `Encoded`
         self.warnings = tuple(warnings)
         self.steps, self.moves = listing.sizes()
 
@@ -71,7 +70,7 @@ class Program:
 
         statements, lines, source = self._listing
         starts, step = {}, 0
-        for statement, line in zip(statements, lines, strict=True):
+        for statement, line in zip(templates(statements), lines, strict=True):
             if isinstance(statement, Step):
                 starts[line], step = step, step + statement.repeat
         numbered = enumerate(source.text.rstrip().split("\n"), source.first)
@@ -84,31 +83,38 @@ def listing_of(program: Program) -> Listing:
     return program._listing
 
 
+def shapes_of(program: Program) -> Iterator[tuple[Shape, Row]]:
+    """Of each statement. All but the data lines are `Encoded`."""
+    statements = Shaped.of(program._listing.statements)
+    return zip(statements.shapes, statements.rows, strict=True)
+
+
 def mode_of(program: Program) -> str:
     """That of its first PE word. MV words are the same in both modes."""
     modes = {kind: mode for mode, kind in MODES.items()}
-    return next((modes[x.kind] for x in program._words if x and x.kind in modes), "flat")
+    kinds = (shape.kind for shape, _ in shapes_of(program) if isinstance(shape, Encoded))
+    return next((modes[kind] for kind in kinds if kind in modes), "flat")
 
 
 def records(program: Program) -> Iterator[tuple[Statement, Word | None, int]]:
     """Each statement with its word, if it has one, and its line."""
     statements, lines, _ = program._listing
-    return zip(statements, program._words, lines, strict=True)
+    words = (x.word(row) if isinstance(x, Encoded) else None for x, row in shapes_of(program))
+    return zip(statements, words, lines, strict=True)
 
 
 def asm_lines(program: Program) -> Iterator[str]:
-    for statement, word, _ in records(program):
-        if word is not None:
-            line = word.text() + "\n"
-            yield from (line for _ in range(statement.repeat if isinstance(statement, Step) else 1))
-        elif isinstance(statement, DataLine):
-            yield statement.text + "\n"
+    for shape, row in shapes_of(program):
+        if isinstance(shape, Encoded):
+            yield from repeat(shape.word(row).text() + "\n", shape.repeat)
+        elif isinstance(shape.template, DataLine):
+            yield shape.template.text + "\n"
 
 
 def check_size(listing: Listing) -> Diagnostic | None:
     """An error at the statement that takes the program past a limit."""
     words = dump_lines = 0
-    for statement, line in zip(listing.statements, listing.lines, strict=True):
+    for statement, line in zip(templates(listing.statements), listing.lines, strict=True):
         if type(statement) is Step:
             words += statement.repeat
         elif type(statement) is Move:
@@ -150,54 +156,55 @@ def translate(
 ) -> Program:
     """Assembles, or raises AssemblyError. `select` may drop statements after the checks."""
     kind = word_kind(mode)
-    listing, diagnostics = parse(source, tick)
+    return program_of(*parse_shapes(source, tick), kind, check, tick, select)
+
+
+def program_of(
+    listing: Listing,
+    problems: Sequence[Diagnostic],
+    kind: str,
+    check: bool = True,
+    tick: Tick | None = None,
+    select: Callable[[Listing], Listing] | None = None,
+) -> Program:
+    """The rest of `translate`, from what the parser gave."""
     doubts = caveats.warnings(listing, (caveats.UNKNOWN, caveats.MISLEADING))
-    diagnostics += islice(doubts, limits.ERRORS)
+    diagnostics = [*problems, *islice(doubts, limits.ERRORS)]
     if check:
         diagnostics += rules.check(listing, tick)
+    listing, unfit = _encode_all(listing, kind, tick)
     if select:
         listing = select(listing)
-    if oversize := check_size(listing):
-        diagnostics.append(oversize)
-    decoded, words = _encode_all(listing, kind, diagnostics, tick)
-    diagnostics = in_order(diagnostics, source.name)
+    diagnostics += filter(None, [check_size(listing), *unfit])
+    diagnostics = in_order(diagnostics, listing.source.name)
     if any(each.severity == "error" for each in diagnostics):
         raise AssemblyError(*diagnostics)
-    return Program(listing._replace(statements=decoded), words, diagnostics)
+    return Program(listing, diagnostics)
 
 
-def _encode_all(
-    listing: Listing, kind: str, diagnostics: list[Diagnostic], tick: Tick | None
-) -> tuple[list[Statement], list[Word | None]]:
-    """Each distinct statement is encoded once."""
-    distinct = [each for each in dict.fromkeys(listing.statements) if isinstance(each, Step | Move)]
-    decoded: dict[Statement, Statement] = {}
-    words: dict[Statement, Word] = {}
-    failed: dict[Statement, Problem] = {}
+def _encode_all(listing: Listing, kind: str, tick: Tick | None) -> tuple[Listing, list[Diagnostic]]:
+    """Each shape is encoded once. Also returns an error for each statement that fits no word."""
+    statements = Shaped.of(listing.statements)
+    distinct = [x for x in set(statements.shapes) if isinstance(x.template, Step | Move)]
+    done: dict[Shape, Shape] = {}
+    failed = []
     for batch in batches(len(distinct), tick, 1024):
-        for statement in distinct[batch]:
+        for shape in distinct[batch]:
             try:
-                if statement is not UNREADABLE:
-                    decoded[statement], words[statement] = _word(statement, kind)
-            except Problem as problem:
-                failed[statement] = problem
-    statements, lines, source = listing
-    pairs = zip(statements, lines, strict=True) if failed else ()
-    errors = (source.diagnose(line, failed[each]) for each, line in pairs if each in failed)
-    diagnostics += islice(errors, limits.ERRORS + 1)
-    return list(map(decoded.get, statements, statements)), list(map(words.get, statements))
-
-
-@lru_cache(maxsize=1 << 14)  # an editor assembles nearly the same text at every key
-def _word(statement: Step | Move, kind: str) -> tuple[Step | Move, Word]:
-    word = encode(statement, kind)
-    return repeated(decode(word), statement.repeat if isinstance(statement, Step) else 1), word
-
-
-def repeated(statement: Step | Move, count: int) -> Step | Move:
-    if count == 1 or isinstance(statement, Move):
-        return statement
-    return Step(statement.expressions, count)
+                if shape.template is not UNREADABLE:
+                    done[shape] = encoded(shape, kind)
+            except Problem:
+                failed.append(shape)
+    errors = []
+    for position in islice(statements.positions(failed), limits.ERRORS + 1):
+        statement = statements[position]
+        assert isinstance(statement, Step | Move)
+        try:
+            encode(statement, kind)  # which fails again, with the spans of this line
+        except Problem as problem:
+            errors.append(listing.source.diagnose(listing.lines[position], problem))
+    shapes = list(map(done.get, statements.shapes, statements.shapes))
+    return listing._replace(statements=Shaped(shapes, statements.rows)), errors
 
 
 def assemble(

@@ -63,7 +63,7 @@ class Job:
         rest = listing_of(suffix) if suffix else main._replace(statements=[], lines=[])
         self.schedule = Schedule([main, rest], options.hardware)
         self.main, self._suffix = self.schedule.listings
-        self.statements = self.main.statements + self._suffix.statements
+        self.statements = [*self.main.statements, *self._suffix.statements]
         self.lines = self.main.lines + self._suffix.lines
         self._issues = {each.issued: each for each in self.schedule.transfers}
         for position, transfer in self.schedule.effects.items():

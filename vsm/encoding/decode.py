@@ -1,7 +1,7 @@
 """Machine words into statements. The emulator runs what this module makes of a word."""
 
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import cache
 from typing import TypeVar
 
 from vsm import arch
@@ -71,7 +71,6 @@ def _opcodes(unit: str) -> dict[tuple[object, ...], Opcode]:
     return found
 
 
-@lru_cache(maxsize=1 << 14)
 def decode(word: Word) -> Step | Move:
     """Raises Problem for bits that mean nothing."""
     fields = words.layout(word.kind).unpack(word.bits)

@@ -1,11 +1,13 @@
 """Statements into machine words."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from vsm import arch
 from vsm.arch import ALU, COLLECT, EMIT, L2BM, MAU, MREAD, MWRITE, PLACES
 from vsm.arch.chip import CHUNK, L2BS_PER_GROUP, MABS, PES
 from vsm.arch.formats import BLOCK_BITS
+from vsm.arch.shapes import Site, site_of
 from vsm.arch.statements import Expression, Mask, Move, Operand, Step
 from vsm.arch.transfers import l1bm_side
 from vsm.encoding import words
@@ -13,47 +15,82 @@ from vsm.encoding.words import PRECISION_CODES, PRODUCER_CODES, REDUCTION_CODES,
 from vsm.text.diagnostics import Problem
 
 
+class AddressField(NamedTuple):
+    """A field of the word that holds the address of one site in one cycle, or else the tag."""
+
+    name: str
+    site: Site | None = None
+    cycle: int = 0
+    address: int = 0  # of the statement that was encoded
+    unit: int = 1
+
+
 def encode(statement: Step | Move, kind: str) -> Word:
     """The word of a statement that passed the single-line checks. `kind` is `j` or `i`."""
+    return encode_template(statement, kind)[0]
+
+
+def encode_template(statement: Step | Move, kind: str) -> tuple[Word, list[AddressField]]:
+    """Also tells where the addresses and the tag went."""
     if isinstance(statement, Move):
-        return words.layout("m").pack(_move_fields(statement))
-    encoder = _Encoder(statement, kind)
+        encoder = _Encoder("m")
+        encoder.move(statement)
+        return encoder.layout.pack(encoder.fields), encoder.addresses
+    encoder = _Encoder(kind, MWRITE in statement.units)
+    encoder.fields["ll"] = words.LL_NORMAL
     for expression in statement.expressions:
+        encoder.opcode = expression.opcode
         _UNITS[expression.unit](encoder, expression)
     if statement.setting:
         encoder.select(statement.setting.mask)
         encoder.fields |= {words.MASK_TARGETS[memory]: 1 for memory in statement.setting.targets}
-    return encoder.layout.pack(encoder.fields)
+    return encoder.layout.pack(encoder.fields), encoder.addresses
 
 
 class _Encoder:
-    def __init__(self, step: Step, kind: str) -> None:
-        self.step = step
+    def __init__(self, kind: str, writes_matrix: bool = False) -> None:
+        self.opcode = arch.opcode("nop")  # of the expression at hand
         self.layout = words.layout(kind)
-        self.fields: Fields = {"ll": words.LL_NORMAL}
+        self.writes_matrix = writes_matrix
+        self.fields: Fields = {}
+        self.addresses: list[AddressField] = []
+
+    def address(self, names: Sequence[str], operand: Operand, writes: bool, unit: int = 1) -> None:
+        """Puts the operand's address of each cycle into the field for that cycle."""
+        site = site_of(self.opcode, operand, writes)
+        for cycle, (name, address) in enumerate(zip(names, operand.addresses, strict=False)):
+            self.fields[name] = address // unit
+            self.addresses.append(AddressField(name, site, cycle, address, unit))
+
+    def tag(self, name: str, tag: int) -> None:
+        self.fields[name] = tag
+        self.addresses.append(AddressField(name, address=tag))
 
     def port(self, operand: Operand, writes: bool) -> None:
         """The address fields of a GRF or LM operand."""
         fields = self.fields
         address, length = words.address_fields(operand.place, writes)
-        fields[address], fields[length] = operand.address, words.LENGTH_CODES[operand.length]
+        fields[length] = words.LENGTH_CODES[operand.length]
         if self.layout.kind == "j":
-            fields.update(zip(words.cycle_fields(address), operand.addresses, strict=True))
-        elif operand.stride is None:
-            advice = "assemble in flat mode, which the contest's judge uses"
-            raise Problem(
-                "S11", "auto-stride words hold no list of addresses", operand.span, advice
-            )
+            self.address(words.cycle_fields(address), operand, writes)
         else:
-            greatest = ((1 << self.layout.widths[f"{address}i"]) - 1) * operand.length
-            if operand.stride > greatest:
-                raise Problem("S9", f"this stride can be at most {greatest}", operand.span)
-            fields[f"{address}i"] = operand.stride // operand.length
+            self.address([address], operand, writes)
+            self.stride(f"{address}i", operand)
         group = words.GROUPS[operand.place]
         if operand.indirect:
             fields[f"{group}.tregadr"] = 1
         if operand.offset is not None:
             fields[f"{group}.maadj"], fields[f"{group}.madpe"] = 1, operand.offset
+
+    def stride(self, name: str, operand: Operand) -> None:
+        if operand.stride is None:
+            message = "auto-stride words hold no list of addresses"
+            advice = "assemble in flat mode, which the contest's judge uses"
+            raise Problem("S11", message, operand.span, advice)
+        greatest = ((1 << self.layout.widths[name]) - 1) * operand.length
+        if operand.stride > greatest:
+            raise Problem("S9", f"this stride can be at most {greatest}", operand.span)
+        self.fields[name] = operand.stride // operand.length
 
     def source(self, selector: str, operand: Operand) -> None:
         codes = words.ALU_SELECTORS if selector == "aluc.isela" else words.SELECTORS
@@ -133,7 +170,7 @@ class _Encoder:
     def mread(self, expression: Expression) -> None:
         (matrix,) = expression.inputs
         self.mau_inputs(expression)
-        if MWRITE in self.step.units:
+        if self.writes_matrix:
             self.fields |= self.layout.spread(matrix.address, words.COLUMN_FIELDS)
         else:
             self.fields |= {"mauc.ma": matrix.address, "mauc.readh": matrix.place == "x"}
@@ -142,6 +179,7 @@ class _Encoder:
     def l1bm(self, expression: Expression) -> None:
         opcode, side = expression.opcode, l1bm_side(expression)
         shift = -PES * expression.value % (PES * MABS) if opcode.name == "l1bmd" else 0
+        self.address(["l1bm.ladr"], side, opcode.unit == COLLECT)
         self.fields |= {
             "l1bm.bmode": int(opcode.row["bmode"], 2),
             "l1bm.me": side.place == "b",
@@ -173,19 +211,45 @@ class _Encoder:
     def l2bm(self, expression: Expression) -> None:
         opcode, row, fields = expression.opcode, expression.opcode.row, self.fields
         (source,), (destination,) = expression.inputs, expression.outputs
-        near, far = (source, destination) if source.place == "b" else (destination, source)
-        fields["l2bm.ladr"] = far.address // CHUNK
+        outward = source.place == "b"
+        near, far = (source, destination) if outward else (destination, source)
+        self.address(["l2bm.ladr"], far, outward, CHUNK)
         if row["agent"] == "DARS":
             fields["l2bm.darsend"] = 1
             fields |= self.layout.spread(near.address << 2 | (far.l2b or 0), words.DAR_FIELDS)
             return
-        fields["l1bm.gadr"] = near.address // words.L1BM_BLOCK
+        self.address(["l1bm.gadr"], near, not outward, words.L1BM_BLOCK)
         fields["l1bm.gwrite"], fields["l2bm.lwrite"] = int(row["gwrite"]), int(row["lwrite"])
         fields["l2bm.bdmode"] = int(row["bdmode"], 2)
         fields["l2bm.l1adr"], fields["l2bm.immode"] = expression.l1bs
         if row["agent"] == "UP":  # a plain move is a 64-bit bor
             fields["l2bm.dmode"] = PRECISION_CODES[opcode.precision or "l"]
             fields["l2bm.opcode"] = REDUCTION_CODES[opcode.reduction or "bor"]
+
+    def move(self, move: Move) -> None:
+        if not move.moves:
+            return
+        self.opcode = opcode = move.opcode
+        fields, (far, near) = self.fields, move.sides
+        fields |= {
+            "valid": 1,
+            "mmode": int(opcode.row["mmode"], 2),
+            "tmode": int(opcode.row["tmode"], 2),
+            "destid": _unit_id(move.destination),
+            "srcid": _unit_id(move.source),
+            "nw": move.size // CHUNK,
+            "priority": move.priority,
+        }
+        self.tag("mvid", move.tag)
+        self.address(["adrb"], near, move.inward, CHUNK)
+        if far.place == "di":
+            fields["indirect"], fields["adra"] = 1, move.run * PLACES["di"].size + far.address
+        else:
+            self.address(["adra"], far, not move.inward, CHUNK)
+        if opcode.reduction:
+            top, fields["srcid"] = divmod(REDUCTION_CODES[opcode.reduction], 8)
+            fields["destid"] += top
+            fields["dmode"] = PRECISION_CODES[opcode.precision]
 
 
 _UNITS: dict[str, Callable[[_Encoder, Expression], None]] = {
@@ -199,34 +263,9 @@ _UNITS: dict[str, Callable[[_Encoder, Expression], None]] = {
     arch.DARW: lambda encoder, _: encoder.fields.update({"l2bm.darwrite": 1}),
     arch.NOP: lambda encoder, _: encoder.fields.update(ll=words.LL_NOP),
     arch.NOFORWARD: lambda encoder, _: encoder.fields.update(ll=words.LL_NOFORWARD),
-    arch.WAIT: lambda encoder, wait: encoder.fields.update(wd=wait.value),
+    arch.WAIT: lambda encoder, wait: encoder.tag("wd", wait.value),
 }
 
 
 def _unit_id(operand: Operand) -> int:
     return L2BS_PER_GROUP * (operand.group or 0) + (operand.l2b or 0)
-
-
-def _move_fields(move: Move) -> Fields:
-    if not move.moves:
-        return {}
-    opcode, (far, near) = move.opcode, move.sides
-    indirect = far.place == "di"
-    fields = {
-        "valid": 1,
-        "mmode": int(opcode.row["mmode"], 2),
-        "tmode": int(opcode.row["tmode"], 2),
-        "destid": _unit_id(move.destination),
-        "srcid": _unit_id(move.source),
-        "mvid": move.tag,
-        "indirect": indirect,
-        "adra": move.run * PLACES["di"].size + far.address if indirect else far.address // CHUNK,
-        "adrb": near.address // CHUNK,
-        "nw": move.size // CHUNK,
-        "priority": move.priority,
-    }
-    if opcode.reduction:
-        top, fields["srcid"] = divmod(REDUCTION_CODES[opcode.reduction], 8)
-        fields["destid"] += top
-        fields["dmode"] = PRECISION_CODES[opcode.precision]
-    return fields

@@ -1,7 +1,7 @@
 """The three machine words as named bit fields, and the codes that the fields hold."""
 
 from collections import Counter
-from functools import cache, lru_cache
+from functools import cache
 from typing import NamedTuple
 
 from vsm import arch
@@ -90,7 +90,6 @@ class Layout:
             group = name.rpartition(".")[0]
             self._groups.setdefault(group, []).append((name, shift, mask))
             self._group_bits[group] |= mask << shift
-        self._unpack_group = lru_cache(maxsize=1 << 12)(self._group_fields)
 
     def pack(self, fields: Fields) -> Word:
         """The idle word with these fields replaced."""
@@ -100,16 +99,18 @@ class Layout:
                 bits ^= (value ^ idle[name]) << places[name][0]
         return Word(self.kind, bits)
 
+    def shift(self, name: str) -> int:
+        """How many bits of the word lie below a field."""
+        return self._places[name][0]
+
     def unpack(self, bits: int) -> Fields:
-        """Words differ far more than their groups of fields do, so a group is unpacked once."""
+        """Most groups of fields are idle, and are skipped."""
         fields, changed = self.idle.copy(), bits ^ self._idle_bits
         for group, held in self._group_bits.items():
             if changed & held:
-                fields |= self._unpack_group(group, bits & held)
+                for name, shift, mask in self._groups[group]:
+                    fields[name] = bits >> shift & mask
         return fields
-
-    def _group_fields(self, group: str, bits: int) -> Fields:
-        return {name: bits >> shift & mask for name, shift, mask in self._groups[group]}
 
     def spread(self, value: int, names: tuple[str, ...]) -> Fields:
         fields = {}

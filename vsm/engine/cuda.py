@@ -20,6 +20,7 @@ from vsm.engine.plan import Plan
 from vsm.engine.remote import RemoteArray
 from vsm.engine.shape import positions
 from vsm.engine.state import BLOCK_MEMORIES, State
+from vsm.ir.lower import lower
 from vsm.ir.spaces import SPACES
 
 # The lane code relies on each float operation rounding by itself.
@@ -178,9 +179,9 @@ class Gpu:
     ) -> int:
         """As `native.run`. An MV that lacks a page gets it here, and then runs on the GPU too."""
         reached = self._launch(state, plan, start, stop, check_blocks)
-        if reached > start or plan.lowered[start].steps:
+        if reached > start or plan.templates[start].steps:
             return reached
-        (move,) = plan.lowered[start].ops
+        (move,) = lower(plan.listing.statements[plan.part[start]]).ops
         for side, writing in (move.inputs[0], False), (move.outputs[0], True):
             access.reach(state, side).cells(state, writing)
         return self._launch(state, plan, start, stop, check_blocks)

@@ -5,9 +5,11 @@ engine, native or CUDA, takes every stretch of statements that holds none of tho
 """
 
 from collections.abc import Callable, Collection, Sequence
+from itertools import takewhile
 from typing import Any
 
 from vsm.arch import FORWARDS
+from vsm.arch.shapes import templates
 from vsm.arch.statements import DebugGet, HostLine
 from vsm.engine import cells, debug, interpreter, native, validity
 from vsm.engine.choice import Choice, settled
@@ -16,12 +18,14 @@ from vsm.engine.plan import Plan
 from vsm.engine.state import Cause, SourceLine, State
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Op
-from vsm.ir.stream import BULK, is_bulk, stream
+from vsm.ir.stream import BULK, is_bulk, placed, stream
 from vsm.text.clock import Tick
 from vsm.text.diagnostics import Diagnostic, Problem, RunError
 from vsm.text.listing import Listing
 
-_KEPT_PLANS = 8
+WINDOW = 1 << 13  # statements that are made ready at a time; each takes about 2 KB of code
+# The latest plans are kept, for the programs that a machine runs again and again.
+_KEPT_PLANS, _KEPT_BYTES = 32, 64 << 20
 
 
 class Output:
@@ -63,47 +67,53 @@ class Engine:
         part: range | None = None,
         goes_on: bool = True,
         tick: Tick | None = None,
-        lowered: list[Lowered] | None = None,
     ) -> None:
         """Runs the statements in `part`. `goes_on`: more steps may follow on this state.
 
-        `lowered` is their `stream`, if the caller has it.
+        `tick` gets the index of the next statement whenever the state stands right before one.
         """
         state, (statements, lines, source) = self.state, listing
-        first, stop = (0, len(statements)) if part is None else (part.start, part.stop)
-        plan = None if self.name == "numpy" else self._plan(listing, first, stop, goes_on, lowered)
-        lowered = plan.lowered if plan else lowered
-        lowered = lowered or stream(statements[first:stop], state.context, goes_on)
-        index = first
+        index, stop = (0, len(statements)) if part is None else (part.start, part.stop)
+        window, plan = range(0), None
         try:
             while index < stop:
                 if tick:
                     tick(index, stop)
-                if plan and (count := self._compiled(plan, index - first)):
+                if index not in window:
+                    window = range(index, min(index + WINDOW, stop))
+                    plan, lowered = self._prepare(listing, window, goes_on or window.stop < stop)
+                template = lowered[index - window.start]
+                if plan and (count := self._compiled(plan, index - window.start)):
                     index += count
-                elif lowered[index - first] is BULK:
+                elif template is BULK:
                     index = self._bulk(listing, index, stop, output)
                 else:
-                    self._statement(lowered[index - first], (source, lines[index]), output)
+                    own = template if state.stalled else placed(template, statements[index])
+                    self._statement(own, (source, lines[index]), output)
                     index += 1
         except Problem as problem:
             raise RunError(source.diagnose(lines[index], problem)) from None
 
-    def _plan(
-        self, listing: Listing, first: int, stop: int, goes_on: bool, lowered: list[Lowered] | None
-    ) -> Plan:
-        """A few are kept, for the programs that a machine runs again and again."""
-        state, statements = self.state, listing.statements
+    def _prepare(
+        self, listing: Listing, window: range, goes_on: bool
+    ) -> tuple[Plan | None, list[Lowered]]:
+        """The plan for a compiled engine, and the lowered templates."""
+        state = self.state
+        if self.name == "numpy":
+            part = templates(listing.statements, slice(window.start, window.stop))
+            return None, stream(part, state.context, goes_on)
         # A tag that nothing waits for counts up with every run, but a wait only asks if it is 1.
         tags = frozenset((tag, count == 1) for tag, count in state.finished.items())
         entry = state.context, state.invalid, tags
-        key = id(statements), first, stop, goes_on, entry  # a plan keeps its statements alive
-        if key not in self._plans:
-            if len(self._plans) >= _KEPT_PLANS:
-                del self._plans[next(iter(self._plans))]
-            lowered = lowered or stream(statements[first:stop], state.context, goes_on)
-            self._plans[key] = Plan(listing, first, lowered, state, self.host_tags)
-        return self._plans[key]
+        key = id(listing.statements), window, goes_on, entry  # a plan keeps its statements alive
+        if (plan := self._plans.get(key)) is None:
+            plans = self._plans
+            while (
+                len(plans) >= _KEPT_PLANS or sum(len(x.code) for x in plans.values()) > _KEPT_BYTES
+            ):
+                del plans[next(iter(plans))]
+            plan = plans[key] = Plan(listing, window, goes_on, state, self.host_tags)
+        return plan, plan.templates
 
     def _compiled(self, plan: Plan, start: int) -> int:
         """How many statements from this position on the compiled engine has run."""
@@ -173,12 +183,10 @@ class Engine:
         """Runs data lines that all read or all write, and returns the index after them."""
         statements = listing.statements
         reads = type(statements[index]) is DebugGet
-        end, limit = index + 1, min(stop, index + debug.BATCH)
-        while end < limit and is_bulk(statements[end]):
-            if (type(statements[end]) is DebugGet) != reads:
-                break
-            end += 1
-        run: Any = statements[index:end]
+        following = map(statements.__getitem__, range(index, min(stop, index + debug.BATCH)))
+        alike = takewhile(lambda x: is_bulk(x) and (type(x) is DebugGet) == reads, following)
+        run: list[Any] = list(alike)
+        end = index + len(run)
         if reads:
             for reading in debug.readings(self.state, run, listing.lines[index:end]):
                 output.reading(reading)

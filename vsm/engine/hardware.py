@@ -18,13 +18,14 @@ Only `Flight.follows` and `IN_FLIGHT`, the rule on the order of MVs, are shared 
 import sys
 from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Sequence
+from itertools import accumulate, chain, islice
 from typing import NamedTuple
 
 from vsm import arch
 from vsm.arch.chip import CYCLES
-from vsm.arch.statements import Move, Statement, Step, awaited_tag
+from vsm.arch.shapes import Shape, Shaped, templates
+from vsm.arch.statements import Move, Step, awaited_tag
 from vsm.ir.effects import extent, is_exact, members
 from vsm.ir.lower import lower
 from vsm.ir.ops import Access
@@ -34,7 +35,7 @@ from vsm.text.diagnostics import Diagnostic, Problem
 from vsm.text.listing import Listing
 
 NEVER = sys.maxsize
-_ISSUE = Move(arch.opcode("mvnop"))
+_ISSUE = Shape(Move(arch.opcode("mvnop")))
 
 
 class _Side(NamedTuple):
@@ -171,16 +172,23 @@ class Schedule:
     def _delay(self, flying: InFlight, first: int) -> None:
         flights, due = list(flying.flights.values()), []
         traffic = Traffic()
-        statements = chain.from_iterable(each.statements for each in self.listings)
-        for position, statement in islice(enumerate(statements), first, None):
+        parts = [Shaped.of(each.statements) for each in self.listings]
+        statements = Shaped(
+            [*chain(*(x.shapes for x in parts))], [*chain(*(x.rows for x in parts))]
+        )
+        tags = statements.tags()
+        for position, statement in islice(enumerate(templates(statements)), first, None):
             if tag := awaited_tag(statement):
+                tag = tags.get(position, tag)
                 if flying.unclaimed(tag) > 1 and not self.warnings:
                     self.warnings.append(self._shared_tag(position, tag))
                 traffic.wait(tag)
                 due += [(position, each) for each in flying.wait(tag)]
             if type(statement) is Step:
                 traffic.clock += CYCLES * statement.repeat
-            elif type(statement) is Move and (flight := traffic.issue(lower(statement), position)):
+            elif type(statement) is Move and (
+                flight := traffic.issue(lower(statements[position]), position)
+            ):
                 flights.append(flight)
                 due += [(position, each) for each in flying.issue(flight)]
         self._due = [position for position, _ in due]
@@ -191,7 +199,8 @@ class Schedule:
             self.transfers.append(Transfer(flight, issued, done.get(flight.position, NEVER)))
         self.effects = {each.done: each for each in self.transfers if each.done != NEVER}
         if flights:
-            self.listings = list(_reordered(self.listings, flights, due))
+            pairs = zip(self.listings, accumulate(map(len, parts), initial=0), strict=False)
+            self.listings = [_reordered(each, offset, flights, due) for each, offset in pairs]
 
     def _shared_tag(self, position: int, tag: int) -> Diagnostic:
         for listing in self.listings:
@@ -205,22 +214,29 @@ class Schedule:
 
 
 def _reordered(
-    listings: Iterable[Listing], flights: Sequence[Flight], due: Sequence[tuple[int, Flight]]
-) -> Iterator[Listing]:
+    listing: Listing, offset: int, flights: Sequence[Flight], due: Sequence[tuple[int, Flight]]
+) -> Listing:
     """An MV of another listing or run has no line here, and gets that of its wait."""
-    offset = 0
-    for listing in listings:
-        own = range(offset, offset := offset + len(listing.statements))
-        written, numbers = list(listing.statements), listing.lines
-        for flight in (each for each in flights if each.position in own):
-            written[flight.position - own.start] = _ISSUE
-        statements: list[Statement] = []
-        lines: list[int] = []
-        start = 0
-        for position, flight in (each for each in due if each[0] in own):
-            stop = position - own.start
-            line = numbers[flight.position - own.start if flight.position in own else stop]
-            statements += *written[start:stop], flight.move
-            lines += *numbers[start:stop], line
-            start = stop
-        yield Listing([*statements, *written[start:]], [*lines, *numbers[start:]], listing.source)
+    own = range(offset, offset + len(listing.statements))
+    written = Shaped.of(listing.statements)
+    # To choose from: the statements as written, then an `mvnop` or a foreign MV at a time.
+    shapes, rows, lines = [*written.shapes], [*written.rows], [*listing.lines]
+
+    def added(shape: Shape, position: int) -> int:
+        shapes.append(shape)
+        rows.append(())
+        lines.append(lines[position])
+        return len(shapes) - 1
+
+    issued = list(range(len(own)))
+    for position in (each.position - own.start for each in flights if each.position in own):
+        issued[position] = added(_ISSUE, position)
+    order: list[int] = []
+    start = 0
+    for position, flight in (each for each in due if each[0] in own):
+        stop = position - own.start
+        is_own = flight.position in own
+        order += issued[start:stop]
+        order.append(flight.position - own.start if is_own else added(Shape(flight.move), stop))
+        start = stop
+    return Listing(Shaped(shapes, rows), lines, listing.source).take(order + issued[start:])

@@ -1,4 +1,4 @@
-"""A run of lowered statements, made ready for a compiled engine.
+"""A stretch of statements, lowered and made ready for a compiled engine.
 
 A compiled engine only moves and computes words. Tags and invalid registers follow from the
 statements alone, so the plan finds beforehand each statement that stalls, faults or reads an
@@ -8,59 +8,72 @@ invalid value. Those, and the data lines, are left to the interpreter.
 from bisect import bisect_left
 from collections.abc import Collection
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
-from vsm.engine.packing import pack
+from vsm.arch.shapes import Row, Shape, Shaped, templates
+from vsm.engine.packing import expand, pack
 from vsm.engine.state import State
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Kind
-from vsm.ir.stream import BULK
+from vsm.ir.stream import BULK, stream
 from vsm.text.listing import Listing
 
 
+class _Tags(NamedTuple):
+    position: int
+    wait: int
+    signal: int
+
+
 class Plan:
-    """Its positions count from the statement `first` of the listing."""
+    """Its positions count from the start of `part`, before which the state stands."""
 
     def __init__(
-        self,
-        listing: Listing,
-        first: int,
-        lowered: list[Lowered],
-        state: State,
-        host_tags: Collection[int],
+        self, listing: Listing, part: range, goes_on: bool, state: State, host_tags: Collection[int]
     ) -> None:
-        self.listing, self.first, self.lowered = listing, first, lowered
-        numbers = {each: number for number, each in enumerate(dict.fromkeys(lowered))}
-        order = np.fromiter(map(numbers.__getitem__, lowered), np.intp, len(lowered))
-        packed = list(map(pack, numbers))
-        codes = [each.code for each in packed]
-        self.code = b"".join(codes)
-        self.starts = np.array([0, *accumulate(map(len, codes))], np.int32)[order]
+        self.listing, self.part = listing, part
+        statements = Shaped.of(listing.statements, slice(part.start, part.stop))
+        self.templates = stream(templates(statements), state.context, goes_on)
+        # Equal statements share their code.
+        numbers: dict[tuple[Lowered, Shape | None, Row], int] = {}
+        order = [
+            numbers.setdefault((lowered, shape if row else None, row), len(numbers))
+            for lowered, shape, row in zip(
+                self.templates, statements.shapes, statements.rows, strict=True
+            )
+        ]
+        lowereds, shapes, rows = zip(*numbers, strict=True)
+        packed = list(map(pack, lowereds, shapes))
+        self.code, starts = expand(packed, rows)
+        self.starts = starts[np.fromiter(order, np.intp, len(order))]
         self.spaces = frozenset[str]().union(*{each.spaces for each in packed})
-        self._steps = np.zeros(1 + len(order), np.int64)  # before each position
-        np.array([each.steps for each in numbers], np.int64)[order].cumsum(out=self._steps[1:])
+        # Before each position.
+        self._steps = list(accumulate([each.steps for each in self.templates], initial=0))
         self._stops: list[int] = []
-        self._tagged: list[int] = []
-        self._foresee(set(filter(_is_special, numbers)), state, host_tags)
+        self._tagged: list[_Tags] = []
+        self._foresee(statements.tags(), state, host_tags)
 
-    def _foresee(self, special: set[Lowered], state: State, host_tags: Collection[int]) -> None:
+    def _foresee(self, tags: dict[int, int], state: State, host_tags: Collection[int]) -> None:
+        special = set(filter(_is_special, set(self.templates)))
         invalid, finished = state.invalid, dict(state.finished)
-        for position, each in enumerate(self.lowered):
+        for position, each in enumerate(self.templates):
             if each in special:
-                count = finished.pop(each.wait, 0) if each.wait else 1
-                ends = count == 1 or (not count and each.wait in host_tags)
+                wait, signal = (tag and tags.get(position, tag) for tag in (each.wait, each.signal))
+                count = finished.pop(wait, 0) if wait else 1
+                ends = count == 1 or (not count and wait in host_tags)
                 if not ends or each.trap or _is_data(each):
                     self._stops.append(position)
-                if each.signal:
-                    finished[each.signal] = finished.get(each.signal, 0) + 1
-                if each.wait or each.signal:
-                    self._tagged.append(position)
+                if signal:
+                    finished[signal] = finished.get(signal, 0) + 1
+                if wait or signal:
+                    self._tagged.append(_Tags(position, wait, signal))
             if each.uses and not each.uses.isdisjoint(invalid):
                 self._stops.append(position)
             if each.updates:
                 invalid = each.spoils
-        self._stops.append(len(self.lowered))
+        self._stops.append(len(self.templates))
 
     def stop_from(self, position: int) -> int:
         """The first position from this one on that needs the interpreter, or else the end."""
@@ -68,17 +81,17 @@ class Plan:
 
     def account(self, state: State, start: int, stop: int) -> None:
         """Brings all but the words of the state up to date, after these statements have run."""
-        lowered, tagged = self.lowered, self._tagged
-        state.steps += int(self._steps[stop] - self._steps[start])
+        lowered, tagged = self.templates, self._tagged
+        state.steps += self._steps[stop] - self._steps[start]
         state.context = lowered[stop - 1].after
-        for position in tagged[bisect_left(tagged, start) : bisect_left(tagged, stop)]:
-            state.finished.pop(lowered[position].wait, None)
-            if tag := lowered[position].signal:
-                state.signal(tag)
+        for _, wait, signal in tagged[bisect_left(tagged, (start,)) : bisect_left(tagged, (stop,))]:
+            state.finished.pop(wait, None)
+            if signal:
+                state.signal(signal)
         for position in reversed(range(start, stop)):
             if lowered[position].updates:
                 state.invalid = lowered[position].spoils
-                state.updated = self.listing.source, self.listing.lines[self.first + position]
+                state.updated = self.listing.source, self.listing.lines[self.part[position]]
                 break
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from vsm.arch import FORWARDS, PLACES, SPOILABLE
 from vsm.arch.chip import count_within, depth
+from vsm.arch.shapes import templates
 from vsm.arch.statements import DebugGet, DebugSet, Statement
 from vsm.engine.cells import ALL, Cells, location_array
 from vsm.engine.shape import WHOLE_CHIP, Shape
@@ -52,8 +53,8 @@ class Needs:
     def dirty(self) -> None:
         self.varying.update(_LEVELS)
 
-    def program(self, statements: Sequence[Statement]) -> list[Lowered]:
-        """Returns their `stream`, so that an engine need not make it again."""
+    def program(self, statements: Sequence[Statement]) -> None:
+        statements = templates(statements)
         targets: dict[tuple[bool, str], set[tuple[int | None, ...]]] = {}
         for each in set(statements):
             if type(each) is DebugGet or type(each) is DebugSet:
@@ -70,7 +71,6 @@ class Needs:
             self.may_fault = True
         elif any(map(_stores_forward_by_flags, ops)):
             self.may_fault |= _stores_invalid_by_flags(lowered)
-        return lowered
 
     def _op(self, op: Op) -> None:
         for source in op.inputs:

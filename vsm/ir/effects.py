@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from functools import lru_cache, reduce
+from itertools import chain
 from operator import or_
 
 from vsm.arch.chip import CYCLES, count_within
+from vsm.arch.shapes import Shape, Slot
 from vsm.arch.statements import ALWAYS, has_cycle
 from vsm.ir.ops import Access, Taps
 from vsm.ir.spaces import FLAGS, SPACES
@@ -26,13 +28,23 @@ def lowest(cells: int) -> int:
     return (cells & -cells).bit_length() - 1
 
 
-def bits(cells: int) -> Iterator[int]:
-    """The members of a set, lowest first."""
+def runs(cells: int) -> Iterator[range]:
+    """The runs of consecutive members of a set, lowest first."""
     while cells:
         first = lowest(cells)
         beyond = cells + (1 << first)  # carries past the run of ones that starts there
-        yield from range(first, lowest(beyond))
+        yield range(first, lowest(beyond))
         cells &= beyond
+
+
+def bits(cells: int) -> Iterator[int]:
+    """The members of a set, lowest first."""
+    return chain.from_iterable(runs(cells))
+
+
+def slot_of(access: Access, writes: bool, shape: Shape) -> Slot | None:
+    """For an access of the shape's template: which numbers of a row move its beats, if any do."""
+    return shape.slots.get((access.space, access.agent, writes))
 
 
 @lru_cache(maxsize=1 << 12)

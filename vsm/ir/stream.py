@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from vsm.arch import FORWARDS
 from vsm.arch.statements import DebugGet, DebugSet, HostLine, Statement, Step
 from vsm.ir.lower import ALWAYS_FILLED, Lowered, filling, lower
 from vsm.ir.ops import START, Context
@@ -53,6 +54,14 @@ def stream(
     }
     _fill(found, {each: names for each, names in readers.items() if names}, goes_on)
     return found
+
+
+def placed(template: Lowered, statement: Statement) -> Lowered:
+    """What a statement does where its template, or it itself, stands in a `stream`."""
+    if statement is template.statement:
+        return template
+    hidden = frozenset(FORWARDS.get(op.unit, "") for op in template.ops if op.hidden)
+    return filling(lower(statement, template.before), hidden)
 
 
 def _fill(found: list[Lowered], readers: dict[Lowered, frozenset[str]], goes_on: bool) -> None:

@@ -6,6 +6,7 @@ from itertools import accumulate, groupby
 import numpy as np
 
 from vsm.arch.chip import CLOCK_HZ, CYCLES
+from vsm.arch.shapes import templates
 from vsm.arch.statements import DebugGet, HostLine
 from vsm.assembler.program import Program, listing_of
 from vsm.engine import cells
@@ -114,7 +115,7 @@ class Watcher(Output):
         self.comparisons: list[Comparison] = []
         self._compared = 0  # the last line with an expectation
         for statement, line in (
-            zip(listing.statements, listing.lines, strict=True) if self.checks else ()
+            zip(templates(listing.statements), listing.lines, strict=True) if self.checks else ()
         ):
             # An expectation that nothing reads would pass unnoticed.
             if type(statement) is not DebugGet and misplaced(comment_of(self.source.line(line))):
@@ -186,13 +187,13 @@ def run_alone(
     """
     schedule = Schedule([listing_of(program)], hardware)
     (listing,), needs = schedule.listings, Needs()
-    lowered = needs.program(listing.statements)
+    needs.program(listing.statements)
     if initial.seed is not None:
         needs.dirty()
     engine = Engine(State(needs.shape(), initial), host_tags)
     if prepare:
         prepare(engine.state)
-    engine.run(listing, watcher, goes_on=False, tick=tick, lowered=lowered)
+    engine.run(listing, watcher, goes_on=False, tick=tick)
     warnings, flying = [*watcher.warnings, *schedule.warnings], len(schedule.in_flight())
     result = Result(watcher.comparisons, [], engine.state.steps, warnings, in_flight=flying)
     return result, engine.stall

@@ -4,8 +4,10 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
+from vsm.arch.shapes import templates
 from vsm.arch.statements import DebugGet, DebugSet, HostLine
 from vsm.assembler.program import Program, in_order, listing_of, translate
 from vsm.engine import cells
@@ -19,7 +21,7 @@ from vsm.judge import reader
 from vsm.judge.compare import Comparison
 from vsm.judge.verdict import ACCEPTED, FAULTED, INVALID, REJECTED, Verdict, byte_count
 from vsm.rules import sequence as rules
-from vsm.syntax.parse import parse
+from vsm.syntax.shapes import parse_shapes
 from vsm.tensors import arguments
 from vsm.tensors.dtypes import DTYPES
 from vsm.text import source as files
@@ -249,12 +251,9 @@ def assemble_solution(source: Source, options: Options, tick: Tick | None) -> Pr
     dropped: list[int] = []
 
     def select(listing: Listing) -> Listing:
-        if set(map(type, listing.statements)).isdisjoint(kinds):
-            return listing
-        pairs = list(zip(listing.statements, listing.lines, strict=True))
-        dropped.extend(line for statement, line in pairs if isinstance(statement, kinds))
-        kept = [pair for pair in pairs if not isinstance(pair[0], kinds)]
-        return Listing([each for each, _ in kept], [line for _, line in kept], source)
+        drops = [type(each) in kinds for each in templates(listing.statements)]
+        dropped.extend(compress(listing.lines, drops))
+        return listing.take([k for k, drop in enumerate(drops) if not drop]) if dropped else listing
 
     program = translate(source, options.mode, True, tick, select)
     # Some people paste their solution into a copy of the testcase, which is fine.
@@ -289,8 +288,8 @@ def _boundary_warnings(solution: Source, suffix: Source, tick: Tick | None) -> l
         both = Source(f"{solution.text}\n{suffix.text}", f"{solution.name} + suffix")
     except InputError:  # too long together
         return []
-    # Both are parsed and lowered already, and nothing is encoded again.
-    found = in_order(rules.check(parse(both, tick)[0], tick), both.name)
+    # Their shapes are parsed and lowered already, and nothing is encoded again.
+    found = in_order(rules.check(parse_shapes(both, tick)[0], tick), both.name)
     advice = "the hazard spans the end of the solution, where the contest's judge does not look"
     hazards = [each for each in found if each.code[0] == "H"]
     return [replace(each, code="W6", severity="warning", help=advice) for each in hazards]
@@ -316,7 +315,7 @@ def judge(
         schedule = Schedule(listings, True)
         listings, warnings = schedule.listings, warnings + schedule.warnings
     needs = needs_of(testcase)
-    lowered = needs.program([each for listing in listings for each in listing.statements])
+    needs.program([each for listing in listings for each in templates(listing.statements)])
     if options.dirty:
         needs.dirty()
     state = State(needs.shape(), options.initial)
@@ -325,7 +324,7 @@ def judge(
     try:
         for listing in listings:
             goes_on = listing is not listings[-1]
-            engine.run(listing, dump, None, goes_on, tick, None if suffix else lowered)
+            engine.run(listing, dump, None, goes_on, tick)
     except RunError as error:
         return Verdict(FAULTED, program, size, [*warnings, *error.diagnostics], dump=dump.lines)
     if engine.stall:  # the vendor's emulator ends normally, so the frozen state is judged
@@ -334,7 +333,7 @@ def judge(
         words = [read(state) for read in _wired(testcase, state.shape).outputs]
     pairs = list(zip(testcase._outputs, words, strict=True))
     comparisons = [Comparison(each, read) for output, read in pairs for each in output.expectations]
-    sets = options.enable_set and any(type(each) is DebugSet for each in listings[0].statements)
+    sets = options.enable_set and DebugSet in map(type, templates(listings[0].statements))
     verdict = Verdict(
         INVALID if sets else ACCEPTED,
         program,

@@ -1,19 +1,21 @@
 """The distance that a reader must keep from a writer (SDM 3.6.3)."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, reduce
+from itertools import product
 from operator import or_
 from typing import NamedTuple
 
 from vsm import arch
 from vsm.arch import REACH
 from vsm.arch.chip import CYCLES
+from vsm.arch.shapes import Shape, Slot
 from vsm.arch.statements import has_cycle
-from vsm.ir.effects import cells, lowest, members, spelt
+from vsm.ir.effects import cells, lowest, members, region, runs, slot_of, spelt
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access, Op
-from vsm.ir.spaces import BASES
+from vsm.ir.spaces import BASES, SPACES
 
 
 class Rule(NamedTuple):
@@ -111,14 +113,78 @@ def hazards(writer: Footprint, reader: Footprint, strict: bool) -> Iterator[Haza
     An MV counts as standing in the step that follows it. `strict` also counts the cycles of a
     read that the vendor's check does not see.
     """
+    for rule, write, read in _pairs(writer, reader):
+        if hazard := _hazard(rule, write, read, strict):
+            yield hazard
+
+
+def _pairs(writer: Footprint, reader: Footprint) -> Iterator[tuple[Rule, Access, Access]]:
     for of_write, write in writer.outputs:
         for of_read, read in reader.inputs:
-            rule = _BY_BIT.get(of_write & of_read)
-            if rule and write.name == read.name and (hazard := _hazard(rule, write, read, strict)):
-                yield hazard
+            if (rule := _BY_BIT.get(of_write & of_read)) and write.name == read.name:
+                yield rule, write, read
 
 
 @lru_cache(maxsize=1 << 16)
 def distance(writer: Footprint, reader: Footprint, strict: bool = True) -> int:
     """The least number of steps from `writer` to `reader`; 1 if they may be adjacent."""
     return max([1, *(hazard.steps for hazard in hazards(writer, reader, strict))])
+
+
+class Overlap(NamedTuple):
+    """Two statements are too close if `table[reader's row[read] - writer's row[written]]` is set.
+
+    The table is as long as the memory, so a negative index wraps as the addresses do.
+    """
+
+    written: int
+    read: int
+    table: bytes
+
+
+@lru_cache(maxsize=1 << 14)
+def overlaps(
+    writer: Footprint, written: Shape, reader: Footprint, read: Shape, found: int
+) -> tuple[Overlap, ...] | None:
+    """When the vendor's check may object to rows of two templates that are `found` steps apart.
+
+    None if that does not depend on the rows, or if only the statements themselves can tell.
+    """
+    tests: list[Overlap] = []
+    for rule, store, load in _pairs(writer, reader):
+        if rule.steps() <= found:
+            continue
+        stored, loaded = slot_of(store, True, written), slot_of(load, False, read)
+        if rule.kind == "port" or not (stored or loaded):
+            if (hazard := _hazard(rule, store, load, False)) and hazard.steps > found:
+                return None
+        elif stored and loaded:
+            bare = store._replace(operand=None), load._replace(operand=None)
+            tests += _overlaps(rule, *bare, stored, loaded, found)
+        else:
+            return None
+    return tuple(tests)
+
+
+@lru_cache(maxsize=1 << 10)
+def _overlaps(
+    rule: Rule, write: Access, read: Access, stored: Slot, loaded: Slot, found: int
+) -> list[Overlap]:
+    if rule.kind == "region":
+        beats = [(0, spelt(write), 0, spelt(read))]
+    else:
+        beats = [
+            (*store, *load)
+            for store, load in product(enumerate(cells(write)), enumerate(cells(read)))
+            if rule.steps(load[0] - store[0]) > found
+        ]
+    differences: defaultdict[tuple[int, int], int] = defaultdict(int)
+    for write_cycle, stores, read_cycle, loads in beats:
+        for one, other in product(runs(stores), runs(loads)):
+            meeting = region(read.space, one[0] - other[-1], len(one) + len(other) - 1)
+            differences[stored[write_cycle], loaded[read_cycle]] |= meeting
+    size = SPACES[read.space].size
+    return [
+        Overlap(*pair, f"{meeting:0{size}b}"[::-1].encode().replace(b"0", b"\0"))
+        for pair, meeting in differences.items()
+    ]

@@ -6,9 +6,13 @@ After each warning, the wait that it asks for is taken as given. So a batch of M
 from collections.abc import Iterator, Sequence
 
 from vsm.arch import PLACES
-from vsm.ir.effects import is_exact
-from vsm.ir.lower import Lowered
-from vsm.rules.timing import Extent, Flight, Traffic
+from vsm.arch.shapes import Row, Shape, Shaped, instance
+from vsm.arch.statements import Move
+from vsm.ir.effects import is_exact, slot_of
+from vsm.ir.lower import Lowered, lower
+from vsm.ir.stream import placed
+from vsm.rules.timing import Extent, Flight, Traffic, extents
+from vsm.text.clock import Tick, ticking
 from vsm.text.diagnostics import Diagnostic, Problem
 from vsm.text.listing import Listing
 
@@ -37,20 +41,44 @@ def _sure_race(traffic: Traffic, lowered: Lowered) -> tuple[Flight, Extent, Exte
     return None
 
 
-def missing_waits(listing: Listing, program: Sequence[Lowered]) -> Iterator[Diagnostic]:
+def _may_race(traffic: Traffic, template: Lowered, shape: Shape, row: Row) -> bool:
+    """Without building the statement."""
+    for late in extents(template):
+        if slot := slot_of(late.access, late.writes, shape):
+            late = Extent(
+                late.access, late.writes, late.holders, late.start + row[slot[0]], late.size
+            )
+        if any(early.clashes(late) for flight in traffic.flying for early in flight.extents):
+            return True
+    return False
+
+
+def missing_waits(
+    listing: Listing, program: Sequence[Lowered], tick: Tick | None = None
+) -> Iterator[Diagnostic]:
+    """`program` is the `stream` of the listing's templates."""
     source, lines, traffic = listing.source, listing.lines, Traffic()
-    for position, lowered in enumerate(program):
-        traffic.wait(lowered.wait)
-        while traffic.flying and (race := _sure_race(traffic, lowered)):
+    statements = Shaped.of(listing.statements)
+    shapes, rows, tags = statements.shapes, statements.rows, statements.tags()
+    for position, lowered in enumerate(ticking(program, tick)):
+        if lowered.wait:
+            traffic.wait(tags.get(position, lowered.wait))
+        shape, row = shapes[position], rows[position]
+        suspect = traffic.flying and _may_race(traffic, lowered, shape, row)
+        while suspect and (race := _sure_race(traffic, placed(lowered, statements[position]))):
             flight, early, late = race
             code, message = _RACES[early.writes]
+            spelt = lower(statements[flight.position])
+            mv = extents(spelt)[flight.extents.index(early)]
             labels = (
                 source.label(lines[position], late.access.span),
-                source.label(lines[flight.position], early.access.span, "still running"),
+                source.label(lines[flight.position], mv.access.span, "still running"),
             )
             message = message.format(PLACES[early.access.space].title)
             advice = _mend(listing, traffic, flight, "before this line")
             yield Diagnostic(code, message, source.name, labels, advice, severity="warning")
+        if row and type(shape.template) is Move:
+            lowered = lower(instance(shape, row))
         traffic.issue(lowered, position)
     while traffic.flying:
         flight = traffic.flying[-1]

@@ -8,10 +8,11 @@ for those that this one `follows`. docs/isa/mv.md has the evidence.
 from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import product
+from itertools import product, repeat
 from typing import NamedTuple
 
 from vsm.arch.chip import CLOCK_HZ, CYCLES
+from vsm.arch.shapes import Shaped, templates
 from vsm.arch.statements import Move
 from vsm.ir.effects import extent, members
 from vsm.ir.lower import Lowered
@@ -73,14 +74,13 @@ class Flight(NamedTuple):
         return alike and behind and late.priority <= early.priority
 
 
-class Traffic:
-    """Follows a program. For each statement: `wait`, then any questions, then `issue`."""
+class Clock:
+    """Follows a program's time, in which addresses play no part."""
 
     def __init__(self, mode: str = "flat") -> None:
         self.clock = self._next_slot = 0
         self._slot_cycles = _SLOT_CYCLES[mode]
-        self.flying: deque[Flight] = deque(maxlen=IN_FLIGHT)
-        self._tagged: dict[int, list[Flight]] = {}
+        self._ends: dict[int, int] = {}  # of the last MV with each tag
         self._free: dict[tuple[str, int], int] = {}  # when each memory is
 
     @property
@@ -89,8 +89,37 @@ class Traffic:
         return max([self.clock, *self._free.values()])
 
     def wait(self, tag: int) -> None:
+        self.clock = max(self.clock, self._ends.pop(tag, 0))
+
+    def advance(self, lowered: Lowered, tag: int) -> range | None:
+        """Takes a statement or its template. Returns the cycles of an MV that moves data."""
+        self.clock += CYCLES * lowered.steps
+        if type(move := lowered.statement) is not Move:
+            return None
+        self.clock = max(self.clock, self._next_slot)
+        self._next_slot = self.clock + self._slot_cycles
+        if not lowered.ops:
+            return None
+        held = held_memories(lowered)
+        start = max(self.clock, *map(self._free.get, held, repeat(0)))
+        end = start + duration(move)
+        self._free.update(dict.fromkeys(held, end))
+        if tag:
+            self._ends[tag] = max(end, self._ends.get(tag, 0))
+        return range(start, end)
+
+
+class Traffic(Clock):
+    """Also follows the MVs. For each statement: `wait`, then any questions, then `issue`."""
+
+    def __init__(self, mode: str = "flat") -> None:
+        super().__init__(mode)
+        self.flying: deque[Flight] = deque(maxlen=IN_FLIGHT)
+        self._tagged: dict[int, list[Flight]] = {}
+
+    def wait(self, tag: int) -> None:
+        super().wait(tag)
         for flight in self._tagged.pop(tag, ()):
-            self.clock = max(self.clock, flight.end)
             self.finish(flight)
 
     def finish(self, last: Flight) -> None:
@@ -103,23 +132,17 @@ class Traffic:
 
     def issue(self, lowered: Lowered, position: int) -> Flight | None:
         """Returns the flight of an MV that moves data."""
-        self.clock += CYCLES * lowered.steps
-        if type(move := lowered.statement) is not Move:
+        cycles, move = self.advance(lowered, lowered.signal), lowered.statement
+        if cycles is None or type(move) is not Move:
             return None
-        self.clock = max(self.clock, self._next_slot)
-        self._next_slot = self.clock + self._slot_cycles
-        if not lowered.ops:
-            return None
-        held = held_memories(lowered)
-        start = max(self.clock, *(self._free.get(each, 0) for each in held))
-        flight = Flight(position, move, extents(lowered), start, start + duration(move))
-        self._free.update(dict.fromkeys(held, flight.end))
+        flight = Flight(position, move, extents(lowered), cycles.start, cycles.stop)
         self.flying.append(flight)
         if lowered.signal:
             self._tagged.setdefault(lowered.signal, []).append(flight)
         return flight
 
 
+@lru_cache(maxsize=1 << 10)
 def held_memories(lowered: Lowered) -> list[tuple[str, int]]:
     """The space and the member of each PDM, DRAM and L2BM that an MV uses."""
     sides = (side for op in lowered.ops for side in op.inputs + op.outputs)
@@ -127,14 +150,15 @@ def held_memories(lowered: Lowered) -> list[tuple[str, int]]:
 
 
 def board_cycles(listing: Listing, mode: str = "flat") -> int:
-    steps, moves = listing.sizes()
-    if not moves:  # nothing to wait for, so nothing to lower
-        return CYCLES * steps
-    traffic = Traffic(mode)
-    for position, lowered in enumerate(stream(listing.statements)):
-        traffic.wait(lowered.wait)
-        traffic.issue(lowered, position)
-    return traffic.end
+    statements = Shaped.of(listing.statements)
+    if not any(type(each.template) is Move for each in set(statements.shapes)):
+        return CYCLES * listing.sizes()[0]  # nothing to wait for, so nothing to lower
+    clock, tags = Clock(mode), statements.tags()
+    for position, lowered in enumerate(stream(templates(statements))):
+        if lowered.wait:
+            clock.wait(tags.get(position, lowered.wait))
+        clock.advance(lowered, lowered.signal and tags.get(position, lowered.signal))
+    return clock.end
 
 
 def estimate_text(cycles: int) -> str:

@@ -19,7 +19,8 @@ from vsm.ir.effects import is_exact, lowest, overwritten, region, touched
 from vsm.ir.lower import Lowered, lower
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import DAR, DAR_BUFFER, FLAGS, TURNAROUND
-from vsm.ir.stream import BULK
+from vsm.ir.stream import BULK, stream
+from vsm.text.clock import Tick
 from vsm.text.diagnostics import Diagnostic, Problem
 from vsm.text.listing import Listing
 
@@ -124,8 +125,12 @@ def unwritten(
 
 
 def unwritten_reads(
-    listing: Listing, program: Sequence[Lowered], inputs: Iterable[Statement] = ()
+    listing: Listing,
+    program: Sequence[Lowered],
+    inputs: Iterable[Statement] = (),
+    tick: Tick | None = None,
 ) -> Iterator[Diagnostic]:
+    program = stream(listing.statements)
     reported = defaultdict[str, int](int)
     for line, read, cells in unwritten(listing, program, inputs):
         # A run of addresses is one cause, however many lines read it. Mask entries are apart.

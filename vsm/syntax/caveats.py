@@ -4,12 +4,13 @@ What only the spelling shows, the parser notes in the statement's `caveats`. The
 """
 
 from collections.abc import Callable, Collection, Iterator
-from functools import cache, lru_cache
+from functools import cache
 
 from vsm import arch
 from vsm.arch import ALU, COLLECT, EMIT, MAU, MREAD, MWRITE, PLACES
 from vsm.arch.chip import MABS, PES
-from vsm.arch.statements import Expression, Move, Operand, Span, Step
+from vsm.arch.shapes import Shaped
+from vsm.arch.statements import Expression, Move, Operand, Span, Statement, Step
 from vsm.arch.transfers import MV_UNIT, l1bm_rate, l1bm_side
 from vsm.text.diagnostics import Diagnostic, Problem
 from vsm.text.listing import Listing
@@ -146,18 +147,26 @@ def _move(move: Move) -> _Found:
         yield "own pdm", destination.span
 
 
-@lru_cache(maxsize=1 << 14)
-def _found(statement: Step | Move) -> list[tuple[str, Span | None]]:
-    return list(_step(statement) if isinstance(statement, Step) else _move(statement))
+def _found(statement: Statement) -> _Found:
+    if isinstance(statement, Step):
+        return _step(statement)
+    return _move(statement) if isinstance(statement, Move) else iter(())
 
 
-def warnings(listing: Listing, codes: Collection[str]) -> Iterator[Diagnostic]:
-    """Those with one of `codes`, of the statements as they were parsed."""
+def warnings(listing: Listing, codes: Collection[str], once: bool = False) -> Iterator[Diagnostic]:
+    """Those with one of `codes`, of the statements as they were parsed. `once`: for each form.
+
+    No row of a shape has a doubtful address, so its template has the same caveats.
+    """
+    statements = Shaped.of(listing.statements)
     wanted = {name for name, row in _rows().items() if row["code"] in codes}
-    distinct = (each for each in set(listing.statements) if isinstance(each, Step | Move))
-    doubtful = {each for each in distinct if _found(each)}
-    for statement, line in zip(listing.statements, listing.lines, strict=True) if doubtful else ():
-        for name, span in _found(statement) if statement in doubtful else ():
+    names = {each: {name for name, _ in _found(each.template)} for each in set(statements.shapes)}
+    for position in statements.positions(each for each in names if names[each] & wanted):
+        if names[statements.shapes[position]].isdisjoint(wanted):
+            continue
+        for name, span in _found(statements[position]):
             if name in wanted:
-                wanted -= {name} & {COMPILER_SPELLING}
+                if once or name == COMPILER_SPELLING:
+                    wanted.remove(name)
+                line = listing.lines[position]
                 yield listing.source.diagnose(line, problem(name, span), "warning")

@@ -1,13 +1,14 @@
-"""Source text into statements. Each distinct line is parsed once."""
+"""Source text into statements, line by line. `shapes` does the same for many lines at once."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from vsm import arch
 from vsm.arch import REACH
+from vsm.arch.shapes import Row, Shape, Shaped
 from vsm.arch.statements import Expression, Mask, MaskSetting, Statement, Step
 from vsm.syntax import bulk, coissue, grammar
 from vsm.syntax.datalines import LETTERS, debug_statement, host_line, malformed_data_line
@@ -30,6 +31,8 @@ UNREADABLE = Step(())
 _PAUSE = Step(NOP.expressions, REACH)
 _MASK_TARGETS = {"r": "r", "s": "s", "t": "t", "m": "m", "n": "n", "k": "omr"}
 _QUIT = "quit"
+_BATCH = 1024  # lines between two ticks
+_KNOWN_LINES = 1 << 15
 _ODD_CHARACTER = re.compile(r"[^\t -~]")
 _DIRECTIVE = re.compile(r"[ \t]*(@[a-z_]+)")
 _LOOKALIKES = {"“": '"', "”": '"', "‘": '"', "’": '"', "−": "-", "–": "-", "—": "-"}
@@ -40,6 +43,10 @@ class ParsedLine(NamedTuple):
     problems: Sequence[Problem] = ()
 
 
+# Finds a shape and a row for some of the given lines, which need no parsing then.
+Shortcut = Callable[[Sequence[str]], Iterable[tuple[str, tuple[Shape, Row]]]]
+
+
 def parse(
     source: Source, tick: Tick | None = None, names: bool = False
 ) -> tuple[Listing, list[Diagnostic]]:
@@ -47,40 +54,51 @@ def parse(
 
     Unless `names` are allowed, the first named value is an error that ends the reading.
     """
-    statements: list[Statement] = []
+    statements, lines, diagnostics = read_lines(source, tick, lambda texts: (), names)
+    return Listing([each.template for each in statements.shapes], lines, source), diagnostics
+
+
+def read_lines(
+    source: Source, tick: Tick | None, shortcut: Shortcut, names: bool = False
+) -> tuple[Shaped, list[int], list[Diagnostic]]:
+    """The statements, the line of each, and what is wrong."""
+    shapes: list[Shape] = []
+    rows: list[Row] = []
     numbers: list[int] = []
     diagnostics: list[Diagnostic] = []
-    known: dict[str, ParsedLine] = {}
-    sound: dict[str, Statement] = dict(bulk.known_lines(source.text))  # lines without a problem
+    data = dict(bulk.known_lines(source.text))
+    known: dict[str, tuple[Shape, Row]] = {}  # recent lines without a problem
     setting = None
-    for batch in batches(len(source.lines), tick, 1024):
-        for number, text in enumerate(source.lines[batch], source.first + batch.start):
-            if (statement := sound.get(text)) and not setting:
-                statements.append(statement)
-                numbers.append(number)
-                continue
-            line = ParsedLine(statement) if statement else known.get(text)
-            if line is None:
-                line = known[text] = parse_line(text)
-                if "%" in text and not names:
-                    line = _without_names(line)
-            content, problems = line
-            if problems:
-                diagnostics += (source.diagnose(number, problem) for problem in problems)
-            if content is None and not problems:
-                continue
-            if isinstance(content, str) or len(diagnostics) > limits.ERRORS:
-                return Listing(statements, numbers, source), diagnostics
-            if isinstance(content, MaskSetting):
-                setting = None if content == MaskSetting() else content
-            elif content is not None:
+    for batch in batches(len(source.lines), tick, _BATCH):
+        texts = source.lines[batch]
+        if len(known) > _KNOWN_LINES:
+            known.clear()
+        known.update(
+            shortcut([x for x in dict.fromkeys(texts) if x not in known and x not in data])
+        )
+        for number, text in enumerate(texts, source.first + batch.start):
+            if not (found := known.get(text)):
+                content, problems = (data[text], ()) if text in data else _read(text, names)
+                if problems:
+                    diagnostics += (source.diagnose(number, problem) for problem in problems)
+                if isinstance(content, str) or len(diagnostics) > limits.ERRORS:
+                    return Shaped(shapes, rows), numbers, diagnostics
+                if isinstance(content, MaskSetting):
+                    setting = None if content == MaskSetting() else content
+                if content is None or isinstance(content, MaskSetting):
+                    continue
+                found = Shape(content), ()
                 if not problems:
-                    sound[text] = content
-                if setting and isinstance(content, Step):
-                    content = _under(setting, content)
-                statements.append(content)
-                numbers.append(number)
-    return Listing(statements, numbers, source), diagnostics
+                    known[text] = found
+            shapes.append(_masked_shape(found[0], setting) if setting else found[0])
+            rows.append(found[1])
+            numbers.append(number)
+    return Shaped(shapes, rows), numbers, diagnostics
+
+
+def _read(text: str, names: bool) -> ParsedLine:
+    line = parse_line(text)
+    return _without_names(line) if "%" in text and not names else line
 
 
 def _without_names(line: ParsedLine) -> ParsedLine:
@@ -93,12 +111,19 @@ def _without_names(line: ParsedLine) -> ParsedLine:
     return line
 
 
-@lru_cache(maxsize=1 << 14)
-def _under(setting: MaskSetting, step: Step) -> Step:
+@lru_cache(maxsize=1 << 12)
+def _masked_shape(shape: Shape, setting: MaskSetting) -> Shape:
+    return Shape(masked(shape.template, setting), shape.slots, shape.tag)
+
+
+def masked(step: Statement, setting: MaskSetting) -> Statement:
+    """A statement as it is after a mask statement."""
+    if not isinstance(step, Step):
+        return step
     own_mask = any(each.flush for each in step.expressions) or any(o.mask for o in step.outputs())
     if own_mask or step.idle or step is UNREADABLE:
         return step
-    masked = tuple(
+    expressions = tuple(
         expression._replace(
             outputs=tuple(
                 output._replace(mask=setting.mask) if output.memory in setting.targets else output
@@ -107,7 +132,7 @@ def _under(setting: MaskSetting, step: Step) -> Step:
         )
         for expression in step.expressions
     )
-    return Step(masked, setting=setting)
+    return Step(expressions, setting=setting)
 
 
 def parse_line(text: str) -> ParsedLine:

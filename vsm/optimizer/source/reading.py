@@ -65,7 +65,7 @@ def read(source: Source, names: bool = False) -> File:
     is_quit = (isinstance(parse_line(text).content, str) for text in rest)
     end = next((k for k, quits in enumerate(is_quit) if quits), len(rest))
     return File(
-        listing, Block(listing.statements, notes, (*_comments(rest[:end]), *rest[end:])), head
+        listing, Block(list(listing.statements), notes, (*_comments(rest[:end]), *rest[end:])), head
     )
 
 
