@@ -221,3 +221,22 @@ def test_mwrite_then_mread_transposes(prec, wide, first):
         expected = read.reshape(4, per_cycle, 4, -1).swapaxes(1, 2).reshape(4, 1, 4, -1)
         assert bench.take("n") == integers(words(expected))
     assert not bench["y"].any()
+
+
+@pytest.mark.parametrize(
+    ("write", "base"),
+    [
+        ("zero $nb", 0),
+        ("zero $nb/0000", 8),
+        ("zero $nb/$imr1", 8),
+        ('immu i"4" $lnb', 0),
+        ('immu i"4" $nb', 4),
+        ("zero $mb", 8),
+    ],
+)
+def test_a_base_register_counts_until_it_is_surely_zero(write, base, each_engine):
+    machine = vsm.Machine()
+    machine.set("LM1", 0, list(range(16)), dtype="UInt")
+    machine.run(f'imm i"8" $nb\n{write}\nnop/2\nipassa $n1 $r0')
+    assert machine.get("GRF0", 0, at="n0c0b0m0p0").tolist() == [base + 1]
+    assert ("n" in machine.snapshot()._state.context.based) == bool(base)

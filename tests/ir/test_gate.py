@@ -145,6 +145,8 @@ def test_programs_that_mix_all_units(seed):
         "l1bmp $llb8184 $llm4092vj2/0110p",
         "ipassa $r0 $omr3/1001 | zero $lls508v/$imr3p $t/$imr3",
         "lpassa $lr0 $lnb/$imr1 | lpassa $lln8v $llmt4v",
+        "linc $lr0 $mb $nb | zero $mb $nb/0100 | lpassa $lm0v $ln0v",
+        'linc $lr0 $lmb $nb | immu i"4" $lnb | lpassa $lm0v $ln0v',
         "mvb4/n128nd1 $di1022 $lc32704",
         "mvd/n64 $lc0 $p524224@2",
         "l2bmdars $lc32704@.1 $dar1022; l2bmdarw | l2bmdarw",

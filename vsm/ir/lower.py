@@ -126,7 +126,10 @@ def _after(op: Op, context: Context) -> Context:
             slot = (context.dar.slot + CYCLES) % SPACES[DAR_BUFFER].size
             context = context._replace(dar=context.dar._replace(entry=entry, slot=slot))
         elif write.space in BASES.values() and write.operand:
-            context = context._replace(based=context.based | {write.operand.memory})
+            memory = {write.operand.memory}
+            clears = op.kind == Kind.LITERAL and not (op.values[write.first_word] or write.mask)
+            based = context.based - memory if clears else context.based | memory
+            context = context._replace(based=based)
     return context
 
 

@@ -144,7 +144,7 @@ class Pointers(NamedTuple):
 class Context(NamedTuple):
     """What earlier statements have settled. There are no branches, so it is known beforehand."""
 
-    based: frozenset[str] = frozenset()  # the LMs whose base register was written
+    based: frozenset[str] = frozenset()  # the LMs whose base register may not be 0
     turnaround: tuple[int, int, int] = (1, 2, 0)  # streams, length and shift of its last writer
     # For each mask entry, the cycles in which it can be non-zero. Engines do not rely on this.
     live: tuple[int, ...] = (ALL_CYCLES,) * FIXED_ENTRIES

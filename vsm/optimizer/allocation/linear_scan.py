@@ -88,7 +88,7 @@ def free_space(block: Block, constraints: Constraints) -> Space:
     for space, start, stop, _ in (*constraints.live_out, *constraints.off_limits):
         if space in used:
             used[space] |= (1 << stop) - (1 << start)
-    for space in program[-1].after.based if program else ():
+    for space in {lm for each in program for lm in each.after.based}:
         used[space] = (1 << SPACES[space].size) - 1
     return {
         space: [
