@@ -19,18 +19,18 @@ import sys
 from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate, chain, islice
 from typing import NamedTuple
 
 from vsm import arch
 from vsm.arch.chip import CYCLES
 from vsm.arch.shapes import Shape, Shaped, templates
-from vsm.arch.statements import Move, Step, awaited_tag
+from vsm.arch.statements import Move, Operand, Step, awaited_tag
 from vsm.ir.effects import extent, is_exact, members
 from vsm.ir.lower import lower
-from vsm.ir.ops import Access
 from vsm.ir.spaces import SPACES
-from vsm.rules.timing import IN_FLIGHT, Flight, Traffic
+from vsm.rules.timing import IN_FLIGHT, Clock, Flight
 from vsm.text.diagnostics import Diagnostic, Problem
 from vsm.text.listing import Listing
 
@@ -46,17 +46,32 @@ class _Side(NamedTuple):
     start: int
     size: int
 
-    @classmethod
-    def of(cls, access: Access) -> "_Side":
-        """Where `$di` points is not known beforehand, so it meets nothing."""
-        chosen = members(access, "") if is_exact(access) else None
-        return cls(access.space, chosen or frozenset(), *extent(access))
-
     def meets(self, other: "_Side") -> bool:
         if self.space != other.space or self.members.isdisjoint(other.members):
             return False
         size = SPACES[self.space].size
         return any((a.start - b.start) % size < b.size for a, b in ((self, other), (other, self)))
+
+
+@lru_cache(maxsize=1 << 10)
+def _sides_from_zero(move: Move) -> list[_Side]:
+    """Where `$di` points is not known beforehand, so such a side has no members."""
+    (op,) = lower(move).ops
+    return [
+        _Side(each.space, (is_exact(each) and members(each, "")) or frozenset(), *extent(each))
+        for each in op.inputs + op.outputs
+    ]
+
+
+def _sides(move: Move) -> list[_Side]:
+    """The source and the destination. MVs that differ only in addresses are lowered once."""
+    operands = move.source, move.destination
+    source, target = (Operand(x.place, x.length, (0,), group=x.group, l2b=x.l2b) for x in operands)
+    found = _sides_from_zero(Move(move.opcode, source, target, move.size))
+    return [
+        _Side(space, chosen, start + operand.address, size)
+        for (space, chosen, start, size), operand in zip(found, operands, strict=True)
+    ]
 
 
 class InFlight:
@@ -69,7 +84,7 @@ class InFlight:
         """`carried` are left from earlier runs. They are dated back to before this one."""
         self.flights: dict[int, Flight] = {}  # by position
         self._unclaimed: defaultdict[int, deque[Flight]] = defaultdict(deque)  # by tag
-        self._sides: dict[int, tuple[_Side, _Side]] = {}
+        self._sides: dict[int, list[_Side]] = {}
         now = max((each.end for each in carried), default=0)
         for position, each in enumerate(carried, -len(carried)):
             self.issue(each._replace(position=position, start=each.start - now, end=each.end - now))
@@ -115,10 +130,9 @@ class InFlight:
         (source, target), later = self._sides_of(first), self._sides_of(second)
         return any(map(target.meets, later)) or source.meets(later[1])
 
-    def _sides_of(self, position: int) -> tuple[_Side, _Side]:
+    def _sides_of(self, position: int) -> list[_Side]:
         if position not in self._sides:
-            (op,) = lower(self.flights[position].move).ops
-            self._sides[position] = _Side.of(op.inputs[0]), _Side.of(op.outputs[0])
+            self._sides[position] = _sides(self.flights[position].move)
         return self._sides[position]
 
     def _remove(self, positions: Sequence[int]) -> list[Flight]:
@@ -171,26 +185,27 @@ class Schedule:
 
     def _delay(self, flying: InFlight, first: int) -> None:
         flights, due = list(flying.flights.values()), []
-        traffic = Traffic()
+        clock = Clock()
         parts = [Shaped.of(each.statements) for each in self.listings]
         statements = Shaped(
             [*chain(*(x.shapes for x in parts))], [*chain(*(x.rows for x in parts))]
         )
         tags = statements.tags()
-        for position, statement in islice(enumerate(templates(statements)), first, None):
-            if tag := awaited_tag(statement):
+        for position, template in islice(enumerate(templates(statements)), first, None):
+            if tag := awaited_tag(template):
                 tag = tags.get(position, tag)
                 if flying.unclaimed(tag) > 1 and not self.warnings:
                     self.warnings.append(self._shared_tag(position, tag))
-                traffic.wait(tag)
+                clock.wait(tag)
                 due += [(position, each) for each in flying.wait(tag)]
-            if type(statement) is Step:
-                traffic.clock += CYCLES * statement.repeat
-            elif type(statement) is Move and (
-                flight := traffic.issue(lower(statements[position]), position)
-            ):
-                flights.append(flight)
-                due += [(position, each) for each in flying.issue(flight)]
+            if type(template) is Step:
+                clock.clock += CYCLES * template.repeat
+            elif type(template) is Move:
+                move = statements[position]
+                assert type(move) is Move
+                if cycles := clock.advance(lower(template), move.tag):
+                    flights.append(Flight(position, move, [], cycles.start, cycles.stop))
+                    due += [(position, each) for each in flying.issue(flights[-1])]
         self._due = [position for position, _ in due]
         self._indices = [position + count for count, position in enumerate(self._due)]
         done = {each.position: index for (_, each), index in zip(due, self._indices, strict=True)}

@@ -13,6 +13,7 @@ from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from vsm import arch
+from vsm.arch.shapes import templates
 from vsm.arch.statements import Move, Step
 from vsm.ir.lower import Lowered
 from vsm.ir.stream import each_lowered
@@ -66,7 +67,9 @@ class Details:
         """Of some lines alone, with as many steps on each side as the answers for them look at."""
         statements, numbers, source = self._given
         starts = list(
-            accumulate((x.repeat if type(x) is Step else 0 for x in statements), initial=0)
+            accumulate(
+                (x.repeat if type(x) is Step else 0 for x in templates(statements)), initial=0
+            )
         )
         first, stop = bisect_left(numbers, lines.start), bisect_left(numbers, lines.stop)
         margin = HORIZON + arch.REACH + 1
@@ -76,7 +79,7 @@ class Details:
 
     @cached_property
     def _listing(self) -> Listing:
-        return without_empty_masks(self._given)
+        return without_empty_masks(self._given._replace(statements=list(self._given.statements)))
 
     @cached_property
     def _program(self) -> list[Lowered]:
@@ -90,7 +93,7 @@ class Details:
     def lines(self) -> tuple[Line, ...]:
         statements, numbers, source = self._given
         found = []
-        for statement, number in zip(statements, numbers, strict=True):
+        for statement, number in zip(templates(statements), numbers, strict=True):
             text = code_of(source.line(number)).strip()
             if isinstance(statement, Move):
                 found.append(Line(number, text, 1, {arch.MV: statement.opcode.mnemonic}))

@@ -26,7 +26,7 @@ from vsm.optimizer.profile.timeline import Stall, Timeline
 from vsm.optimizer.profile.trace_events import trace_events
 from vsm.optimizer.source.reading import sequential
 from vsm.rules import sequence as rules
-from vsm.syntax.parse import parse
+from vsm.syntax.shapes import parse_shapes
 from vsm.text import markup
 from vsm.text.diagnostics import counted
 from vsm.text.listing import Listing
@@ -258,7 +258,7 @@ def grid(
 def _statements(source: Source, mode: str) -> tuple[Listing, bool]:
     """And whether they have all their nops. Raises AssemblyError for any other error."""
     with progress("reading") as tick:
-        listing, problems = parse(source, tick)
+        listing, problems = parse_shapes(source, tick)
         problems += rules.check(listing, tick)
         legal = all(each.severity != "error" for each in problems) and not check_size(listing)
         if not legal:

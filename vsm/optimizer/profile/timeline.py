@@ -5,7 +5,7 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -13,9 +13,10 @@ from typing import NamedTuple
 from vsm import arch
 from vsm.arch import PLACES
 from vsm.arch.chip import CYCLES, GROUPS, L2BS_PER_GROUP, location_name
+from vsm.arch.shapes import Shaped, templates
 from vsm.arch.statements import Move, Step, awaited_tag
 from vsm.ir.lower import lower
-from vsm.rules.timing import Flight, Traffic, held_memories
+from vsm.rules.timing import Clock, held_memories
 from vsm.text.listing import Listing
 
 # What a cycle of the PEs is spent on. The last three are stalls.
@@ -60,39 +61,46 @@ def _memory_name(space: str, member: int) -> str:
 class Timeline:
     def __init__(self, listing: Listing, mode: str) -> None:
         self.source, self._lines = listing.source, listing.lines
-        self._statements = listing.statements
+        self._statements = templates(listing.statements)
         self.stalls: list[Stall] = []
         self._starts = array("q")  # the cycle of each statement, after any stall
-        self._held: dict[tuple[str, int], list[Flight]] = {}  # the MVs that use each memory
-        self.end = self._follow(Traffic(mode))
+        self._held: dict[tuple[str, int], list[Span]] = {}  # the MVs that use each memory
+        self.end = self._follow(Clock(mode), Shaped.of(listing.statements).tags())
 
-    def _follow(self, traffic: Traffic) -> int:
-        lines = self._lines
-        tagged: dict[int, Flight] = {}  # of each tag, the MV that ends last
-        for position, statement in enumerate(self._statements):
+    def _follow(self, clock: Clock, tags: dict[int, int]) -> int:
+        tagged: dict[int, Span] = {}  # of each tag, the MV that ends last
+        for position, (statement, line) in enumerate(
+            zip(self._statements, self._lines, strict=True)
+        ):
             if tag := awaited_tag(statement):
-                before, flight = traffic.clock, tagged.pop(tag, None)
-                traffic.wait(tag)
-                if flight and (cycles := traffic.clock - before):
-                    cause = lines[flight.position]
-                    self.stalls.append(Stall(WAIT, before, cycles, lines[position], tag, cause))
-            self._starts.append(before := traffic.clock)
+                tag, before = tags.get(position, tag), clock.clock
+                clock.wait(tag)
+                if (span := tagged.pop(tag, None)) and (cycles := clock.clock - before):
+                    self.stalls.append(Stall(WAIT, before, cycles, line, tag, span.line))
+            self._starts.append(clock.clock)
             if type(statement) is Step:
-                traffic.clock += CYCLES * statement.repeat
+                clock.clock += CYCLES * statement.repeat
             elif type(statement) is Move:
-                flight = traffic.issue(lowered := lower(statement), position)
-                if cycles := traffic.clock - before:
-                    self.stalls.append(Stall(SLOT, before, cycles, lines[position]))
-                if flight:
-                    for memory in dict.fromkeys(held_memories(lowered)):
-                        self._held.setdefault(memory, []).append(flight)
-                    if flight.end >= tagged.get(statement.tag, flight).end:
-                        tagged[statement.tag] = flight
-        if cycles := traffic.end - traffic.clock:
+                span = self._issue(clock, statement, tags.get(position, statement.tag), line)
+                if span and span.end >= tagged.get(span.tag, span).end:
+                    tagged[span.tag] = span
+        if cycles := clock.end - clock.clock:
             last = max((each[-1] for each in self._held.values()), key=lambda each: each.end)
-            line = lines[last.position]
-            self.stalls.append(Stall(END, traffic.clock, cycles, line, last.move.tag, line))
-        return traffic.end
+            self.stalls.append(Stall(END, clock.clock, cycles, last.line, last.tag, last.line))
+        return clock.end
+
+    def _issue(self, clock: Clock, move: Move, tag: int, line: int) -> Span | None:
+        before, lowered = clock.clock, lower(move)
+        cycles = clock.advance(lowered, tag)
+        if clock.clock > before:
+            self.stalls.append(Stall(SLOT, before, clock.clock - before, line))
+        if not cycles:
+            return None
+        sides = " > ".join(PLACES[side.memory].title for side in (move.source, move.destination))
+        span = Span(cycles.start, cycles.stop, f"{move.opcode.mnemonic} {sides}", line, line, tag)
+        for memory in set(held_memories(lowered)):
+            self._held.setdefault(memory, []).append(span)
+        return span
 
     @cached_property
     def steps(self) -> Counter[Step]:
@@ -111,9 +119,9 @@ class Timeline:
         return found
 
     @cached_property
-    def _memories(self) -> dict[str, list[Flight]]:
+    def _memories(self) -> dict[str, list[Span]]:
         """Every DRAM, and the other memories that an MV uses."""
-        held = {("d", group): list[Flight]() for group in range(GROUPS)} | self._held
+        held = {("d", group): list[Span]() for group in range(GROUPS)} | self._held
         ordered = sorted(held, key=lambda each: (_MEMORIES.index(each[0]), each[1]))
         return {_memory_name(*memory): held[memory] for memory in ordered}
 
@@ -124,8 +132,8 @@ class Timeline:
         for step, count in self.steps.items():
             for unit in found.keys() & step.units:
                 found[unit] += CYCLES * count
-        for name, flights in self._memories.items():
-            found[name] = sum(each.end - each.start for each in flights)
+        for name, spans in self._memories.items():
+            found[name] = sum(each.end - each.start for each in spans)
         return found
 
     def spans(self, track: str) -> Iterator[Span]:
@@ -133,17 +141,8 @@ class Timeline:
         if track == STALLS:
             return map(_stall_span, self.stalls)
         if track in self._memories:
-            return self._transfers(self._memories[track])
+            return iter(self._memories[track])
         return self._runs(track) if self.busy[track] else iter(())
-
-    def _transfers(self, flights: Sequence[Flight]) -> Iterator[Span]:
-        for each in flights:
-            line, move = self._lines[each.position], each.move
-            sides = " > ".join(
-                PLACES[side.memory].title for side in (move.source, move.destination)
-            )
-            name = f"{move.opcode.mnemonic} {sides}"
-            yield Span(each.start, each.end, name, line, line, move.tag)
 
     def _runs(self, unit: str) -> Iterator[Span]:
         using = (step for step in self.steps if unit in step.units)
