@@ -20,9 +20,10 @@ def _testcase(path: str) -> tuple[list[Statement], list[Diagnostic]]:
     from vsm.judge.testcase import Options, Testcase, suffix_program
 
     testcase = Testcase.load(path)
-    suffix_program(testcase, Options())
-    source = Source(testcase.text, testcase.name)
-    return list(blocks.input_statements(source)), list(blocks.inconsistencies(source))
+    with progress("checking"):
+        suffix_program(testcase, Options())
+        source = Source(testcase.text, testcase.name)
+        return list(blocks.input_statements(source)), list(blocks.inconsistencies(source))
 
 
 @click.command()
