@@ -1,6 +1,7 @@
 """A small problem that many tests share: copy eight Ints from LM0 to LM1."""
 
 import logging
+import multiprocessing
 from contextlib import contextmanager
 
 import numpy as np
@@ -46,6 +47,8 @@ def local_cluster(workers, processes=True):
         # LocalCluster gives up for good on a worker that is down this long after one of its deaths.
         "distributed.deploy.lost-worker-timeout": "1h",
     }
+    if "forkserver" in multiprocessing.get_all_start_methods():  # imports Dask once for all workers
+        settings["distributed.worker.multiprocessing-method"] = "forkserver"
     with (
         dask.config.set(settings),
         distributed.LocalCluster(
