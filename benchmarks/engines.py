@@ -13,7 +13,7 @@ from statistics import median
 import workloads
 
 import vsm
-from vsm.engine.choice import cores
+from vsm.engine.cores import cores
 
 
 def main():

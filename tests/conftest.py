@@ -65,6 +65,19 @@ def compiled(request):
     return _present(request)
 
 
+@pytest.fixture(params=["_native_avx512", "_native_avx2", "_native", "cuda"])
+def each_build(request, monkeypatch):
+    """As `compiled`, but with each build of the native engine that this CPU can run."""
+    if request.param == "cuda":
+        return _present(request)
+    request.getfixturevalue("native")
+    builds = {each.__name__.rpartition(".")[2]: each for each in native_engine.builds()}
+    if request.param not in builds:
+        pytest.skip("this CPU has no such build")
+    monkeypatch.setattr(native_engine, "extension", lambda: builds[request.param])
+    return "native"
+
+
 @pytest.fixture(params=["numpy", "native", *["cuda"] * ("VSM_REQUIRE_GPU" in os.environ)])
 def each_engine(request):
     """Runs a test once with each engine as the default, and gives its name."""

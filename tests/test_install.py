@@ -45,9 +45,10 @@ def test_the_stable_abi_is_asked_for_only_where_it_exists(monkeypatch, free_thre
     monkeypatch.setitem(sys.modules, "setuptools", setuptools)
     monkeypatch.setattr(sysconfig, "get_config_var", {"Py_GIL_DISABLED": free_threaded}.get)
     runpy.run_path(str(ROOT / "setup.py"))
-    (extension,) = given["ext_modules"]
+    extension = given["ext_modules"][0]
     macros = dict(extension["define_macros"])
-    stable = extension["py_limited_api"], "Py_LIMITED_API" in macros, bool(given["options"])
+    tagged = bool(given["options"]["bdist_wheel"])
+    stable = extension["py_limited_api"], "Py_LIMITED_API" in macros, tagged
     assert stable == (not free_threaded,) * 3
 
 

@@ -93,6 +93,10 @@ def test_vector_arithmetic(compiled, prec, rounds, seed):
         assert_twins(compiled, "\n".join(lines), r=a, s=b, m=c)
 
 
+def test_singles_with_and_without_a_fused_multiply_add(each_build, seed):
+    test_vector_arithmetic(each_build, "f", "", seed + 1)
+
+
 @pytest.mark.parametrize("rounds", ["", "r"])
 @pytest.mark.parametrize("kind", ["d", "f", "g", "h", "h extended"])
 def test_matrix_products(compiled, kind, rounds, seed):
@@ -122,6 +126,37 @@ def test_matrix_products(compiled, kind, rounds, seed):
             f"{prec}mmul{half}{rounds} $lx {signed(rng, '$llr0v')} $lln16v $omr2",
         ]
         assert_twins(compiled, "\n".join(lines), x=rows, r=x, m=c)
+
+
+@pytest.mark.parametrize("kind", ["f", "g", "g alike", "h", "h alike"])
+def test_products_near_their_addends(each_build, kind, seed):
+    """Each L1B has its own gap between them, from below the window to above it."""
+    rng, prec = seeded(kind, seed), kind[0]
+    (f, fc, *_), (below, above), n = MAT[prec], MAT[prec][5:], SIZE[prec] // 4
+
+    def around(form, shape, centres):
+        exponent = np.repeat(centres, MABS // L1BS)[:, None, None] + np.zeros(shape, int)
+        return inputs.floats(rng, form, shape, exponent)
+
+    for turn in range(3):
+        scales = rng.choice([0, 1, -3, -40, 40, -41] if f == fc else [0, 1, -3, -28, 28], (2, L1BS))
+        rows = around(f, (4 * n, MABS, 4, n), bias(f) + scales[0])
+        x = around(f, (4, MABS, 4, n), bias(f) + scales[1])
+        rows[rng.random(rows.shape[:2]) < 0.1] = 0
+        x[rng.random(x.shape[:2]) < 0.1] = 0
+        x[..., 1:, :] *= rng.random((4, MABS, 1, 1)) < 0.7  # few products: ties and cancellation
+        x = x[:, ::16].repeat(16, axis=1) if "alike" in kind else x
+        gaps = rng.permutation(np.linspace(-below - 2, above + 2, L1BS).round().astype(int))
+        c = around(fc, x.shape, bias(fc) + scales.sum(axis=0) + gaps * (turn > 0))
+        c[rng.random(c.shape) < 0.1] = 0
+        convert, minus = prec + "bfn" + "/9" * (prec == "h"), "-" * (turn == 2)
+        lines = [
+            f"{convert} $lr0v4 $ls0v",
+            f"{prec}mfma $lx {minus}$ls0v $llm0v $lln0v",
+            f"{prec}mmul $lx {minus}$ls0v $lln16v",
+            f"{prec}mfma $lx {'-' * (not minus)}$ls0v $mauf $lln32v",
+        ]
+        assert_twins(each_build, "\n".join(lines), x=rows, r=x, m=c)
 
 
 @pytest.mark.parametrize("opcode", BLOCK_OPCODES)

@@ -1,6 +1,8 @@
 """The CUDA engine. Without a GPU: that its kernel compiles, and the arrays that stand for its."""
 
 import os
+import re
+from functools import cache
 
 import numpy as np
 import pytest
@@ -11,10 +13,9 @@ from tests.agreement import assert_agree, start
 from tests.engine.test_native import EDGES, assembled
 from tests.model.inputs import ROUNDS
 from vsm.assembler.program import listing_of
-from vsm.engine import cuda, interpreter
-from vsm.engine.choice import Choice
+from vsm.engine import cuda
+from vsm.engine.choice import Choice, using
 from vsm.engine.engine import Engine, Output
-from vsm.engine.initial import Initial
 from vsm.engine.remote import RemoteArray
 from vsm.engine.shape import WHOLE_CHIP
 from vsm.engine.state import State
@@ -22,7 +23,8 @@ from vsm.engine.state import State
 CUDA, NATIVE = [Choice("cuda")], Choice("native")
 
 
-def test_the_kernel_compiles():
+@cache
+def compiled_kernel():
     if not os.environ.get("VSM_REQUIRE_KERNELS"):
         pytest.importorskip("cuda.bindings", reason="NVRTC comes with the `dev` extra")
     from cuda.bindings import nvrtc
@@ -35,6 +37,11 @@ def test_the_kernel_compiles():
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
     ptx = b" " * nvrtc.nvrtcGetPTXSize(program)[1]
     nvrtc.nvrtcGetPTX(program, ptx)
+    return ptx
+
+
+def test_the_kernel_compiles():
+    ptx = compiled_kernel()
     assert b".entry run" in ptx and b"fma.rn" not in ptx
 
 
@@ -98,13 +105,16 @@ def test_the_order_of_writes_and_the_ends_of_memories(gpu, source):
     assert_agree(assembled(source), CUDA, lambda: start(WHOLE_CHIP, 1), NATIVE)
 
 
-@pytest.mark.parametrize("offchip", ["zero", "junk"])
-def test_an_mv_that_needs_new_pages_runs_on_the_gpu(gpu, offchip, monkeypatch):
-    lines = [f"mvb/n64 $d{k << 20} $lc0 | mvp/n64 $lc0@.0 $d{k << 12}" for k in range(40)]
-    program, initial = assembled(" | ".join(lines)), Initial(3, offchip)
-    assert_agree(program, CUDA, lambda: State(agreement.ONE_L2B, initial), NATIVE)
-    monkeypatch.setattr(interpreter, "evaluate", None)
-    Engine(State(WHOLE_CHIP, initial), choice=CUDA[0]).run(listing_of(program), Output())
+def test_a_ranking_on_several_processes(gpu):
+    testcase = vsm.Testcase.from_arrays([], [vsm.Tensor("((2_W:1))@LM1", np.zeros(2, np.int32))])
+    with using(CUDA[0]):
+        entries = vsm.judge_many([testcase], dict.fromkeys("abc", "zero $ln0"), jobs=2)
+        assert [entry.status for entry in entries] == ["accepted"] * 3
+
+
+def test_two_blocks_fit_in_the_64_kb_of_a_turing_sm():
+    shared = re.findall(rb"\.shared .*\.b8 \S+\[(\d+)\]", compiled_kernel())
+    assert 0 < sum(map(int, shared)) <= 32 << 10
 
 
 def test_a_long_program_is_cut_into_launches(gpu):

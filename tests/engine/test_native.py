@@ -13,13 +13,14 @@ from tests import agreement
 from tests.agreement import NATIVE, ONE_L2B, assert_agree, start
 from tests.model.inputs import ROUNDS
 from vsm.assembler.program import listing_of
-from vsm.engine import choice, interpreter
+from vsm.engine import choice, cores, interpreter
 from vsm.engine import native as native_engine
 from vsm.engine.choice import Choice
 from vsm.engine.engine import Engine, Output
 from vsm.engine.initial import Initial
 from vsm.engine.shape import WHOLE_CHIP
 from vsm.engine.state import State
+from vsm.judge import batch
 
 pytestmark = pytest.mark.usefixtures("native")
 EDGES = [
@@ -60,11 +61,13 @@ def test_no_l1b_runs_past_a_fault_in_another():
 
 
 @pytest.mark.parametrize("offchip", ["zero", "junk", "unique"])
-def test_pages_of_dram_appear_as_they_are_needed(offchip):
-    source = " | ".join(
-        f"mvb/n64 $d{k << 20} $lc0 | mvp/n64 $lc0@.0 $d{k << 12}" for k in range(40)
-    )
-    assert_agree(assembled(source), NATIVE[:1], lambda: State(ONE_L2B, Initial(3, offchip)))
+def test_pages_of_dram_appear_as_they_are_needed(compiled, offchip, monkeypatch):
+    lines = [f"mvb/n4096 $d{k << 20 | 960} $lc0 | mvp/n1088 $lc0@.0 $d{k << 12}" for k in range(40)]
+    program = assembled(" | ".join([*lines, "mvp/n2048 $p0x7ffc0@1 $d0x1fffffc0@2"]))
+    for initial in Initial(3, offchip), Initial(4, offchip, tame=True, period=4):
+        assert_agree(program, [Choice(compiled)], lambda each=initial: State(ONE_L2B, each))
+    monkeypatch.setattr(interpreter, "evaluate", None)  # no MV goes through Python
+    Engine(State(WHOLE_CHIP, initial), choice=Choice(compiled)).run(listing_of(program), Output())
 
 
 def test_no_python_runs_between_steps(monkeypatch):
@@ -137,7 +140,7 @@ def test_a_forked_child_has_threads_and_a_state_of_its_own():
 
 def test_what_chooses_the_engine(monkeypatch):
     monkeypatch.delenv("VSM_KERNELS", raising=False)
-    assert choice.settled() == ("native", choice.cores())
+    assert choice.settled() == ("native", cores.cores())
     monkeypatch.setenv("VSM_KERNELS", "numpy")
     assert choice.settled(Choice(threads=3)) == ("numpy", 3)
     with choice.using(Choice("native", 5)):
@@ -159,7 +162,7 @@ def test_other_choices_are_refused(options):
 def test_a_ranking_takes_one_thread_unless_told(monkeypatch):
     seen, real = [], native_engine.run
     monkeypatch.setattr(native_engine, "run", lambda *given: seen.append(given[4]) or real(*given))
-    monkeypatch.setattr(choice, "cores", lambda: 4)
+    monkeypatch.setattr(batch, "cores", lambda: 4)
     testcase = vsm.Testcase.from_arrays([], [vsm.Tensor("((2_W:1))@LM1", np.zeros(2, np.int32))])
     for threads in None, 3, 9:
         with choice.using(Choice("native", threads)):

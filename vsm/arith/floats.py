@@ -11,6 +11,7 @@ import numpy as np
 from vsm.arch.formats import DOUBLE, HALF, LOWER, SINGLE, Format, narrow, round_shift
 from vsm.arith import lanes
 from vsm.arith.lanes import Array
+from vsm.arith.rounding import to_nearest
 
 _MAGNITUDE = (1 << 63) - 1
 
@@ -45,6 +46,7 @@ def narrow_bus(bus: Array) -> Array:
     return lanes.join(narrow(lanes.integers(lanes.split(bus, SINGLE.width, 4))), HALF.width)
 
 
+@to_nearest
 def to_host(bits: Array, form: Format, block: bool = False) -> Array:
     """The values as doubles. A block float has no hidden bit."""
     sign, exponent, fraction = form.split(lanes.integers(bits))
@@ -107,7 +109,7 @@ def accumulate(
     """sum(product) * 2**scale + addend, through the finite adder.
 
     `product` is one or two exact doubles; where `live` is false it counts as absent. `forms` are
-    those of the addend and of the result.
+    those of the addend and of the result. The host must round to nearest.
     """
     form, out = forms
     sign, exponent, fraction = form.split(addend)

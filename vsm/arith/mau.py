@@ -18,6 +18,7 @@ from vsm.arch.formats import (
 from vsm.arith import lanes
 from vsm.arith.floats import Window, accumulate, infinity
 from vsm.arith.lanes import Array
+from vsm.arith.rounding import to_nearest
 
 # The multiplier leaves out the product of this many low bits of its two factors.
 TRUNCATED = {"d": 16, "f": 5, "g": 0, "h": 0}
@@ -83,6 +84,7 @@ def _addend(operation: Operation, c: Array) -> Array:
     return addend ^ (np.int64(1) << (width - 1)) if operation.negate_addend else addend
 
 
+@to_nearest
 def vector_fma(operation: Operation, a: Array, b: Array, c: Array, out: Array) -> None:
     """out = a * b + c in each lane."""
     precision, forms = operation.precision, operation.forms
@@ -180,6 +182,7 @@ def _dot(precision: str, rows: _Blocks, x: _Blocks) -> list[Array]:
     return totals
 
 
+@to_nearest
 def matrix_fma(
     operation: Operation, matrix: Array, x: Array, c: Array, out: Array, malformed: Array
 ) -> bool:

@@ -8,10 +8,12 @@ from vsm.arch.formats import FLOATS, HALF, SINGLE, WIDTHS, Format, round_shift
 from vsm.arith import lanes
 from vsm.arith.floats import infinity, narrow_bus, pack
 from vsm.arith.lanes import Array
+from vsm.arith.rounding import to_nearest
 
 _GUARD_BITS = 3
 
 
+@to_nearest
 def float_sum(inputs: Array, form: Format, out: Format) -> Array:
     """One addition of all inputs: each is aligned with three guard bits, the sum rounded once."""
     sign, exponent, fraction = form.split(lanes.integers(inputs))

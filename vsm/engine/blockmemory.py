@@ -16,6 +16,7 @@ from vsm.text.diagnostics import Problem
 Home = Callable[[Array], Array]
 _PAGE_BITS = 10
 PAGE = 1 << _PAGE_BITS  # long words
+_GROWTH = 4
 _MOST_PAGES = limits.DRAM_BYTES // (8 * PAGE)
 
 
@@ -30,7 +31,7 @@ class BlockMemory:
         self.units = L2BS if place == "c" else GROUPS
         self.slots = np.zeros(self.units * self.size // PAGE, np.int32)  # 0: the page of zeros
         self.most = _MOST_PAGES if place == "d" else len(self.slots)
-        # How many slots are in use, then the page in each. The native engine adds to it too.
+        # How many slots are in use, then the page in each. The compiled engines add to it too.
         self.used = np.zeros(1 + self.most, np.int32)
         self.words = home(np.zeros((64 * PAGE, 2), np.uint32))
         if place == "c":  # it is small, and in one piece the compiled engines need no table
@@ -66,6 +67,27 @@ class BlockMemory:
         rows = self.index(units, addresses, writing=True)
         self.words[rows] = values
 
+    def record(self, pages: Array | list[int]) -> None:
+        """Enters new pages in the table, in the next slots."""
+        first = int(self.used[0]) + 1
+        end = first + len(pages)
+        self.slots[pages] = np.arange(first, end)
+        self.used[0], self.used[first:end] = end - 1, pages
+
+    def make_room(self) -> bool:
+        """Grows if a compiled engine has taken the last slot. Returns whether it has grown."""
+        full = bool(self.used[0] == self.capacity < self.most)
+        if full:
+            self._grow(self.capacity + 1)
+        return full
+
+    def _grow(self, slots: int) -> None:
+        """To several times this many, since memory that is never written costs nothing."""
+        grown = np.zeros((min(_GROWTH * slots, self.most + 1) * PAGE, 2), np.uint32)
+        filled = (len(self.pages) + 1) * PAGE
+        grown[:filled] = np.asarray(self.words)[:filled]
+        self.words = self.home(grown)
+
     def _allocate(self, pages: list[int]) -> None:
         first = int(self.used[0]) + 1
         end = first + len(pages)
@@ -74,11 +96,8 @@ class BlockMemory:
                 "L6", f"a program touches at most {limits.DRAM_BYTES >> 20:,} MiB of DRAM"
             )
         if end * PAGE > len(self.words):
-            grown = np.zeros((min(4 * end, self.most + 1) * PAGE, 2), np.uint32)
-            grown[: first * PAGE] = np.asarray(self.words)[: first * PAGE]
-            self.words = self.home(grown)
-        self.slots[pages] = range(first, end)
-        self.used[0], self.used[first:end] = end - 1, pages
+            self._grow(end)
+        self.record(pages)
         if not self.initial.is_zero(self.place):
             units, addresses = np.divmod(
                 np.array(pages)[:, None] * PAGE + np.arange(PAGE), self.size

@@ -4,8 +4,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import NamedTuple
 
+from vsm.engine.cores import cores
 from vsm.text.diagnostics import Diagnostic, InputError
 
 ENGINES = ("native", "numpy", "cuda")
@@ -38,9 +40,16 @@ def using(choice: Choice) -> Iterator[None]:
         _surrounding.reset(token)
 
 
-def cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)  # Linux only
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
+@cache
+def _explain_slowness() -> None:
+    """Once in a process. pip hides the output of a failed optional build."""
+    import logging
+
+    logging.getLogger("vsm").warning(
+        "vsm: running many times slower on numpy, because the native engine is not built. Install"
+        " vsm again with a C compiler and Python's headers (`pip install -v` shows the build), or"
+        " set VSM_KERNELS=numpy to silence this."
+    )
 
 
 def _missing(message: str) -> InputError:
@@ -59,7 +68,10 @@ def settled(choice: Choice = Choice()) -> tuple[str, int]:
 
         if lack := cuda.lack():
             raise _missing(lack)
-    if engine is None:
-        wanted = os.environ.get("VSM_KERNELS") != "numpy" and native.extension()
-        engine = "native" if wanted else "numpy"
+    if engine is None and os.environ.get("VSM_KERNELS") == "numpy":
+        engine = "numpy"
+    elif engine is None:
+        engine = "native" if native.extension() else "numpy"
+        if engine == "numpy":
+            _explain_slowness()
     return engine, threads or cores()

@@ -8,6 +8,7 @@ from vsm.arch.formats import BLOCK_BITS, DOUBLE, EXTENDED_SHIFT, FLOATS
 from vsm.arith import lanes
 from vsm.arith.floats import to_host
 from vsm.arith.lanes import Array
+from vsm.arith.rounding import to_nearest
 from vsm.engine.debug import Reading
 
 _RAW = "(f:%g, i:{{0x%X,0x%X},{0x%X,0x%X}}, v:0x%X)"
@@ -47,6 +48,7 @@ def _body(words: Array, dtype: str) -> tuple[str, list[Array]]:
     return template, [floats(bits, dtype), bits]
 
 
+@to_nearest
 def dump_lines(reading: Reading) -> list[str]:
     place, words = PLACES[reading.cells.place], reading.words
     levels = depth(place.level)

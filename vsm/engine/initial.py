@@ -18,9 +18,17 @@ class Initial(NamedTuple):
     tame: bool = False
     period: int = 0  # if set, junk repeats after this many PEs, and is alike in all above them
 
+    def _salt(self, place: str) -> int:
+        return ((self.seed or 0) * 1_000_003 + ord(place[0])) % (1 << 32)
+
+    def recipe(self, place: str) -> tuple[bool, int, bool, bool, bool]:
+        """What c/pages.h needs to make the `long_words` of PDM or DRAM by itself."""
+        unique = self.offchip == "unique"
+        return self.is_zero(place), self._salt(place), unique, self.tame, bool(self.period)
+
     def junk(self, place: str, addresses: Array, units: Array) -> Array:
         """Words that depend on the seed, address and unit alone, not on what is simulated."""
-        salt = ((self.seed or 0) * 1_000_003 + ord(place[0])) % (1 << 32)
+        salt = self._salt(place)
         if self.period:
             units = units % (self.period if PLACES[place].level == "p" else 1)
         rows = _scrambled(addresses, salt)

@@ -1,5 +1,7 @@
 """The native engine: hands a state and a plan to the C loop in c/."""
 
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -14,14 +16,25 @@ from vsm.ir.spaces import SPACES
 WORK_PER_THREAD = 1024
 
 
+def builds() -> Iterator[ModuleType]:
+    """Those that this CPU can run, the fastest first.
+
+    There is none if `pip install` found no compiler, or if an editable install has changed since.
+    """
+    with suppress(ImportError):
+        plain = import_module("vsm.engine._native")
+        if plain.LAYOUT != LAYOUT or not hasattr(plain, "levels"):
+            return
+        for level in plain.levels():
+            with suppress(ImportError):  # the compiler may have been too old for it
+                if (module := import_module(f"{plain.__name__}_{level}")).LAYOUT == LAYOUT:
+                    yield module
+        yield plain
+
+
 @cache
 def extension() -> ModuleType | None:
-    """None if `pip install` found no compiler, or if an editable install has changed since."""
-    try:
-        module = import_module("vsm.engine._native")
-    except ImportError:
-        return None
-    return module if module.LAYOUT == LAYOUT else None
+    return next(builds(), None)
 
 
 def _space(state: State, name: str) -> tuple[object, ...]:
@@ -32,17 +45,29 @@ def _space(state: State, name: str) -> tuple[object, ...]:
     memory = state.block(name)
     if name == "c":
         return memory.words[PAGE:], memory.units, 2 * memory.size
-    pages = memory.slots, memory.used, memory.capacity, memory.initial.is_zero(name)
+    pages = memory.slots, memory.used, memory.capacity, *memory.initial.recipe(name)
     return memory.words, memory.units, 2 * memory.size, *pages
+
+
+def with_room(state: State, start: int, call: Callable[[], int]) -> int:
+    """A compiled engine adds pages by itself, and stops when they fill the array of a memory."""
+    while True:
+        reached = call()
+        grown = [memory.make_room() for memory in state.blocks.values()]
+        if reached > start or not any(grown):
+            return reached
 
 
 def run(state: State, plan: Plan, start: int, stop: int, threads: int, check_blocks: bool) -> int:
     """Returns the position reached: earlier than `stop` after some time, or if it cannot go on."""
     module, shape = extension(), state.shape
     assert module
-    spaces = tuple([_space(state, name) if name in plan.spaces else None for name in SPACES])
     threads = min(threads, 1 + (stop - start) * shape.l1b_count // WORK_PER_THREAD)
     levels = bytes(shape.chip_l2bs), bytes(shape.l1bs)
-    return int(
-        module.run(spaces, *levels, plan.code, plan.starts, start, stop, threads, check_blocks)
-    )
+
+    def call() -> int:
+        spaces = tuple([_space(state, name) if name in plan.spaces else None for name in SPACES])
+        program = plan.code, plan.starts, start, stop
+        return int(module.run(spaces, *levels, *program, threads, check_blocks))
+
+    return with_room(state, start, call)

@@ -10,6 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from vsm.engine import choice
+from vsm.engine.cores import cores
 from vsm.judge.entry import Entry
 from vsm.judge.testcase import Options, Testcase, suffix_program
 from vsm.judge.worker import Task, pack, work
@@ -95,7 +96,7 @@ def entries(
     # Processes already share the cores out, and idle threads would be charged to a solution.
     engine, threads = choice.surrounding()
     choice.settled()  # an engine that is missing is no fault of a solution
-    chosen = choice.Choice(engine, max(1, min(threads or 1, choice.cores() // jobs)))
+    chosen = choice.Choice(engine, max(1, min(threads or 1, cores() // jobs)))
 
     def tasks() -> Iterator[Task | Entry]:
         for testcase in loaded if here else map(pack, loaded):

@@ -29,12 +29,13 @@ class _Processes:
 
     def __init__(self) -> None:
         self.started: list[multiprocessing.Process] = []
+        self.context: Any = multiprocessing
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(multiprocessing, name)
+        return getattr(self.context, name)
 
     def Process(self, **arguments: Any) -> multiprocessing.Process:
-        process = multiprocessing.Process(**arguments)
+        process: multiprocessing.Process = self.context.Process(**arguments)
         self.started = [*(each for each in self.started if each.exitcode is None), process]
         return process
 
@@ -59,6 +60,8 @@ class _Workers:
             self.given = None
         if not (self.pool and self.pool.active):
             self.close()
+            if task.choice.engine == "cuda":  # CUDA has started here, and does not survive a fork
+                self.processes.context = multiprocessing.get_context("spawn")
             self.pool = ProcessPool(self.jobs, initializer=_end_with_parent, context=self.processes)
         # For a worker that no longer looks at its clock. All jobs may be sharing one core.
         patience = self.jobs * (task.seconds + limits.HUNG_SECONDS)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from vsm.assembler.program import assemble
-from vsm.engine.choice import Choice, using
+from vsm.engine.choice import Choice, settled, using
 from vsm.judge.entry import Entry
 from vsm.judge.testcase import Options, Testcase, judge
 from vsm.judge.verdict import warning_lines
@@ -58,6 +58,7 @@ def work(task: Task) -> Entry:
     with _unpacking:
         testcase = _unpack(task.testcase) if isinstance(task.testcase, Parcel) else task.testcase
     assemble("lpassa $lm0 $ln0")  # loading the grammar is not charged to the first solution
+    settled(task.choice)  # nor is starting CUDA
     # Processor time, so that what else the machine does is not charged. A task on the main thread
     # has its process to itself, with all threads. On another it has neighbours, and starts none.
     alone = threading.current_thread() is threading.main_thread()

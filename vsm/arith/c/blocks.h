@@ -18,7 +18,13 @@ LANE Bits SIZED(to_block)(Format f, int spare, bool extended, Signed common, Bit
     bool tiny = extended & (gap - SIZED(carries)(f, spare, x) >= EXTENDED_SHIFT + spare);
     Signed shift =
         SIZED(least)(gap + 1 + cleared - SIZED(pick)(tiny, EXTENDED_SHIFT, 0), point + 2);
-    Bits mantissa = SIZED(round_shift)(SIZED(significand)(f, x), shift) << cleared;
+    /* The significand over 2^shift, as a host's float. Adding 2^host rounds that to an integer. */
+    int host = fraction_bits(BITS);
+    Bits scaled = (Bits)(bias(BITS) + point - shift) << host;
+    Bits rounder = (Bits)(bias(BITS) + host) << host;
+    scaled |= SIZED(fraction)(f, x) << (host - point);
+    Real whole = SIZED(real_of)(scaled) + SIZED(real_of)(rounder);
+    Bits mantissa = (SIZED(bits_of)(whole) - rounder) << cleared;
     mantissa = SIZED(pick)(field != 0, mantissa, 0);
     Bits shared = SIZED(pick)(tiny | (extended & (mantissa == 0)), 0, (Bits)common << point);
     return SIZED(sign)(f, x) | SIZED(pick)(common < top(f), shared | mantissa, SIZED(infinity)(f));

@@ -9,6 +9,7 @@ typedef unsigned short u16;
 typedef unsigned u32;
 typedef unsigned long long u64;
 #else
+#include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>

@@ -9,11 +9,14 @@
 
 #include "lanes.h"
 #include "rows.h"
+#include "simd.h"
 
-#include "alu_rows.h"    /* alu, alu_flags, to_blocks */
+#include "alu_rows.h"    /* alu, alu_flags */
+#include "block_rows.h"  /* to_blocks */
 #include "bus_rows.h"    /* convert, transpose, blend */
 #include "vector_rows.h" /* vector_fma, mau_flags */
-#include "matrix_rows.h" /* is_malformed, matrix_fma */
+#include "factor_rows.h" /* is_malformed */
+#include "matrix_rows.h" /* matrix_fma */
 #include "reduce_rows.h" /* reduce */
 
 #endif

@@ -8,6 +8,11 @@
 
 #include "formats.h"
 
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || __FINITE_MATH_ONLY__ > 0            \
+    || __FLT_EVAL_METHOD__ == 1 || __FLT_EVAL_METHOD__ == 2 || defined(_M_FP_FAST)
+#error "These flags change the results of float operations; see GCC_FLAGS in setup.py"
+#endif
+
 /* C has no templates, so these files are read twice. SIZED(pack) is pack32, which serves lanes of
  * 16 and 32 bits, and then pack64. */
 #define BITS 32

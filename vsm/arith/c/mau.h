@@ -15,6 +15,8 @@ LANE bool multiplies(Operation op, int pe) { return pe >= op.first && pe < op.la
 
 LANE int block_size(int precision) { return PES * block_share(precision); }
 
+LANE int block_rows(int precision) { return PES * lane_count(precision); }
+
 /* The exponent field within an element of a block, or the high word of a double. */
 LANE int field_shift(int precision) { return fraction_bits(format_of(precision)) % SINGLE; }
 LANE u32 field_mask(int precision) {
@@ -41,6 +43,14 @@ LANE float single_mantissa(int precision, u32 x) {
     u32 base = sign32(SINGLE, x) | (u32)(bias(SINGLE) + point) << point;
     return real_of32(base | (fraction32(SINGLE, x) & ~ones32(point - block_bits(precision))))
            - real_of32(base);
+}
+
+/* Two i16 whose dot product with those of the other factor, from the other `side` (1 or -1), is
+ * the signed shortfall32 of two singles: their low bits multiplied, less 16 * 16 unless that is 0.
+ */
+LANE u32 shortfall_factors(u32 x, int side) {
+    u32 low = x & ones32(5), quarter = pick32(low != 0, 16 * side, 0);
+    return paired(signed_as32(SINGLE, x, low), signed_as32(SINGLE, x, quarter));
 }
 
 /* An element of a block of halves is extended if it has no exponent field. */

@@ -6,15 +6,19 @@
 /* No step underflows or overflows while the scale of a product is at most this far from 0. */
 enum { QUICK_SCALE = 80 };
 
+/* A single with only `kept` bits of its fraction, the last of them sticky. */
+LANE u32 cut_off(u32 x, u32 kept) {
+    u32 point = fraction_bits(SINGLE), low = ones32(point) >> (kept < point ? kept : point);
+    return (x | ((x & low) + low)) & ~low;
+}
+
 /* The addend, cut off at the window's edge. `gap` is its exponent less the product's scale. */
 LANE u32 quick_addend(Operation op, u32 c, i32 gap, u32 *doubts) {
-    int point = fraction_bits(SINGLE);
     bool present = (c & infinity32(SINGLE)) != 0;
     u32 kept = (u32)(gap + op.below); /* bits of the fraction */
-    u32 low = ones32(point) >> (kept < (u32)point ? kept : (u32)point);
     *doubts |= pick32(present, kept - 1, 0);
     c ^= (u32)op.negate_addend << 31;
-    return pick32(present, (c | ((c & low) + low)) & ~low, 0);
+    return pick32(present, cut_off(c, kept), 0);
 }
 
 /* The result, from a sum that has been rounded to a single. Rounding twice is harmless unless the
@@ -54,7 +58,11 @@ LANE u32 accumulate_quickly(Operation op, Format f, Format out, Product p, u32 c
 
 /* a * b + c for singles, in floats alone and at their own scale. The product is the host's plus
  * an exact rest. Infinities end in a result that is not finite. */
-LANE u32 single_fma_quickly(Operation op, Format out, bool adds, u32 a, u32 b, u32 c, u32 *doubts) {
+typedef struct {
+    float product, rest, addend;
+} SingleTerms;
+
+LANE SingleTerms single_terms(Operation op, bool adds, u32 a, u32 b, u32 c, u32 *doubts) {
     int point = fraction_bits(SINGLE);
     u32 field = infinity32(SINGLE), power = msb32(SINGLE) | field;
     bool live = least32(a & field, b & field) != 0;
@@ -63,16 +71,30 @@ LANE u32 single_fma_quickly(Operation op, Format out, bool adds, u32 a, u32 b, u
     i32 scale = (i32)(bits_of32(unit) & field), gap = ((i32)(c & field) - scale) >> point;
     *doubts |= pick32(live, scale - ((bias(SINGLE) - QUICK_SCALE) << point), 0);
 
-    /* The rest is small, so the low words of the two products give it. */
+    float last_bit = unit * (float)power_of_two(-2 * point);
+#if defined(__FP_FAST_FMAF)
+    float rest = fmaf(real_of32(a), real_of32(b), -product) - (float)shortfall32(a, b) * last_bit;
+#else /* The rest is small, so the low words of the two products give it. */
     u32 carries = (bits_of32(product) - bits_of32(unit)) >> point;
     u32 low = significand32(SINGLE, a) * significand32(SINGLE, b) - (u32)shortfall32(a, b);
     low -= bits_of32(product) << point << (carries & 3);
-    float rest = (float)(i32)low * (unit * (float)power_of_two(-2 * point));
+    float rest = (float)(i32)low * last_bit;
+#endif
 
-    /* As in double_sum. What is left is exact unless the error is its greater part. */
-    float addend = real_of32(quick_addend(op, c, gap, doubts)), upper = product + addend;
-    float error = sum_error32(product, addend, upper), left = error + rest;
-    float sum = upper + (adds ? to_odd32(left, rest - (left - error)) : rest);
-    *doubts |= (bits_of32(sum) & field) + hidden32(SINGLE);
-    return quick_result(out, bits_of32(adds && gap >= op.above ? addend : sum), doubts);
+    u32 shown = adds && gap >= op.above ? 0 : ~0u; /* the addend hides the product */
+    if (adds) *doubts |= (u32)(top(SINGLE) - 1 - field32(SINGLE, bits_of32(product)));
+    SingleTerms terms;
+    terms.product = real_of32(bits_of32(product) & shown);
+    terms.rest = real_of32(bits_of32(rest) & shown);
+    terms.addend = real_of32(quick_addend(op, c, gap, doubts));
+    return terms;
+}
+
+/* As in double_sum. What is left is exact unless the error is its greater part. */
+LANE u32 single_sum_quickly(Format out, bool adds, SingleTerms t, u32 *doubts) {
+    float upper = t.product + t.addend;
+    float error = sum_error32(t.product, t.addend, upper), left = error + t.rest;
+    float sum = upper + (adds ? to_odd32(left, t.rest - (left - error)) : t.rest);
+    *doubts |= (bits_of32(sum) & infinity32(SINGLE)) + hidden32(SINGLE);
+    return quick_result(out, bits_of32(sum), doubts);
 }

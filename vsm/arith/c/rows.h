@@ -2,14 +2,11 @@
 
 #include <stddef.h>
 
-/* One build serves every x86 CPU: the loader picks the copy of a kernel that it can run. */
-#if defined(KERNEL) /* the build has chosen one instruction level */
-#elif defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
-#define KERNEL static __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
-#elif defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 6
-#define KERNEL static __attribute__((target_clones("avx2", "default")))
+/* A function that is compiled once, by itself. Inlined, it would only slow the build down. */
+#if defined(_MSC_VER)
+#define KERNEL static __declspec(noinline)
 #else
-#define KERNEL static
+#define KERNEL static __attribute__((noinline))
 #endif
 
 /* Part of a kernel. Each call with constant arguments becomes a loop of its own. */
@@ -30,6 +27,15 @@
 #define EACH(i, count) INDEPENDENT for (int i = 0; i < (count); i++)
 #define UNROLLED(i, count) UNROLL for (int i = 0; i < (count); i++)
 
+enum { CACHE_LINE = 64 };
+#if defined(__GNUC__)
+#define PREFETCH(address) __builtin_prefetch(address, 0, 2) /* to the second level */
+#define PREFETCH_NEAR(address) __builtin_prefetch(address)
+#else
+#define PREFETCH(address) ((void)(address))
+#define PREFETCH_NEAR PREFETCH
+#endif
+
 typedef u32 Row[COLUMNS]; /* one word of each PE; column = MABS * pe + mab */
 typedef Row Result[CYCLES][WORDS];
 
@@ -43,4 +49,17 @@ static const _Alignas(64) Row ZEROS = {0};
 
 INLINE const u32 *word_of(const Bus *bus, int cycle, int word) {
     return word < bus->words ? bus->cycle[cycle][word] : ZEROS;
+}
+
+/* Whether all MABs hold the same in the first `words` words, as they do after `l1bmm`. */
+INLINE bool is_alike(const Bus *bus, int words) {
+    if (bus->words < words || bus->cycle[0][0][0] != bus->cycle[0][0][1]) return false;
+    u32 differences = 0;
+    EACH (i, MABS)
+        UNROLLED (cycle, CYCLES)
+            UNROLLED (k, words * PES) {
+                const u32 *mabs = bus->cycle[cycle][k / PES] + k % PES * MABS;
+                differences |= mabs[i] ^ mabs[0];
+            }
+    return !differences;
 }

@@ -15,6 +15,23 @@ INLINE void put_double(Format out, Row *z, int i, u64 value) {
     else z[0][i] = (u32)value;
 }
 
+/* The fast path for a row of singles; returns its doubts. It takes two loops: one would be a long
+ * chain of dependent instructions, which keeps the CPU waiting. */
+INLINE u32 fma_singles(Operation op, Format result, bool adds, const u32 *a, const u32 *b,
+                       const u32 *c, int lane, Row *out) {
+    _Alignas(64) float products[COLUMNS], rests[COLUMNS], addends[COLUMNS];
+    u32 doubts = 0;
+    EACH (i, COLUMNS) {
+        SingleTerms t = single_terms(op, adds, a[i], b[i], adds ? c[i] : 0, &doubts);
+        products[i] = t.product, rests[i] = t.rest, addends[i] = t.addend;
+    }
+    EACH (i, COLUMNS) {
+        SingleTerms t = {products[i], rests[i], adds ? addends[i] : 0};
+        put_lane(result, lane, out, i, single_sum_quickly(result, adds, t, &doubts));
+    }
+    return doubts;
+}
+
 /* Halves or singles. A row in doubt is done again. */
 INLINE void fma_words(Operation op, Format f, Format result, bool adds, const Bus *a, const Bus *b,
                       const Bus *c, Result out) {
@@ -24,14 +41,15 @@ INLINE void fma_words(Operation op, Format f, Format result, bool adds, const Bu
             const u32 *y = word_of(b, cycle, word_index(f, lane));
             const u32 *addends = word_of(c, cycle, lane);
             u32 doubts = 0;
-            EACH (i, COLUMNS) {
-                u32 p = lane_of(f, lane, x[i]), q = lane_of(f, lane, y[i]);
-                u32 r = adds ? addends[i] : 0;
-                u32 z = f == SINGLE ? single_fma_quickly(op, result, adds, p, q, r, &doubts)
-                                    : accumulate_quickly(op, f, result, vector_product(op, f, p, q),
-                                                         r, &doubts);
-                put_lane(result, lane, out[cycle], i, z);
-            }
+            if (f == SINGLE)
+                doubts = fma_singles(op, result, adds, x, y, addends, lane, out[cycle]);
+            else
+                EACH (i, COLUMNS) {
+                    Product p =
+                        vector_product(op, f, lane_of(f, lane, x[i]), lane_of(f, lane, y[i]));
+                    put_lane(result, lane, out[cycle], i,
+                             accumulate_quickly(op, f, result, p, addends[i], &doubts));
+                }
             if (doubts >> 31)
                 EACH (i, COLUMNS) {
                     Product p =
@@ -41,8 +59,8 @@ INLINE void fma_words(Operation op, Format f, Format result, bool adds, const Bu
         }
 }
 
-/* Products of doubles and their addends, for one PE of each MAB in each cycle. They take several
- * loops: one would be a long chain of dependent instructions, which keeps the CPU waiting. */
+/* Products of doubles and their addends, for one PE of each MAB in each cycle. They too take
+ * several loops. */
 typedef struct {
     _Alignas(64) i64 hi[CYCLES * MABS];
     i64 lo[CYCLES * MABS], scale[CYCLES * MABS];
@@ -121,6 +139,17 @@ INLINE void plain_sums(Operation op, Format f, bool adds, const Bus *a, const Bu
     }
 }
 
+/* `fvpassar`, the usual way from singles to halves. */
+INLINE void pass_as_halves(Operation op, const Bus *a, Result out) {
+    u32 flip = (u32)op.negate_product << 31;
+    for (int cycle = 0; cycle < CYCLES; cycle++) {
+        const u32 *upper = word_of(a, cycle, 0), *lower = word_of(a, cycle, 1);
+        EACH (i, COLUMNS)
+            out[cycle][0][i] = paired(pack32(HALF, real_of32(normalised32(upper[i] ^ flip)), 0),
+                                      pack32(HALF, real_of32(normalised32(lower[i] ^ flip)), 0));
+    }
+}
+
 /* out = a * b + c in each lane; without b, a + c. `first` and `last` count for doubles only. */
 KERNEL int vector_fma(const Operation *op, const Bus *a, const Bus *b, const Bus *c, Result out) {
     Format f = format_of(op->precision);
@@ -128,6 +157,10 @@ KERNEL int vector_fma(const Operation *op, const Bus *a, const Bus *b, const Bus
         if (f == SINGLE && c->words) plain_sums(*op, SINGLE, true, a, c, out);
         else if (f == SINGLE) plain_sums(*op, SINGLE, false, a, c, out);
         else plain_sums(*op, DOUBLE, true, a, c, out);
+        return result_words(op);
+    }
+    if (!b && !c->words && op->rounds && f == SINGLE) {
+        pass_as_halves(*op, a, out);
         return result_words(op);
     }
     _Alignas(64) Row one[2];

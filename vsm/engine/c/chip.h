@@ -11,7 +11,8 @@ typedef struct {
     /* PDM and DRAM (blockmemory.py): for each page, where it lies in `data`, or 0. */
     i32 *slots, *used;
     i64 capacity; /* pages that may be in use */
-    i64 blank;    /* a page that does not exist holds zeros */
+    i64 blank;    /* a page that does not exist holds zeros; or else as initial.py says: */
+    u32 salt, unique, tame, alike;
 } Space;
 
 typedef struct {
@@ -62,11 +63,6 @@ LANE u32 *word_at(const Space *space, int member, u64 word) {
     if (!space->slots) return space->data + flat;
     i64 slot = space->slots[flat / PAGE_WORDS]; /* another Python thread may add some */
     return space->data + (slot <= space->capacity ? slot : 0) * PAGE_WORDS + flat % PAGE_WORDS;
-}
-
-/* Whether a word can be read or written without a new page. */
-LANE bool is_present(const Space *space, int member, u64 word, bool writing) {
-    return space->slots[flat_of(space, member, word) / PAGE_WORDS] || (space->blank && !writing);
 }
 
 /* The first word of a lane of a transfer in a beat, before it wraps. */

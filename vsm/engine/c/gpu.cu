@@ -1,25 +1,28 @@
 /* The CUDA engine: one launch runs many statements, with a block of threads for each L1B.
  *
  * Blocks run apart until one needs what another has written or is about to overwrite: then all
- * meet. Like the native loop, a launch can stop before an MV that lacks a page or before a product
- * that meets a malformed block, with nothing of that statement written. */
+ * meet. Like the native loop, a launch can stop before an MV that has no room for a page or before
+ * a product that meets a malformed block, with nothing of that statement written. */
 
 #include "../../arith/c/lanes.h"
 #include "packed.h"
 #include "chip.h"
+#include "pages.h"
 
 #define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
 typedef u32 Row[COLUMNS];
 
 #include "gpu_units.h"
+#include "gpu_matrix.h"
 #include "gpu_step.h"
 
 enum { MOST_QUADS = 2 * THREADS }; /* of 16 bytes: no packed statement is larger */
 
 /* Set by the host before a launch. */
 struct Control {
-    u32 arrivals; /* at the barrier, ever */
-    i32 stop;     /* the entry before which to stop; a block may lower it */
+    u32 arrivals;                 /* at the barrier, ever */
+    i32 stop;                     /* the entry before which to stop; a block may lower it */
+    i32 malformed, has_new_pages; /* what the launch has met */
 };
 
 /* Since the blocks last met: what they have done to the memories above the L1Bs. */
@@ -122,26 +125,48 @@ LANE void run_l2bm(const Statement *s, Pending *pending, Control *control, Traff
 }
 
 /* Each block looks at all pages, so that all come to the same answer. */
-LANE bool lacks_page(const Access *a, bool writing) {
-    if (a->space != SPACE_p && a->space != SPACE_d) return false;
+LANE bool lacks_page(const Op *op) {
+    const Chip *chip = &shared.chip;
+    const Access *a = FIRST(Access, op);
     bool lacks = false;
-    for (int k = threadIdx.x; k < a->beats * a->lanes; k += THREADS) {
-        u64 start = start_of(&shared.chip, a, k / a->lanes, k % a->lanes);
-        lacks |=
-            !is_present(&shared.chip.spaces[a->space], members_of(a)[k % a->lanes], start, writing);
+    for (int writing = 0; writing < 2; writing++, a = AFTER(Access, a)) {
+        if (!needs_pages(chip, a, writing)) continue;
+        for (int k = threadIdx.x; k < a->beats * a->lanes; k += THREADS)
+            lacks |= !chip->spaces[a->space].slots[page_of(chip, a, k / a->lanes, k % a->lanes)];
     }
-    return lacks;
+    return __syncthreads_or(lacks);
 }
 
-/* An MV or an op of the DAR, on all threads. False, with nothing written, if a page is missing.
- * `has_run`: it has run before, so only the DAR could lead it to a new page. */
+/* One thread adds the pages to the table, and all fill them. This takes two meetings on each side
+ * of the MV. False if there is no room. */
+__device__ __noinline__ bool provide_pages(const Op *op, Control *control, u32 meetings) {
+    const Access *a = FIRST(Access, op);
+    int thread = blockIdx.x * THREADS + threadIdx.x;
+    for (int writing = 0; writing < 2; writing++, a = AFTER(Access, a)) {
+        const Space *space = &shared.chip.spaces[a->space];
+        bool needs = needs_pages(&shared.chip, a, writing);
+        i32 known = needs ? *space->used : 0;
+        meet(control, ++meetings);
+        if (needs && thread == 0) add_pages(&shared.chip, a), control->has_new_pages = 1;
+        meet(control, ++meetings);
+        for (i32 slot = known + 1 + blockIdx.x; needs && slot <= *space->used; slot += gridDim.x)
+            fill_page(space, slot, threadIdx.x, THREADS);
+    }
+    return !lacks_page(op);
+}
+
+/* An MV or an op of the DAR, on all threads. False, with nothing written, if there is no room for
+ * a page. `has_run`: it has run before, so only the DAR could lead it to a new page. */
 LANE bool run_chip_op(const Op *op, bool has_run, u32 *buffer, Control *control, Traffic *traffic) {
     const Access *source = FIRST(Access, op), *target = AFTER(Access, source);
     meet_if(traffic->reads || traffic->moves || traffic->end, control, traffic);
     /* A copy within PDM may overlap itself. Through the DAR, of two writes the later must stay. */
     bool ordered = target->dar_entry != NONE, staged = ordered || source->space == target->space;
-    if (!has_run || ordered || source->dar_entry != NONE)
-        if (__syncthreads_or(lacks_page(source, false) || lacks_page(target, true))) return false;
+    if ((!has_run || ordered || source->dar_entry != NONE) && lacks_page(op)) {
+        if (!provide_pages(op, control, traffic->meetings)) return false;
+        traffic->meetings += 4;
+        meet_if(true, control, traffic);
+    }
     /* Word k of all is in this beat and lane. The lanes and their words are powers of two. */
     int word_bits = __ffs(op->words) - 1, beat_bits = word_bits + __ffs(target->lanes) - 1;
     auto lane = [&](int k) { return k >> word_bits & (target->lanes - 1); };
@@ -150,7 +175,11 @@ LANE bool run_chip_op(const Op *op, bool has_run, u32 *buffer, Control *control,
     };
     int thread = blockIdx.x * THREADS + threadIdx.x, threads = gridDim.x * THREADS;
     int words = target->beats << beat_bits;
-    for (int k = thread; k < words; k += threads) {
+    bool by_quads = op->function == NONE && op->words >= CHUNK;
+    for (int k = 4 * thread; by_quads && k < words; k += 4 * threads)
+        *(uint4 *)(staged ? buffer + k : place(k)) =
+            *(uint4 *)word_in(source, NONE, k >> beat_bits, lane(k), k & (op->words - 1));
+    for (int k = thread; !by_quads && k < words; k += threads) {
         u32 *to = staged ? buffer + k : place(k);
         *to = transferred(op, NONE, k >> beat_bits, lane(k), k & (op->words - 1));
     }
@@ -190,14 +219,15 @@ LANE void move_in(const Chip *chip) {
 }
 
 /* Returns false if the launch must stop before this statement. */
-LANE bool run_statement(const Statement *s, int entry, bool has_run, bool checks_blocks,
-                        u32 *buffer, Control *control, Traffic *traffic) {
+LANE bool run_statement(const Statement *s, int entry, bool has_run, bool meets_at_products,
+                        u32 *buffer, Control *control, Traffic *traffic, Unpacked *matrix) {
     Pending pending = {};
     Words earlier[MOST_OPS];
     Statement head = *s;
-    if (head.ops) read_all(s, &pending, earlier);
+    if (head.ops) read_all(s, &pending, earlier, matrix);
     if (head.multiplies | head.reach | head.chip_ops) {
-        if (head.multiplies && checks_blocks) {
+        if (pending.malformed) control->malformed = 1;
+        if (head.multiplies && meets_at_products) {
             if (pending.malformed) atomicMin(&control->stop, entry);
             meet_if(true, control, traffic);
             if (*(volatile i32 *)&control->stop <= entry) return false;
@@ -211,7 +241,7 @@ LANE bool run_statement(const Statement *s, int entry, bool has_run, bool checks
             }
         if (head.ops && head.reach != LOCAL) __syncthreads(); /* the PEs may have read L1BM */
     }
-    if (head.ops) write_all(s, &pending, earlier);
+    if (head.ops) write_all(s, &pending, earlier, matrix);
     receive(&pending);
     return true;
 }
@@ -221,23 +251,28 @@ LANE bool run_statement(const Statement *s, int entry, bool has_run, bool checks
  * while the one before it runs. */
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
     run(const Chip *chip, const uint4 *code, const int2 *entries, int first, int stop, int fresh,
-        int checks_blocks, u32 *buffer, Control *control) {
-    __shared__ uint4 stages[2][MOST_QUADS];
+        int meets_at_products, u32 *buffer, Control *control) {
+    __shared__ uint4
+        stage[MOST_QUADS]; /* even entries lie at its front, and odd ones at its back */
     Traffic traffic = {};
+    Unpacked matrix;
+    matrix.space = NONE;
     move_in(chip);
     int2 next = entries[first];
-    for (int entry = first - 1; entry < stop; entry++) {
+    for (int entry = first - 1, quads = 0; entry < stop; entry++) {
         int2 coming = next;
         uint4 fetched = code[coming.x + least32(threadIdx.x, coming.y - 1)];
         next = entries[entry + 2];
-        const Statement *s = (const Statement *)stages[entry & 1];
+        const Statement *s = (const Statement *)(stage + (entry & 1 ? MOST_QUADS - quads : 0));
         if (entry >= first
-            && !run_statement(s, entry, entry < fresh, checks_blocks, buffer, control, &traffic))
+            && !run_statement(s, entry, entry < fresh, meets_at_products, buffer, control, &traffic,
+                              &matrix))
             break;
-        uint4 *stage = stages[~entry & 1] + threadIdx.x;
-        *stage = fetched;
-        if (THREADS + threadIdx.x < coming.y)
-            stage[THREADS] = code[coming.x + THREADS + threadIdx.x];
+        if (quads + coming.y > MOST_QUADS) __syncthreads();
+        quads = coming.y;
+        uint4 *place = stage + (entry & 1 ? 0 : MOST_QUADS - quads) + threadIdx.x;
+        if (threadIdx.x < quads) *place = fetched;
+        if (THREADS + threadIdx.x < quads) place[THREADS] = code[coming.x + THREADS + threadIdx.x];
         __syncthreads();
     }
     __syncthreads();

@@ -1,8 +1,9 @@
 /* One step in one L1B, which is a block of threads: all ops read and compute, then all write. */
 
 enum { THREADS = CYCLES * COLUMNS, MOST_NODE_INPUTS = MABS };
-/* T and the forwarding registers, which follow it, stay in shared memory during a launch. */
-enum { FIRST_RESIDENT = SPACE_t, RESIDENTS = 1 + FORWARDS };
+/* The forwarding registers stay in shared memory during a launch. All that is there must fit in
+ * 32 KB, so that an SM of a Turing GPU holds two blocks. */
+enum { FIRST_RESIDENT = SPACE_mauf, RESIDENTS = FORWARDS };
 
 struct Shared {
     Chip chip;
@@ -90,7 +91,7 @@ LANE Words collect(const Op *op, Words x) {
     return op->function == NONE ? load(sent[0] + sender, WORDS) : reduce_sent(op, sent);
 }
 
-LANE Words multiply_add(const Op *op, u32 *flags, bool *malformed) {
+LANE Words multiply_add(const Op *op, u32 *flags, bool *malformed, Unpacked *matrix) {
     /* The inputs are a, a b, a c or a b c, and a matrix comes before them. */
     const Access *first = FIRST(Access, op), *a = first;
     bool has_matrix = op->kind == KIND_MATRIX, has_b = op->ports[1] == 1;
@@ -101,7 +102,7 @@ LANE Words multiply_add(const Op *op, u32 *flags, bool *malformed) {
     if (has_c) c = read_bus(AFTER(Access, a));
     const Operation *m = &op->operation;
     if (has_matrix) {
-        Multiplied found = multiplied(m, rows_of(first->space), x, c);
+        Multiplied found = multiplied(m, first->space, rows_of(first->space), matrix, x, c);
         z = found.result, *malformed = found.malformed;
     } else if (op->precision == 'f') {
         z = vector_unit<SINGLE>(*m, has_b, x, y, c);
@@ -127,11 +128,12 @@ LANE Words copy(const Op *op) {
     return x;
 }
 
-LANE Words compute(const Op *op, u32 *flags, bool *malformed) {
+LANE Words compute(const Op *op, u32 *flags, bool *malformed, Unpacked *matrix) {
     const Access *a = FIRST(Access, op);
     int kind = op->kind;
     if (kind == KIND_COPY) return copy(op);
-    if (kind == KIND_VECTOR || kind == KIND_MATRIX) return multiply_add(op, flags, malformed);
+    if (kind == KIND_VECTOR || kind == KIND_MATRIX)
+        return multiply_add(op, flags, malformed, matrix);
     if (kind == KIND_LITERAL)
         return {{(u32)op->values[0], (u32)op->values[1], (u32)op->values[2], (u32)op->values[3]}};
     if (kind == KIND_TRANSPOSE) return transposed(op, rows_of(a->space));
@@ -197,12 +199,12 @@ struct Pending {
     u32 incoming, *destination; /* a word for L1BM from L2BM or another L1B, if any */
 };
 
-LANE void read_all(const Statement *s, Pending *pending, Words *earlier) {
+LANE void read_all(const Statement *s, Pending *pending, Words *earlier, Unpacked *matrix) {
     const Op *op = FIRST(Op, s);
     for (int k = 0, ops = s->ops;; op = AFTER(Op, op)) {
         Mask flush = op->flush;
         pending->forward = op->forward;
-        Words z = compute(op, &pending->flags, &pending->malformed);
+        Words z = compute(op, &pending->flags, &pending->malformed, matrix);
         if (flush.entry != NONE) {
             u32 flags = flags_of(&flush);
             UNROLLED (word, WORDS)
@@ -220,7 +222,7 @@ LANE void receive(Pending *pending) {
     pending->destination = 0;
 }
 
-LANE void write_all(const Statement *s, Pending *pending, const Words *earlier) {
+LANE void write_all(const Statement *s, Pending *pending, const Words *earlier, Unpacked *matrix) {
     int last = s->ops - 1, writes = s->writes;
     const Op *op = FIRST(Op, s);
     forward(pending->forward, pending->last);
@@ -230,6 +232,8 @@ LANE void write_all(const Statement *s, Pending *pending, const Words *earlier) 
         const Access *a = FIRST(Access, write);
         Words z = pending->last;
         if (write->op != last) z = earlier[write->op];
+        if ((a->space == SPACE_x || a->space == SPACE_y) && a->space == matrix->space)
+            matrix->space = NONE;
         if (a->plain) {
             write_plain(a, z);
         } else if (a->space == SPACE_omr) {

@@ -90,7 +90,7 @@ LANE const i16 *members_of(const Access *a) { return FIRST(i16, a); }
 LANE const i16 *offsets_of(const Access *a) { return members_of(a) + a->lanes; }
 
 /* A PE's column from its `$peid`, and back. */
-LANE int column_of(int pe) { return (pe % PES * MABS + pe / PES) & (COLUMNS - 1); }
+LANE int column_of(int pe) { return ((u32)pe % PES * MABS + (u32)pe / PES) % COLUMNS; }
 LANE int peid_of(int column) { return column % MABS * PES + column / MABS; }
 
 /* A single that a reduction with `r` has given, as a half. A sum is rounded already. */

@@ -2,16 +2,25 @@
 
 typedef struct {
     Row (*rows)[WORDS];
-    int forward;      /* its register, or NONE */
+    Forward *forward; /* its register, if any */
     int words;        /* that the op has computed */
     int filled;       /* that hold their value, zeros included */
     const u32 *lanes; /* of a transfer toward L1BM */
 } Outcome;
 
-/* What one thread computes in. */
+/* What one thread computes in. It is on the heap, since a thread's stack may have only 32 KB. */
 typedef struct {
     _Alignas(64) Result inputs[MOST_INPUTS][2], results[MOST_OPS], spare;
+    /* Where a step reads a forwarding register, its next value goes to the other of two places.
+     * The gaps keep their first long words from all falling into the same half of the cache. */
+    struct {
+        Result rows;
+        Row gap[2];
+    } forwards[FORWARDS];
     Row flags[CYCLES];
+    Matrix matrices[2]; /* x and y of the L1B that is running */
+    Dots dots;
+    Beats beats;
 } Scratch;
 
 INLINE int literal(const Op *op, Result out) {
@@ -38,29 +47,20 @@ INLINE int pass(const Op *op, const Bus *bus, Result out) {
     return op->words;
 }
 
-/* The inputs of the MAU by port; a matrix stays in its register. */
-typedef struct {
-    const Row *matrix;
-    Bus ports[MOST_INPUTS]; /* a, b and c */
-    bool has_b;
-} Factors;
-
-INLINE void read_factors(const Chip *chip, int tile, const Op *op, Scratch *scratch, Factors *to) {
-    const Access *a = FIRST(Access, op);
-    to->matrix = NULL, to->has_b = false, to->ports[2].words = 0;
-    for (int k = 0; k < op->inputs; k++, a = AFTER(Access, a)) {
-        if (op->ports[k] == NONE) to->matrix = rows_of(chip, a->space, tile);
-        else to->ports[op->ports[k]] = read_bus(chip, tile, a, scratch->inputs[k]);
-        to->has_b |= op->ports[k] == 1;
-    }
-}
-
 INLINE int multiply_add(const Chip *chip, int tile, const Op *op, Scratch *scratch, Result out) {
-    Factors f;
-    read_factors(chip, tile, op, scratch, &f);
-    int words = f.matrix ? matrix_fma(&op->operation, f.matrix, f.ports, f.ports + 2, out)
-                         : vector_fma(&op->operation, f.ports, f.has_b ? f.ports + 1 : NULL,
-                                      f.ports + 2, out);
+    const Access *first = FIRST(Access, op), *a = first;
+    Bus ports[MOST_INPUTS]; /* a, b and c; a matrix comes before them, and stays in its register */
+    bool has_b = false;
+    ports[2].words = 0;
+    for (int k = 0; k < op->inputs; k++, a = AFTER(Access, a)) {
+        if (op->ports[k] != NONE) read_bus(chip, tile, a, scratch->inputs[k], &ports[op->ports[k]]);
+        has_b |= op->ports[k] == 1;
+    }
+    int words = op->kind == KIND_MATRIX
+                    ? matrix_fma(&op->operation, rows_of(chip, first->space, tile),
+                                 &scratch->matrices[first->space == SPACE_y], ports, ports + 2,
+                                 &scratch->dots, out)
+                    : vector_fma(&op->operation, ports, has_b ? ports + 1 : NULL, ports + 2, out);
     Bus z = bus_of(out, words);
     if (op->takes_flags) mau_flags(&op->operation, &z, scratch->flags);
     return words;
@@ -68,11 +68,12 @@ INLINE int multiply_add(const Chip *chip, int tile, const Op *op, Scratch *scrat
 
 INLINE int lane_wise(const Chip *chip, int tile, const Op *op, Scratch *scratch, Result out) {
     const Access *a = FIRST(Access, op);
-    Bus x = read_bus(chip, tile, a, scratch->inputs[0]);
-    Bus y = op->inputs > 1 ? read_bus(chip, tile, AFTER(Access, a), scratch->inputs[1]) : x;
-    Bus z = bus_of(out, alu(op->function, op->precision, op->is_unsigned, &x, &y, out));
+    Bus inputs[2], *x = inputs, *y = inputs + (op->inputs > 1);
+    read_bus(chip, tile, a, scratch->inputs[0], x);
+    if (y != x) read_bus(chip, tile, AFTER(Access, a), scratch->inputs[1], y);
+    Bus z = bus_of(out, alu(op->function, op->precision, op->is_unsigned, x, y, out));
     if (op->takes_flags && op->flag != NONE)
-        alu_flags(op->flag, op->precision, op->is_unsigned, &x, &y, &z, scratch->flags);
+        alu_flags(op->flag, op->precision, op->is_unsigned, x, y, &z, scratch->flags);
     return z.words;
 }
 
@@ -90,7 +91,8 @@ INLINE void compute(const Chip *chip, int tile, const Op *op, Scratch *scratch, 
     } else if (a->space == SPACE_b || a->space == SPACE_bi) {
         to->words = distribute(chip, tile, a, to->rows);
     } else {
-        Bus x = read_bus(chip, tile, a, scratch->inputs[0]);
+        Bus x;
+        read_bus(chip, tile, a, scratch->inputs[0], &x);
         if (op->kind == KIND_BLOCKS)
             to->words = to_blocks(op->precision, op->values[0], op->values[1], &x, to->rows);
         else if (op->to_l1bm) to->lanes = collect(op, &x, to->rows, scratch->spare);
@@ -106,19 +108,31 @@ INLINE void compute(const Chip *chip, int tile, const Op *op, Scratch *scratch, 
     to->filled = to->words;
 }
 
+/* Where op k of a step puts its result: as a rule straight in its forwarding register. */
+INLINE Outcome place_for(Chip *chip, int tile, const Statement *s, const Op *op, int k,
+                         Scratch *scratch) {
+    if (op->forward == NONE) return (Outcome){.rows = scratch->results[k]};
+    int number = op->forward - SPACE_mauf;
+    Forward *held = &chip->tiles[tile].forwards[number];
+    Row(*rows)[WORDS] = held->rows, (*other)[WORDS] = scratch->forwards[number].rows;
+    if (s->uses >> number & 1)
+        rows = rows == other ? (Row(*)[WORDS])rows_of(chip, op->forward, tile) : other;
+    return (Outcome){.rows = rows, .forward = held};
+}
+
 INLINE void run_step(Chip *chip, int tile, const Statement *s, Scratch *scratch) {
     Outcome outcomes[MOST_OPS];
     const Op *op = FIRST(Op, s);
     for (int k = 0; k < s->ops; k++, op = AFTER(Op, op)) {
-        /* A result goes straight to its forwarding register, unless the step reads that. */
-        bool straight = op->forward != NONE && !(s->uses >> (op->forward - SPACE_mauf) & 1);
-        Row *rows = straight ? rows_of(chip, op->forward, tile) : *scratch->results[k];
-        outcomes[k] = (Outcome){(Row(*)[WORDS])rows, op->forward, 0, 0, NULL};
+        outcomes[k] = place_for(chip, tile, s, op, k, scratch);
         compute(chip, tile, op, scratch, &outcomes[k]);
     }
-    for (int k = 0; k < s->ops; k++)
-        if (outcomes[k].forward != NONE)
-            forward(chip, tile, outcomes[k].forward, outcomes[k].rows, outcomes[k].words);
+    for (int k = 0; k < s->ops; k++) {
+        Forward *held = outcomes[k].forward;
+        if (!held) continue;
+        held->rows = outcomes[k].rows, held->words = outcomes[k].words;
+        held->home_words = greatest32(held->home_words, held->words);
+    }
     int span = s->interleaves ? 1 : CYCLES;
     for (int cycle = 0; cycle < CYCLES; cycle += span) {
         const Write *write = first_write(s);
@@ -129,6 +143,8 @@ INLINE void run_step(Chip *chip, int tile, const Statement *s, Scratch *scratch)
             else if (cycle) continue;
             else if (a->space == SPACE_omr) write_flags(chip, tile, a, scratch->flags);
             else write_bus(chip, tile, a, from->rows, &from->filled);
+            if (a->space == SPACE_x || a->space == SPACE_y)
+                scratch->matrices[a->space == SPACE_y].precision = 0;
         }
         if (s->reach == DOWN || s->reach == CAST) receive(chip, s, tile, cycle, cycle + span);
     }
@@ -148,20 +164,43 @@ INLINE bool has_local_work(const Statement *s) {
     return s->ops || s->reach == DOWN || s->reach == CAST;
 }
 
-/* Statements that need nothing from other L1Bs meanwhile. */
-KERNEL void run_tile(Chip *chip, int tile, const Program *program, ptrdiff_t first, ptrdiff_t stop,
-                     Scratch *scratch) {
-    for (ptrdiff_t position = first; position < stop; position++) {
-        const Statement *s = statement_at(program, position);
-        if (has_local_work(s)) run_step(chip, tile, s, scratch);
+INLINE const Op *product_of(const Statement *s) {
+    const Op *op = FIRST(Op, s);
+    while (op->kind != KIND_MATRIX) op = AFTER(Op, op);
+    return op;
+}
+
+/* Tells a product where it is stored, and where the next statement's addend lies. */
+INLINE void look_ahead(const Chip *chip, int tile, const Statement *s, const Statement *next,
+                       Dots *dots) {
+    const Access *soon[2] = {s->writes ? FIRST(Access, first_write(s)) : NULL, NULL};
+    if (next && next->multiplies) {
+        const Op *op = product_of(next);
+        soon[1] = FIRST(Access, op);
+        for (int k = 1; k < op->inputs; k++) soon[1] = AFTER(Access, soon[1]);
+    }
+    UNROLLED (k, 2) {
+        const Access *a = soon[k];
+        const Row *rows = a && a->space <= SPACE_n ? rows_of(chip, a->space, tile) : NULL;
+        UNROLLED (cycle, CYCLES)
+            dots->soon[k][cycle] = rows ? rows + address_of(chip, a, cycle) : (Row *)dots;
     }
 }
 
-/* Whether the step's product meets a malformed block in this L1B. */
-KERNEL bool meets_malformed(const Chip *chip, int tile, const Statement *s, Scratch *scratch) {
-    const Op *op = FIRST(Op, s);
-    while (op->kind != KIND_MATRIX) op = AFTER(Op, op);
-    Factors f;
-    read_factors(chip, tile, op, scratch, &f);
-    return is_malformed(&op->operation, f.matrix, f.ports);
+/* Statements that need nothing from other L1Bs meanwhile. */
+KERNEL void run_tile(Chip *chip, int tile, const Program *program, ptrdiff_t first, ptrdiff_t stop,
+                     Scratch *scratch) {
+    scratch->matrices[0].precision = scratch->matrices[1].precision = 0;
+    for (ptrdiff_t position = first; position < stop; position++) {
+        const Statement *s = statement_at(program, position);
+        const Statement *next = position + 1 < stop ? statement_at(program, position + 1) : NULL;
+        if (position + 2 < stop) { /* a long stretch of statements outgrows the cache too */
+            const Statement *later = statement_at(program, position + 2);
+            for (int k = 0; k < later->size; k += CACHE_LINE)
+                PREFETCH_NEAR((const char *)later + k);
+        }
+        if (s->multiplies) look_ahead(chip, tile, s, next, &scratch->dots);
+        if (has_local_work(s)) run_step(chip, tile, s, scratch);
+    }
+    settle_forwards(chip, tile);
 }
