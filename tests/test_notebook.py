@@ -46,11 +46,14 @@ def test_an_empty_cell_resets_the_machine(shell, cell):
     assert shell.user_ns["machine"].steps == 0
 
 
-def test_hardware_starts_a_machine_whose_mvs_stay_in_flight(cell):
+def test_hardware_starts_a_machine_whose_mvs_stay_in_flight(shell, cell):
     assert cell("", "mvb2/n64i01 $d0 $lc0").in_flight == 0
     assert cell("--hardware", "mvb2/n64i01 $d0 $lc0").in_flight == 1
     assert cell("", "nop").in_flight == 1
     assert "line 2 is issued" in str(cell("--hardware --trace", "mvb2/n64i01 $d0 $lc0"))
+    shell.user_ns["problem"] = copying()
+    assert cell("--hardware --judge problem", f"{RIGHT}\nmvb2/n64i01 $d0 $lc0")
+    assert "1 MV in flight" in repr(shell.user_ns["judged"])
 
 
 def test_check_assembles_without_running(shell, cell):

@@ -125,7 +125,8 @@ def _judge_one(testcase: Testcase, path: str, flags: Options) -> int:
         wrong.show_margin(verdict)
     if verdict.wrong and sys.stderr.isatty() and not flags.verbose:
         wrong.show_tensors(verdict)
-        terminal.write("`vsm why` with the same files shows the lines behind it\n", err=True)
+        command = "vsm why" + " --hardware" * flags.hardware
+        terminal.write(f"`{command}` with the same files shows the lines behind it\n", err=True)
     elif verdict.wrong:
         terminal.write_lines([*map(str, verdict.mismatches), ""], err=True)
     sys.stderr.flush()

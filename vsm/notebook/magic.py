@@ -10,6 +10,7 @@ import click
 import vsm
 from vsm.cli import terminal
 from vsm.debug.job import Job
+from vsm.engine.cursor import Cursor
 from vsm.engine.engine import Engine
 from vsm.judge.testcase import Options, judge
 from vsm.text import markup
@@ -104,10 +105,12 @@ def _after_judging(testcase: vsm.Testcase, program: vsm.Program, options: Option
     """The judge simulates only a part of the chip, so the run is made again on all of it."""
     job = Job(program, options.initial, (), testcase, options)
     engine, machine = Engine(job.start()), vsm.Machine(hardware=options.hardware)
+    cursor = Cursor()
     with suppress(vsm.RunError):  # the verdict reports it
         job.advance(engine, range(len(job.statements)))
+        cursor = cursor.resumed(options.hardware, [x.flight for x in job.schedule.in_flight()])
     engine.state.stalled = False
-    machine.restore(vsm.Snapshot(engine.state))
+    machine.restore(vsm.Snapshot(engine.state, cursor))
     return machine
 
 
