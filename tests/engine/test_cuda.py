@@ -61,14 +61,17 @@ class Counted:
         self.words = array.reshape(-1)
 
     def fetch(self, positions):
-        found = self.words.copy() if positions is None else self.words[positions]
+        found = self.words[positions].copy()
         Counted.moved += found.size
         return found
 
     def store(self, positions, words):
-        assert len(set(positions.tolist())) == len(positions)
+        assert isinstance(positions, slice) or len(set(positions.tolist())) == len(positions)
         self.words[positions] = words
         Counted.moved += words.size
+
+    def extended(self, count):
+        return Counted(np.pad(self.words, (0, count - len(self.words))))
 
 
 def remote(state):
@@ -92,6 +95,20 @@ def test_only_the_named_words_travel():
     assert machine.get("LM0", 6, 8, at="n1c0b2m3p1").tolist() == values.tolist()
     assert machine.read("((4:1, 2_W:1))@DRAM", "Int", base=1 << 20).tolist() == values.tolist()
     assert Counted.moved < 100
+
+
+@pytest.mark.parametrize("home", [lambda state: state, remote])
+def test_long_runs_of_dram_over_pages_in_any_order(home):
+    machine, model = vsm.Machine(engine="numpy"), np.zeros(1 << 19, np.uint32)
+    home(machine._state)
+    for first, count in (5000, 8), (70, 3000), (1000, 1 << 17), (150_001, 4097), (150_003, 2000):
+        values = np.arange(2 * count, dtype=np.uint32) + first
+        machine.set("DRAM", first, values, at="n2")
+        model[2 * first : 2 * (first + count)] = values
+        found = machine.get("DRAM", first + 1, 2 * count + 4000, at="n2")
+        assert np.array_equal(found, model[2 * first + 2 :][: len(found)])
+    assert np.array_equal(machine.get("DRAM", 0, len(model), at="n2"), model)
+    assert not machine.get("DRAM", 0, len(model), at="n1").any()
 
 
 @pytest.mark.parametrize("seed", range(32 * len(ROUNDS)))

@@ -36,12 +36,13 @@ def lines(chance):
                 [f"{convert()} $ls0v $nowrite", f"{p}mwrite $aluf $l{matrix}{row}"],
                 [f"{product} {place()} $ln64v {store}"],
                 [f"{p}mwrite {place()} $l{matrix}{row}"],
+                [f"lpassa {place()} $nowrite", f"{product} $aluf $ln64v {store}"],
                 ["mvb/n64 $d0 $lc0", "l2bmb $lc0 $lb0"],
                 [f"{convert(chance.choice('dfgh'))} $ls8v {place()}"],
                 [f"lpassa $ls0v {chance.choice([place(), '$lmt0v', '$m9'])}"],
                 [f"lpassa $ls0v $lr8v; {product} $lm24v $ln64v {store}"],
             ],
-            [6, 4, 4, 8, 2, 1, 0.4, 0.4, 0.4],
+            [6, 4, 4, 8, 2, 2, 1, 0.4, 0.4, 0.4],
         )[0]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from typing import cast
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from vsm.arch import PLACES
 from vsm.arch.chip import GROUPS, L2BS
 from vsm.arith.lanes import Array
 from vsm.engine.initial import Initial
+from vsm.engine.remote import RemoteArray
 from vsm.text import limits
 from vsm.text.diagnostics import Problem
 
@@ -24,7 +26,6 @@ class BlockMemory:
     """One memory of each group, or of each L2B: its units."""
 
     def __init__(self, place: str, initial: Initial, home: Home = np.asarray) -> None:
-        self.home = home
         self.place = place
         self.size = PLACES[place].size
         self.initial = initial
@@ -58,13 +59,31 @@ class BlockMemory:
             slots = self.slots[pages]
         return np.asarray(slots * PAGE + (flat & (PAGE - 1)))
 
+    def _rows(self, units: Array, addresses: Array, writing: bool) -> Array | slice:
+        """As `index`. A long run of addresses mostly lies in one piece, and is then a slice."""
+        count = addresses.size
+        if count >= PAGE and addresses.shape == np.shape(units) == (count,):
+            start = int(addresses[0]) & (self.size - 1)
+            is_run = (np.diff(addresses) == 1).all() and (units == units[0]).all()
+            if is_run and start + count <= self.size:
+                pages = np.arange(start - start % PAGE, start + count, PAGE)
+                rows = self.index(units[:1].astype(np.int64), pages, writing)
+                if (np.diff(rows) == PAGE).all():
+                    first = int(rows[0]) + start % PAGE
+                    return slice(first, first + count)
+        return self.index(units, addresses, writing)
+
     def read(self, units: Array, addresses: Array) -> Array:
         """[..., 2]: the two words of each long word."""
-        rows = self.index(units, addresses, writing=False)
+        rows = self._rows(units, addresses, writing=False)
+        if isinstance(rows, slice):
+            return self.words[rows].copy()
+        if rows.max(initial=0) < PAGE:  # no page of them exists
+            return np.zeros((*rows.shape, 2), np.uint32)
         return self.words.take(rows, axis=0)
 
     def write(self, units: Array, addresses: Array, values: Array) -> None:
-        rows = self.index(units, addresses, writing=True)
+        rows = self._rows(units, addresses, writing=True)  # which may replace `words`
         self.words[rows] = values
 
     def record(self, pages: Array | list[int]) -> None:
@@ -83,10 +102,13 @@ class BlockMemory:
 
     def _grow(self, slots: int) -> None:
         """To several times this many, since memory that is never written costs nothing."""
-        grown = np.zeros((min(_GROWTH * slots, self.most + 1) * PAGE, 2), np.uint32)
-        filled = (len(self.pages) + 1) * PAGE
-        grown[:filled] = np.asarray(self.words)[:filled]
-        self.words = self.home(grown)
+        rows, words = min(_GROWTH * slots, self.most + 1) * PAGE, cast(object, self.words)
+        if isinstance(words, RemoteArray):
+            self.words = cast(Array, words.extended(rows))
+            return
+        grown, filled = np.zeros((rows, 2), np.uint32), (len(self.pages) + 1) * PAGE
+        grown[:filled] = self.words[:filled]
+        self.words = grown
 
     def _allocate(self, pages: list[int]) -> None:
         first = int(self.used[0]) + 1
@@ -111,8 +133,7 @@ class BlockMemory:
 
     def copy(self) -> "BlockMemory":
         twin, end = copy(self), len(self.pages) + 1
-        twin.home = np.asarray
         twin.slots, twin.used = (np.zeros(len(each), np.int32) for each in (self.slots, self.used))
         twin.slots[self.pages], twin.used[:end] = self.slots[self.pages], self.used[:end]
-        twin.words = np.asarray(self.words)[: end * PAGE].copy()
+        twin.words = self.words[: end * PAGE].copy()
         return twin

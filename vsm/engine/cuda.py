@@ -77,24 +77,32 @@ def lack() -> str | None:
 class _Words:
     """A plain allocation on a GPU."""
 
-    def __init__(self, device: Any, array: Array) -> None:
-        with device:
-            self.words = _cupy().asarray(array.reshape(-1))
+    def __init__(self, words: Any) -> None:
+        self.words = words
 
-    def fetch(self, positions: Array | None) -> Array:
-        with self.words.device:
-            chosen = self.words if positions is None else self.words[_cupy().asarray(positions)]
-            return np.asarray(chosen.get())
+    def _index(self, positions: Array | slice) -> Any:
+        return positions if isinstance(positions, slice) else _cupy().asarray(positions)
 
-    def store(self, positions: Array, words: Array) -> None:
+    def fetch(self, positions: Array | slice) -> Array:
         with self.words.device:
-            self.words[_cupy().asarray(positions)] = _cupy().asarray(words)
+            return np.asarray(self.words[self._index(positions)].get())
+
+    def store(self, positions: Array | slice, words: Array) -> None:
+        with self.words.device:
+            self.words[self._index(positions)] = _cupy().asarray(words)
+
+    def extended(self, count: int) -> "_Words":
+        with self.words.device:
+            words = _cupy().zeros(count, np.uint32)
+            words[: len(self.words)] = self.words
+        return _Words(words)
 
 
 def _on_gpu(device: Any, array: Array) -> Array:
     if isinstance(array, RemoteArray):
         return array
-    return cast(Array, RemoteArray(_Words(device, array), array.shape))
+    with device:
+        return cast(Array, RemoteArray(_Words(_cupy().asarray(array.reshape(-1))), array.shape))
 
 
 def _words(array: Any) -> Any:

@@ -14,11 +14,14 @@ from vsm.arith.lanes import Array
 class Buffer(Protocol):
     """A flat run of words."""
 
-    def fetch(self, positions: Array | None) -> Array:
-        """Those at the positions, or all."""
+    def fetch(self, positions: Array | slice) -> Array:
+        """Those at the positions."""
 
-    def store(self, positions: Array, words: Array) -> None:
+    def store(self, positions: Array | slice, words: Array) -> None:
         """No position occurs twice."""
+
+    def extended(self, count: int) -> "Buffer":
+        """A copy with zeros after it, of this many words in all."""
 
 
 class RemoteArray:
@@ -35,7 +38,7 @@ class RemoteArray:
         return self.shape[0]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return self.buffer.fetch(None).reshape(self.shape) if self._whole else self[...]
+        return self[:]
 
     def reshape(self, *shape: int) -> "RemoteArray":
         assert self._whole
@@ -49,6 +52,17 @@ class RemoteArray:
     def T(self) -> "RemoteArray":
         return self.transpose(*reversed(range(self.ndim)))
 
+    def extended(self, rows: int) -> "RemoteArray":
+        assert self._whole
+        return RemoteArray(self.buffer.extended(rows * self._strides[0]), (rows, *self.shape[1:]))
+
+    def _run(self, index: Any) -> tuple[slice, tuple[int, ...]] | None:
+        """Rows that lie together travel without their positions. Also gives their shape."""
+        if not (self._whole and isinstance(index, slice) and index.step is None):
+            return None
+        rows, step = range(len(self))[index], self._strides[0]
+        return slice(rows.start * step, rows.stop * step), (len(rows), *self.shape[1:])
+
     def _positions(self, index: Any) -> Array:
         if isinstance(index, slice):
             index = np.arange(*index.indices(len(self)))
@@ -60,6 +74,8 @@ class RemoteArray:
         return np.asarray(sum(np.broadcast_to(k * step, self.shape)[index] for k, step in axes))
 
     def __getitem__(self, index: Any) -> Array:
+        if run := self._run(index):
+            return self.buffer.fetch(run[0]).reshape(run[1])
         positions = self._positions(index)
         return self.buffer.fetch(positions.ravel()).reshape(positions.shape)
 
@@ -68,6 +84,11 @@ class RemoteArray:
         return self[np.asarray(indices)]
 
     def __setitem__(self, index: Any, values: Any) -> None:
+        if run := self._run(index):
+            self.buffer.store(
+                run[0], np.broadcast_to(np.asarray(values, np.uint32), run[1]).ravel()
+            )
+            return
         positions = self._positions(index)
         words = np.broadcast_to(np.asarray(values, np.uint32), positions.shape).ravel()
         positions = positions.ravel()

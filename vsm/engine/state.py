@@ -111,7 +111,7 @@ class State:
         """Puts its arrays, and those still to come, in another kind of memory."""
         self.home, self.arrays = home, {name: home(each) for name, each in self.arrays.items()}
         for block in self.blocks.values():
-            block.home, block.words = home, home(block.words)
+            block.words = home(block.words)
 
     def copy(self) -> "State":
         """The copy is in the host's memory."""

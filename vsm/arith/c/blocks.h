@@ -12,20 +12,27 @@ LANE Signed SIZED(needed_field)(Format f, int spare, Bits x) {
     return (Signed)SIZED(pick)(field != 0, field + SIZED(carries)(f, spare, x) + raised, 0);
 }
 
+/* What depends on `common` alone is computed once for a whole block. */
 LANE Bits SIZED(to_block)(Format f, int spare, bool extended, Signed common, Bits x) {
-    int point = fraction_bits(f), cleared = f == HALF ? 0 : spare;
-    Signed field = SIZED(field)(f, x), gap = common - field;
+    int point = fraction_bits(f), host = fraction_bits(BITS), cleared = f == HALF ? 0 : spare;
+    Signed gap = common - SIZED(field)(f, x);
     bool tiny = extended & (gap - SIZED(carries)(f, spare, x) >= EXTENDED_SHIFT + spare);
-    Signed shift =
-        SIZED(least)(gap + 1 + cleared - SIZED(pick)(tiny, EXTENDED_SHIFT, 0), point + 2);
-    /* The significand over 2^shift, as a host's float. Adding 2^host rounds that to an integer. */
-    int host = fraction_bits(BITS);
-    Bits scaled = (Bits)(bias(BITS) + point - shift) << host;
-    Bits rounder = (Bits)(bias(BITS) + host) << host;
-    scaled |= SIZED(fraction)(f, x) << (host - point);
-    Real whole = SIZED(real_of)(scaled) + SIZED(real_of)(rounder);
+    bool finite = common < top(f);
+
+    /* An element with no greater a magnitude than this gives a mantissa of 0. */
+    Signed lowest = SIZED(greatest)(common - (point + 2 + extended * EXTENDED_SHIFT), 1);
+    Signed lost = (Signed)(SIZED(pick)(finite, (Bits)lowest << point, SIZED(msb)(f)) - 1);
+
+    /* The mantissa before rounding, as a host's float. Adding 2^host rounds it to an integer. */
+    Bits magnitude = SIZED(magnitude)(f, x), rounder = (Bits)(bias(BITS) + host) << host;
+    Bits scale = (Bits)(bias(BITS) + point - 1 - cleared - common) << host;
+    Bits exact = (magnitude << (host - point)) + scale;
+    exact += SIZED(pick)(tiny, (Bits)EXTENDED_SHIFT << host, 0);
+    exact = SIZED(pick)((Signed)magnitude > lost, exact, 0);
+    Real whole = SIZED(real_of)(exact) + SIZED(real_of)(rounder);
     Bits mantissa = (SIZED(bits_of)(whole) - rounder) << cleared;
-    mantissa = SIZED(pick)(field != 0, mantissa, 0);
-    Bits shared = SIZED(pick)(tiny | (extended & (mantissa == 0)), 0, (Bits)common << point);
-    return SIZED(sign)(f, x) | SIZED(pick)(common < top(f), shared | mantissa, SIZED(infinity)(f));
+
+    Bits shared = SIZED(pick)(finite, (Bits)common << point, SIZED(infinity)(f));
+    shared = SIZED(pick)(finite & (tiny | (extended & (mantissa == 0))), 0, shared);
+    return SIZED(sign)(f, x) | shared | mantissa;
 }

@@ -72,7 +72,7 @@ LANE SingleTerms single_terms(Operation op, bool adds, u32 a, u32 b, u32 c, u32 
     *doubts |= pick32(live, scale - ((bias(SINGLE) - QUICK_SCALE) << point), 0);
 
     float last_bit = unit * (float)power_of_two(-2 * point);
-#if defined(__FP_FAST_FMAF)
+#if defined(__FP_FAST_FMAF) || defined(__FMA__)
     float rest = fmaf(real_of32(a), real_of32(b), -product) - (float)shortfall32(a, b) * last_bit;
 #else /* The rest is small, so the low words of the two products give it. */
     u32 carries = (bits_of32(product) - bits_of32(unit)) >> point;

@@ -28,14 +28,15 @@ static unsigned char *contents_of(Blocks *blocks, const Chip *chip, const Access
 
 static bool has_long_words(const Access *a) { return a->plain && a->width >= 2; }
 
-/* What long word k of an op's result holds. `mwrite` is a copy that keeps its blocks. */
+/* What long word k of an op's result holds. `mwrite` and `passa` keep their blocks. */
 static int result_contents(Blocks *blocks, const Chip *chip, const Op *op, int cycle, int k) {
     const Access *a = FIRST(Access, op);
     if (op->flush.entry != NONE) return CHANGED;
     if (op->kind == KIND_BLOCKS) return op->precision;
-    if (op->kind != KIND_COPY || op->to_l1bm || !has_long_words(a) || a->lanes || a->negate
-        || 2 * k + 2 > least32(a->width, op->words))
-        return CHANGED;
+    bool copies =
+        op->kind == KIND_LANES ? op->function == ALU_passa : op->kind == KIND_COPY && !op->to_l1bm;
+    if (!copies || !has_long_words(a) || a->lanes || a->negate) return CHANGED;
+    if (2 * k + 2 > least32(a->width, op->words)) return CHANGED;
     return greatest32(contents_of(blocks, chip, a, cycle)[k], CHANGED);
 }
 

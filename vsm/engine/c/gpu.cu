@@ -66,13 +66,21 @@ LANE u32 transferred(const Op *op, int l2b, int beat, int lane, int word) {
         const u32 *from = word_in(source, l2b, beat, lane, word);
         return from ? *from : 0;
     }
-    int count = op->tree[0] * op->tree[1];
-    u64 inputs[MOST_NODE_INPUTS];
-    for (int k = 0; k < count; k++) {
-        const u32 *from = word_in(source, l2b, beat, lane * count + k, word & ~1);
-        inputs[k] = from ? joined(from[0], from[1]) : 0;
+    Inputs nodes = {};
+    for (int node = 0, count = op->tree[0]; node < op->tree[1]; node++) {
+        Inputs inputs = {};
+        UNROLLED (k, MOST_NODE_INPUTS) {
+            if (k >= count) break;
+            int input = (lane * op->tree[1] + node) * count + k;
+            const u32 *from = word_in(source, l2b, beat, input, word & ~1);
+            if (from) inputs.of[k] = joined(from[0], from[1]);
+        }
+        u64 result = reduced(op, 0, inputs);
+        UNROLLED (k, MOST_NODE_INPUTS)
+            if (k == node) nodes.of[k] = result;
     }
-    return (u32)(reduced(op, inputs) >> (word % 2 ? 0 : 32));
+    u64 result = levels_of(op) > 1 ? reduced(op, 1, nodes) : nodes.of[0];
+    return (u32)(result >> (word % 2 ? 0 : 32));
 }
 
 /* A thread's word of a lane in this L1B's own L1BM or L2BM. */

@@ -1,6 +1,6 @@
 /* One step in one L1B, which is a block of threads: all ops read and compute, then all write. */
 
-enum { THREADS = CYCLES * COLUMNS, MOST_NODE_INPUTS = MABS };
+enum { THREADS = CYCLES * COLUMNS };
 /* The forwarding registers stay in shared memory during a launch. All that is there must fit in
  * 32 KB, so that an SM of a Turing GPU holds two blocks. */
 enum { FIRST_RESIDENT = SPACE_mauf, RESIDENTS = FORWARDS };
@@ -63,20 +63,27 @@ LANE Words distribute(const Access *a) {
     return {{first.x, first.y, second.x, second.y}};
 }
 
-/* The lanes that meet in this thread's lane, through the tree. */
-__device__ __noinline__ Words reduce_sent(const Op *op, const Row *sent) {
+/* Takes the lanes through the tree, with a thread for each node of a level and each long word. */
+__device__ __noinline__ Words reduce_sent(const Op *op, Row *sent) {
     const Access *a = FIRST(Access, op);
-    int count = op->tree[0] * op->tree[1], first = own_column() * count;
-    u64 longs[2] = {0, 0}, inputs[MOST_NODE_INPUTS];
-    UNROLLED (k, 2) {
-        if (first >= a->lanes || (k && op->words < WORDS && !op->rounds)) break;
-        for (int i = 0; i < count; i++) {
-            int column = column_of(members_of(a)[first + i]);
-            inputs[i] = joined(sent[2 * k][column], sent[2 * k + 1][column]);
+    int node = own_column() % MABS, word = own_column() / MABS * 2, lanes = a->lanes;
+    for (int level = 0; level < levels_of(op); level++) {
+        int count = op->tree[level];
+        bool works = node * count < lanes && word < (op->rounds ? WORDS : op->words);
+        Inputs inputs = {};
+        UNROLLED (k, MOST_NODE_INPUTS) {
+            if (!works || k >= count) break;
+            int column = level ? node * count + k : column_of(members_of(a)[node * count + k]);
+            inputs.of[k] = joined(sent[word][column], sent[word + 1][column]);
         }
-        longs[k] = reduced(op, inputs);
+        u64 result = works ? reduced(op, level, inputs) : 0;
+        __syncthreads();
+        if (word < WORDS)
+            sent[word][node] = (u32)(result >> 32), sent[word + 1][node] = (u32)result;
+        __syncthreads();
+        lanes /= count;
     }
-    Words z = from_longs(longs[0], longs[1]), halves = {};
+    Words z = load(sent[0] + node, WORDS), halves = {};
     UNROLLED (lane, WORDS) set_lane(HALF, lane, &halves, narrowed_result(op, z.w[lane]));
     return op->rounds ? halves : z;
 }

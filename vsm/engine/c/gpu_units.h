@@ -148,50 +148,57 @@ LANE Words transposed(const Op *op, const Row *matrix) {
     return z;
 }
 
-/* One node of a reduction, over `count` long words. */
-template <Format f> LANE u64 node(int function, bool to_half, int count, const u64 *inputs) {
-    if (f == DOUBLE && function == REDUCE_fadd) {
+/* The long words that meet in one node of a reduction. They stay in registers, so that all their
+ * loads are under way at once. */
+enum { MOST_NODE_INPUTS = 8 };
+struct Inputs {
+    u64 of[MOST_NODE_INPUTS];
+};
+
+template <Format f, int most> LANE u64 node(int function, bool to_half, int count, Inputs inputs) {
+    if (f == DOUBLE && function == REDUCE_fadd) { /* an input that is left out is zero */
         Peak64 peak = {0, 0};
         i64 total = 0;
-        for (int k = 0; k < count; k++) peak = peak_with64(f, peak, inputs[k]);
-        for (int k = 0; k < count; k++) total += sum_term64(f, peak, inputs[k]);
+        UNROLLED (k, most) peak = peak_with64(f, peak, inputs.of[k]);
+        UNROLLED (k, most) total += sum_term64(f, peak, inputs.of[k]);
         return sum_result64(f, f, peak, total);
     }
     if (f == DOUBLE) {
-        u64 result = reduce_first64(function, inputs[0]);
-        for (int k = 1; k < count; k++) result = reduce_next64(function, f, result, inputs[k]);
+        u64 result = reduce_first64(function, inputs.of[0]);
+        UNROLLED (k, most)
+            if (k && k < count) result = reduce_next64(function, f, result, inputs.of[k]);
         return result;
     }
     Words z = {};
     UNROLLED (lane, DOUBLE / f) {
-        auto input = [&](int k) { return get_lane(f, lane, from_longs(inputs[k], 0)); };
+        auto input = [&](int k) { return get_lane(f, lane, from_longs(inputs.of[k], 0)); };
         u32 result = reduce_first32(function, input(0));
         if (function == REDUCE_fadd) {
             Peak32 peak = {0, 0};
             i32 total = 0;
-            for (int k = 0; k < count; k++) peak = peak_with32(f, peak, input(k));
-            for (int k = 0; k < count; k++) total += sum_term32(f, peak, input(k));
+            UNROLLED (k, most) peak = peak_with32(f, peak, input(k));
+            UNROLLED (k, most) total += sum_term32(f, peak, input(k));
             result = to_half ? sum_result32(f, HALF, peak, total) : sum_result32(f, f, peak, total);
         } else {
-            for (int k = 1; k < count; k++) result = reduce_next32(function, f, result, input(k));
+            UNROLLED (k, most)
+                if (k && k < count) result = reduce_next32(function, f, result, input(k));
         }
         set_lane(f, lane, &z, result);
     }
     return first_long(z);
 }
 
-/* Takes the long words of the lanes that meet in one place through the op's tree, in place. */
-__device__ __noinline__ u64 reduced(const Op *op, u64 *inputs) {
+LANE int levels_of(const Op *op) { return op->tree[1] > 1 ? 2 : 1; }
+
+/* A node at one level of the op's tree. */
+__device__ __noinline__ u64 reduced(const Op *op, int level, Inputs inputs) {
+    const int most = MOST_NODE_INPUTS;
     Format f = format_of(op->precision);
-    int levels = op->tree[1] > 1 ? 2 : 1;
-    for (int level = 0; level < levels; level++) {
-        int count = op->tree[level], nodes = level ? 1 : op->tree[1];
-        bool to_half = op->rounds && level == levels - 1;
-        for (int k = 0; k < nodes; k++)
-            inputs[k] = f == DOUBLE ? node<DOUBLE>(op->function, false, count, inputs + k * count)
-                        : f == SINGLE
-                            ? node<SINGLE>(op->function, to_half, count, inputs + k * count)
-                            : node<HALF>(op->function, false, count, inputs + k * count);
-    }
-    return inputs[0];
+    int function = op->function, count = op->tree[level];
+    bool to_half = op->rounds && level == levels_of(op) - 1;
+    if (f == SINGLE && count <= most / 2)
+        return node<SINGLE, most / 2>(function, to_half, count, inputs);
+    if (f == SINGLE) return node<SINGLE, most>(function, to_half, count, inputs);
+    return f == DOUBLE ? node<DOUBLE, most>(function, false, count, inputs)
+                       : node<HALF, most>(function, false, count, inputs);
 }
