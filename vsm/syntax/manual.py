@@ -36,10 +36,6 @@ FAMILIES = {
 _CHECK = "vsm check"
 # Memories by the manual's names, such as `dram`.
 _TITLES = {p.title.lower(): f"${PREFIXES[p.lengths[0]]}{p.name}" for p in reversed(PLACES.values())}
-_TOPICS = {
-    "layout": "docs/contest.md describes the layout notation",
-    "reduc|sum": "the reductions are `l1bmr`, `l2bmr` and `mvr`; `vadd` adds within a PE",
-}
 
 
 class Page(NamedTuple):
@@ -291,9 +287,6 @@ def lookup(query: str) -> list[Page]:
 def advice(query: str) -> str:
     """What to try in place of a query that `lookup` does not know, or nothing."""
     word = query.strip().lower()
-    for pattern, pointer in _TOPICS.items():
-        if re.match(pattern, word):
-            return pointer
     if code := re.fullmatch("([a-z])[0-9]+", word):
         known = [each for each in rules() if each[0] == code[1].upper()]
         if known:

@@ -82,14 +82,28 @@ def _without_turnaround(expression: Expression) -> Expression:
     return expression._replace(inputs=inputs, outputs=outputs)
 
 
+def _is_first_only(operand: Operand) -> bool:
+    return operand.kind == "constant" or operand.place == "mreadf"
+
+
+def _not_first(expression: Expression, operand: Operand) -> Problem:
+    message = f"`${operand.place}` can only be the first input of the ALU"
+    name, first = expression.opcode.name, expression.inputs[0]
+    # The flag of max and min says which input was chosen.
+    keeps_flags = any(each.kind == "flags" for each in expression.outputs)
+    commutes = name in ("add", "and", "or", "xor") or (name in ("max", "min") and not keeps_flags)
+    if expression.unit == ALU and commutes and not _is_first_only(first):
+        return Problem("F1", message, operand.span, swap=Mark(first.span, "swap the inputs"))
+    advice = f"pass it through the ALU first: `lpassa ${operand.place} $nowrite`"
+    return Problem("F1", message, operand.span, advice)
+
+
 def _check_input(expression: Expression, operand: Operand, modifiers: str) -> None:
     """A PE-side input, which may carry the given ones of `-`, `e` and `r`."""
     name = f"`{expression.opcode.mnemonic}`"
-    if operand.kind == "constant" or operand.place == "mreadf":
+    if _is_first_only(operand):
         if expression.unit != ALU or operand is not expression.inputs[0]:
-            advice = f"pass it through the ALU first: `lpassa ${operand.place} $nowrite`"
-            message = f"`${operand.place}` can only be the first input of the ALU"
-            raise Problem("F1", message, operand.span, advice)
+            raise _not_first(expression, operand)
     elif operand.kind not in _READABLE:
         message = f"{name} cannot read {_title(operand)} here"
         raise Problem("S32", message, operand.span, _READ_ADVICE.get(operand.kind, ""))

@@ -179,6 +179,7 @@ class Problem(Exception):
     help: str = ""
     note: str = ""  # beside the mark
     other: Mark | None = None  # a second mark in the same line
+    swap: Mark | None = None  # a fix: this earlier span and `span` change places
 
     def __str__(self) -> str:
         return "; ".join(filter(None, (self.message, self.help)))

@@ -8,7 +8,7 @@ from json import detect_encoding
 
 from vsm.arch.statements import NO_SPAN, Span
 from vsm.text import limits
-from vsm.text.diagnostics import Diagnostic, InputError, Label, Problem
+from vsm.text.diagnostics import Diagnostic, Fix, InputError, Label, Mark, Problem, quoted
 
 Path = str | os.PathLike[str]
 INSERTION_MARKER = "# ======= YOUR VSM WILL BE INSERTED HERE ======="
@@ -78,9 +78,16 @@ class Source:
         labels = [self.label(number, problem.span, problem.note)]
         if problem.other:
             labels.append(self.label(number, *problem.other))
+        fixes = (_swapping(labels[0], problem.swap),) if problem.swap else ()
         return Diagnostic(
-            problem.code, problem.message, self.name, tuple(labels), problem.help, (), severity
+            problem.code, problem.message, self.name, tuple(labels), problem.help, fixes, severity
         )
+
+
+def _swapping(later: Label, earlier: Mark) -> Fix:
+    text, (start, end) = later.text, earlier.span
+    swapped = text[later.start : later.end] + text[end : later.start] + text[start:end]
+    return Fix(f"{earlier.message}: {quoted(swapped)}", later.line, start, later.end, swapped)
 
 
 def display_name(path: Path) -> str:
