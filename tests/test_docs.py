@@ -27,6 +27,7 @@ import vsm
 ROOT = Path(__file__).parent.parent
 PAGES = ["README.md", "programs/README.md", "docs/tutorial.md", "docs/compiler-tutorial.md"]
 PAGES += ["docs/python.md", "docs/shortening.md", "docs/debugging.md", "docs/contest.md"]
+PAGES += ["docs/problems.md"]
 
 
 def blocks(page):

@@ -27,6 +27,8 @@ from .optimizer.optimize import optimize as optimize
 from .optimizer.profile import Profile as Profile
 from .optimizer.profile import profile as profile
 from .optimizer.schedule import schedule as schedule
+from .problems.problem import Attempt as Attempt
+from .problems.problem import Problem as Problem
 from .text.diagnostics import AssemblyError as AssemblyError
 from .text.diagnostics import Diagnostic as Diagnostic
 from .text.diagnostics import Error as Error

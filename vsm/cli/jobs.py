@@ -14,11 +14,13 @@ from vsm.debug.job import Job
 from vsm.engine.initial import starting
 from vsm.judge.testcase import Options, load_beside
 from vsm.text import source as files
+from vsm.text.diagnostics import printable
 from vsm.text.progress import progress
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _HEIGHT, _LEAST_HEIGHT = 40, 22
 _ALONE, _JUDGED = ("mode", "no_check", "seed", "host_tags"), ("enable_get", "enable_set")
+_UNFIT_FOR_PROBLEM = ("mode", "no_check", "host_tags")
 
 
 def screen(spent: int = 0) -> RowLimits:
@@ -34,10 +36,16 @@ def arguments(command: _Command) -> _Command:
     parameters = (
         click.argument("file", metavar="FILE | TESTCASE"),
         click.argument("solution", required=False),
+        options.problem,
         options.mode,
         options.no_check,
         options.dirty,
-        options.seed,
+        click.option(
+            "--seed",
+            type=click.IntRange(0),
+            help="That of the junk of --dirty, or of the problem.  "
+            "[default: 0; of a problem, one on which FILE fails]",
+        ),
         options.host_tags,
         options.hardware,
         options.engine,
@@ -50,24 +58,47 @@ def arguments(command: _Command) -> _Command:
     return command
 
 
+def _solving(name: str, path: str, seed: int | None, flags: Options) -> Job:
+    """The run that `vsm judge --problem` makes on this seed, or on one where it fails."""
+    from vsm.problems.problem import Problem, attempt, options_for
+
+    problem, source = Problem(name), files.read_source(path)
+    with progress("judging") as tick:
+        tried = attempt(problem, source.text, source.name, seed, flags, tick)
+        job = Job.solving(tried.testcase, source, options_for(problem, tried.seed, flags), tick)
+    if seed is None:
+        terminal.write(f"{printable(problem.name)} with --seed {tried.seed}\n", err=True)
+    return job
+
+
 def load(
-    ctx: click.Context, file: str, solution: str | None, warns: bool = True, **given: Any
+    ctx: click.Context,
+    file: str,
+    solution: str | None,
+    problem: str | None,
+    warns: bool = True,
+    **given: Any,
 ) -> Job:
     """Assembles the program, and reports its warnings if it `warns`."""
+    if problem is not None and solution is not None:
+        raise click.UsageError("--problem takes the place of TESTCASE")
+    unfit = _UNFIT_FOR_PROBLEM if problem is not None else _ALONE if solution else _JUDGED
     for parameter in ctx.command.params:
         name = parameter.name or ""
         typed = ctx.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE
-        if typed and name in (_ALONE if solution else _JUDGED):
-            use = "a FILE alone" if solution else "a TESTCASE with a SOLUTION"
+        if typed and name in unfit:
+            use = "a FILE alone" if name in _ALONE else "a TESTCASE with a SOLUTION"
             raise click.UsageError(f"{parameter.opts[0]} is for {use}")
     if file == solution == "-":
         raise click.UsageError("only one of the two files can be stdin")
     flags = Options(
         given["dirty"], given["enable_get"], given["enable_set"], hardware=given["hardware"]
     )
-    if solution is None:
+    if problem is not None:
+        job = _solving(problem, file, given["seed"], flags)
+    elif solution is None:
         program = machinecode.load(file, mode=given["mode"], check=not given["no_check"])
-        initial = starting(given["dirty"], given["seed"])
+        initial = starting(given["dirty"], given["seed"] or 0)
         job = Job(program, initial, given["host_tags"], None, flags)
     else:
         source, testcase = files.read_source(solution), load_beside(file, solution)

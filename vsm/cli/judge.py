@@ -4,7 +4,9 @@ import math
 import os
 import sys
 import time
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -14,10 +16,14 @@ from vsm.cli.options import LAUNCHER_MARK
 from vsm.judge import testcase as judging
 from vsm.judge import verdict as verdicts
 from vsm.judge.testcase import Options, Testcase
+from vsm.judge.verdict import Verdict
 from vsm.text import limits
 from vsm.text import source as files
 from vsm.text.diagnostics import InputError, printable
 from vsm.text.progress import progress
+
+if TYPE_CHECKING:
+    from vsm.problems.problem import Problem
 
 _STATUS = {verdicts.ACCEPTED: 0, verdicts.WRONG: WRONG_VALUES, verdicts.INVALID: WRONG_VALUES}
 _POLL_SECONDS = 0.1
@@ -44,8 +50,9 @@ def _own_tool(ctx: click.Context, parameter: click.Parameter, path: str | None) 
 
 
 @click.command()
-@click.argument("testcase")
-@click.argument("solutions", metavar="SOLUTION...", nargs=-1, required=True)
+@click.argument("paths", metavar="[TESTCASE] SOLUTION...", nargs=-1, required=True)
+@options.problem
+@click.option("--seed", type=click.IntRange(0), help="Judge on this seed of the problem alone.")
 @click.option("-v", "--verbose", is_flag=True, help="Print the vendor's sections on stderr.")
 @click.option("--enable-get", is_flag=True, help="Keep the solution's `d get` statements.")
 @click.option(
@@ -87,29 +94,56 @@ def _own_tool(ctx: click.Context, parameter: click.Parameter, path: str | None) 
 @click.option("--seccomp-log", is_flag=True, hidden=True, expose_value=False, callback=_no_sandbox)
 @click.pass_context
 def judge(
-    ctx: click.Context, /, testcase: str, solutions: tuple[str, ...], watch: bool, **given: Any
+    ctx: click.Context,
+    /,
+    paths: tuple[str, ...],
+    problem: str | None,
+    seed: int | None,
+    watch: bool,
+    **given: Any,
 ) -> None:
     """Judge SOLUTION on TESTCASE as the contest does.
 
     With several solutions, or with a folder for either, rank them by score, then bytes.
+
+    With --problem there is no TESTCASE. SOLUTION is judged on seed 0 and four fresh seeds, from
+    junk, and its score is given beside par.
     """
-    flags = Options(**{name: given.pop(name) for name in Options._fields})
-    many = len(solutions) > 1 or os.path.isdir(testcase) or os.path.isdir(solutions[0])
-    if many or any(given[name] for name in ("form", "cluster", "time_limit", "size_limit")):
+    flags = Options(**{name: given.pop(name) for name in Options._fields if name in given})
+    ranks = any(given[name] for name in ("form", "cluster", "time_limit", "size_limit"))
+    if problem is not None:
+        if ranks or len(paths) > 1 or os.path.isdir(paths[0]):
+            raise click.UsageError(
+                "--problem takes one SOLUTION and no TESTCASE; `vsm standings` ranks many"
+            )
+        from vsm.problems.problem import Problem
+
+        judge_once = partial(_judge_on_problem, Problem(problem), problem, paths[0], seed, flags)
+        ctx.exit(_watch(paths, judge_once) if watch else judge_once())
+    if seed is not None:
+        raise click.UsageError("--seed is for --problem")
+    if len(paths) < 2:
+        raise click.UsageError("Missing argument 'SOLUTION...'. Give a TESTCASE or --problem too.")
+    testcase, *solutions = paths
+    if ranks or len(solutions) > 1 or os.path.isdir(testcase) or os.path.isdir(solutions[0]):
         if watch or flags.verbose:
             raise click.UsageError("--watch and -v are for one verdict, not for a ranking")
         from vsm.cli.ranking import rank_all
 
         ctx.exit(rank_all(testcase, solutions, flags, **given))
-    if watch:
-        _watch(testcase, solutions[0], flags)
-    ctx.exit(_judge_one(judging.load_beside(testcase, solutions[0]), solutions[0], flags))
+    # A testcase is read again only when it has been saved.
+    loaded = lru_cache(1)(lambda stamp: judging.load_beside(testcase, solutions[0]))
+
+    def judge_file() -> int:
+        return _judge_on_testcase(loaded(_stamp(testcase)), solutions[0], flags)
+
+    if watch and "-" not in paths:
+        loaded(_stamp(testcase))
+    ctx.exit(_watch(paths, judge_file) if watch else judge_file())
 
 
-def _judge_one(testcase: Testcase, path: str, flags: Options) -> int:
-    text = files.read_text(path)
-    with progress("judging") as tick:
-        verdict = judging.judge(testcase, text, files.display_name(path), flags, tick)
+def _report(testcase: Testcase, text: str, verdict: Verdict, flags: Options) -> None:
+    """All that comes before the wrong values."""
     if flags.verbose or verdict.dump:
         from vsm.judge import transcript
 
@@ -123,16 +157,47 @@ def _judge_one(testcase: Testcase, path: str, flags: Options) -> int:
     terminal.point_to_schedule(verdict.diagnostics)
     if verdict and sys.stderr.isatty() and not flags.verbose:
         wrong.show_margin(verdict)
-    if verdict.wrong and sys.stderr.isatty() and not flags.verbose:
-        wrong.show_tensors(verdict)
-        command = "vsm why" + " --hardware" * flags.hardware
-        terminal.write(f"`{command}` with the same files shows the lines behind it\n", err=True)
-    elif verdict.wrong:
-        terminal.write_lines([*map(str, verdict.mismatches), ""], err=True)
+
+
+def _conclude(verdict: Verdict, line: str) -> int:
     sys.stderr.flush()
     if verdict.status in _STATUS:
-        terminal.write(f"{verdict}\n", err=verdict.status == verdicts.INVALID)
+        terminal.write(f"{line}\n", err=verdict.status == verdicts.INVALID)
     return _STATUS.get(verdict.status, REJECTED)
+
+
+def _judge_on_testcase(testcase: Testcase, path: str, flags: Options) -> int:
+    text = files.read_text(path)
+    with progress("judging") as tick:
+        verdict = judging.judge(testcase, text, files.display_name(path), flags, tick)
+    _report(testcase, text, verdict, flags)
+    if verdict.wrong and sys.stderr.isatty() and not flags.verbose:
+        wrong.show_tensors(verdict)
+        terminal.write("`vsm why` with the same files shows the lines behind it\n", err=True)
+    elif verdict.wrong:
+        terminal.write_lines([*map(str, verdict.mismatches), ""], err=True)
+    return _conclude(verdict, str(verdict))
+
+
+def _judge_on_problem(
+    problem: "Problem", called: str, path: str, seed: int | None, flags: Options
+) -> int:
+    from vsm.problems.problem import attempt, likely_cause
+
+    text = files.read_text(path)
+    with progress("judging") as tick:
+        outcome = attempt(problem, text, files.display_name(path), seed, flags, tick)
+        cause = likely_cause(outcome, text, flags, tick)
+    verdict = outcome.verdict
+    _report(outcome.testcase, text, verdict, flags)
+    if verdict.wrong:
+        wrong.show_tensors(verdict, has_lines=False)
+    if verdict.status in (verdicts.WRONG, verdicts.FAULTED):
+        words = ["--problem", called, "--seed", str(outcome.seed), path]
+        command = " ".join(["vsm why", *map(terminal.argument, words)])
+        advice = [cause] * bool(cause) + [f"`{command}` shows the lines behind it"]
+        terminal.write_lines(advice, err=True)
+    return _conclude(verdict, str(outcome))
 
 
 def _stamp(path: str) -> tuple[int, ...] | None:
@@ -143,23 +208,20 @@ def _stamp(path: str) -> tuple[int, ...] | None:
     return status.st_mtime_ns, status.st_size, status.st_ino
 
 
-def _watch(testcase_path: str, path: str, flags: Options) -> None:
-    """Runs until it is interrupted."""
-    if "-" in (testcase_path, path):
+def _watch(paths: Sequence[str], judge_once: Callable[[], int]) -> NoReturn:
+    """Runs until it is interrupted. The last path is the solution."""
+    if "-" in paths:
         raise click.UsageError("--watch needs files, not stdin")
-    testcase, loaded = judging.load_beside(testcase_path, path), _stamp(testcase_path)
-    files.read_bytes(path)
+    files.read_bytes(paths[-1])
     judged = previous = None
     while True:
-        stamps = _stamp(testcase_path), _stamp(path)
+        stamps = list(map(_stamp, paths))
         # A file counts as saved once it has stayed the same for a moment.
         if stamps != judged and stamps == previous and None not in stamps:
             judged = stamps
-            terminal.write(f"[{time.strftime('%H:%M:%S')}] {printable(path)}\n", err=True)
+            terminal.write(f"[{time.strftime('%H:%M:%S')}] {printable(paths[-1])}\n", err=True)
             try:
-                if stamps[0] != loaded:
-                    testcase, loaded = Testcase.load(testcase_path), stamps[0]
-                _judge_one(testcase, path, flags)
+                judge_once()
             except InputError as error:
                 terminal.report(error.diagnostics)
             sys.stderr.flush()

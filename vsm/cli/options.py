@@ -55,6 +55,11 @@ dirty = click.option("--dirty", is_flag=True, help="Start the memories from junk
 seed = click.option(
     "--seed", type=click.IntRange(0), default=0, help="The seed of the junk of --dirty."
 )
+problem = click.option(
+    "--problem",
+    metavar="NAME",
+    help="In place of a testcase: a problem of the course, or the folder of one's own.",
+)
 hardware = click.option(
     "--hardware",
     is_flag=True,

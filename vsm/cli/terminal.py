@@ -2,6 +2,7 @@
 
 import io
 import re
+import shlex
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -41,6 +42,11 @@ def write(text: str, err: bool = False) -> None:
         with nullcontext() if stream.seekable() else aside():
             stream.flush()
             stream.buffer.write(files.encode(text))
+
+
+def argument(text: str) -> str:
+    """For a command that we suggest."""
+    return shlex.quote(printable(text))
 
 
 def write_lines(lines: Sequence[str], err: bool = False) -> None:

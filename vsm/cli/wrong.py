@@ -23,7 +23,7 @@ def _window(comparison: Comparison) -> tuple[list[str], list[list[str]], set[tup
     return header, rows, marked
 
 
-def show_tensors(checked: Checked) -> None:
+def show_tensors(checked: Checked, has_lines: bool = True) -> None:
     """Each wrong tensor around its first wrong value, with the wrong cells marked."""
     from vsm.judge.pattern import pattern
 
@@ -32,7 +32,8 @@ def show_tensors(checked: Checked) -> None:
         terminal.write(comparison.caption(output) + "\n", err=True)
         terminal.table(*_window(comparison), err=True)
         first = next(comparison.mismatches(output))
-        where = f"{first.location} lane {first.lane}, expected on line {first.line}"
+        where = f"{first.location} lane {first.lane}"
+        where += f", expected on line {first.line}" * has_lines
         lines = [f"first wrong: {list(first.index)} at {where}"]
         terminal.write_lines([*lines, *pattern(comparisons_of(checked), output), ""], err=True)
 

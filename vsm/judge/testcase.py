@@ -13,7 +13,7 @@ from vsm.assembler.program import Program, in_order, listing_of, translate
 from vsm.engine import cells
 from vsm.engine.debug import Reading
 from vsm.engine.engine import Engine, Output
-from vsm.engine.initial import Initial
+from vsm.engine.initial import Initial, starting
 from vsm.engine.pruning import Needs
 from vsm.engine.shape import Shape
 from vsm.engine.state import State
@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 
 
 class Options(NamedTuple):
-    """The flags of the vendor's judge.py, and the hardware mode."""
+    """The flags of the vendor's judge.py, the hardware mode, and what a problem adds."""
 
     dirty: bool = False
     enable_get: bool = False
@@ -53,6 +53,8 @@ class Options(NamedTuple):
     device: str = "noto"
     verbose: bool = False
     hardware: bool = False
+    junk_seed: int | None = None  # for junk of its own, also in DRAM and PDM
+    must_end: bool = False  # a wait that never ends is a fault
 
     @property
     def mode(self) -> str:
@@ -60,6 +62,8 @@ class Options(NamedTuple):
 
     @property
     def initial(self) -> Initial:
+        if self.junk_seed is not None:
+            return starting(self.dirty, self.junk_seed)
         return Initial(0 if self.dirty else None, "zero" if self.device == "noto" else "unique")
 
 
@@ -325,6 +329,8 @@ def judge(
         for listing in listings:
             goes_on = listing is not listings[-1]
             engine.run(listing, dump, None, goes_on, tick)
+        if engine.stall and options.must_end:
+            raise RunError(replace(engine.stall, help="give an earlier MV this tag"))
     except RunError as error:
         return Verdict(FAULTED, program, size, [*warnings, *error.diagnostics], dump=dump.lines)
     if engine.stall:  # the vendor's emulator ends normally, so the frozen state is judged

@@ -1,0 +1,2 @@
+def reference(x):
+    return x[14::-2]

@@ -1,0 +1,2 @@
+def reference(k, x):
+    return k - 1, x * x

@@ -1,0 +1,2 @@
+def reference(x):
+    return x * [1, 0, 0, 1]

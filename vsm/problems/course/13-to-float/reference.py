@@ -1,0 +1,2 @@
+def reference(k):
+    return k

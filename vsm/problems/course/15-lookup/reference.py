@@ -1,0 +1,2 @@
+def reference(table, k):
+    return table[k]

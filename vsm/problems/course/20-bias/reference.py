@@ -1,0 +1,2 @@
+def reference(x, bias):
+    return x + bias[:, None]

@@ -1,0 +1,2 @@
+def reference(x, weights, bias):
+    return x @ weights.T + bias

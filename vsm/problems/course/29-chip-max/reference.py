@@ -1,0 +1,2 @@
+def reference(x):
+    return x.max(axis=0)

@@ -1,0 +1,2 @@
+def reference(x, weights):
+    return x @ weights.T
