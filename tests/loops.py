@@ -40,14 +40,20 @@ def _moved(line, chance, oddness):
     return line if line.startswith("d ") else _ADDRESS.sub(address, line)
 
 
-def looped_program(chance, count):
-    """Most break the spacing rules, and some have numbers that are out of range or not aligned."""
-    if chance.random() < 0.5:
+def looped_program(chance, count, valid=False):
+    """Most break the spacing rules. Unless `valid`, some have numbers that do not assemble."""
+    if valid or chance.random() < 0.5:
         body = mixed_program(chance.random(), 8).splitlines()
     else:
         body = Generator(chance, faults=True).lines(6)
+    if chance.random() < 0.3:
+        listed = (rf"\1[\2,{','.join(chance.choices(['0', '4', '8'], k=3))}]" for _ in body)
+        body = [
+            re.sub(r"(\$l*[rs])(\d+)v\d*", x, line) for x, line in zip(listed, body, strict=True)
+        ]
     body += chance.choice([[], ["mvb/n128i02 $d64 $lc0", "l2bmd $lc64 $lb0; wait i02"]])
     oddness, pauses = chance.choice([0, 0, 0.01, 0.1]), chance.choice([0.1, 0.5, 1])
+    oddness *= not valid
     lines = []
     while len(lines) < count:
         for line in body:

@@ -38,6 +38,17 @@ def site_of(opcode: Opcode, operand: Operand, writes: bool) -> Site:
     return operand.place, opcode.row.get("agent") or _AGENTS.get(opcode.unit, "PE"), writes
 
 
+def operands_of(statement: Step | Move) -> Iterator[tuple[Opcode, Operand, bool]]:
+    """Each with its opcode, and whether it is written."""
+    if isinstance(statement, Move):
+        yield statement.opcode, statement.source, False
+        yield statement.opcode, statement.destination, True
+        return
+    for each in statement.expressions:
+        yield from ((each.opcode, operand, False) for operand in each.inputs)
+        yield from ((each.opcode, operand, True) for operand in each.outputs)
+
+
 class Shape:
     """Compared by identity, so that work on one is cached cheaply."""
 
@@ -62,6 +73,8 @@ def instance(shape: Shape, row: Row) -> Statement:
         if not (slot := shape.slots.get(site_of(opcode, operand, writes))):
             return operand
         size, pairs = PLACES[operand.place].size, zip(operand.addresses, slot, strict=False)
+        if len(operand.addresses) == 1:
+            return operand._replace(addresses=(operand.address + row[slot[0]],))
         return operand._replace(addresses=tuple([(first + row[k]) % size for first, k in pairs]))
 
     def filled(expression: Expression) -> Expression:

@@ -4,8 +4,9 @@ import re
 import struct
 import zlib
 from collections.abc import Iterator
+from functools import lru_cache
 
-from vsm.arch.shapes import Shape, Shaped
+from vsm.arch.shapes import Row, Shape, Shaped, instance
 from vsm.arch.statements import DataLine, DebugGet, is_padding
 from vsm.assembler.program import (
     Program,
@@ -16,14 +17,14 @@ from vsm.assembler.program import (
     shapes_of,
     translate,
 )
-from vsm.encoding.shapes import Encoded
+from vsm.encoding.shapes import Encoded, WordShapes
 from vsm.encoding.words import Word, layout
 from vsm.syntax import bulk, printer
 from vsm.syntax.datalines import LETTERS
 from vsm.syntax.parse import parse_line
 from vsm.text import limits
 from vsm.text import source as files
-from vsm.text.clock import Tick
+from vsm.text.clock import Tick, ticking
 from vsm.text.diagnostics import AssemblyError, Diagnostic, InputError, Problem
 from vsm.text.listing import Listing
 from vsm.text.progress import progress
@@ -35,6 +36,7 @@ _RECORD = struct.Struct(">cI")  # the kind, and a repeat count or the length of 
 _CHECKSUM = struct.Struct(">I")
 _TEXT = b"t"
 _WORD_LINE = re.compile(r"\n[jim] [01]{16}")  # a literal start is found many times as fast as `^`
+_Record = tuple[Shape, Row]
 
 
 def load(path: Path, *, mode: str = "flat", check: bool = True) -> Program:
@@ -55,26 +57,29 @@ def from_bytes(
     data: bytes, name: str, mode: str = "flat", check: bool = True, tick: Tick | None = None
 ) -> Program:
     if data.startswith(BINARY_MAGIC):
-        return read_binary(data, name)
+        return read_binary(data, name, tick)
     source = Source(files.decode(data, name), name)
     if is_machine_code(source):
-        return read_asm(source)
+        return read_asm(source, tick)
     return translate(source, mode, check, tick)
 
 
-def _program(found: list[Shape], lines: list[int], source: Source) -> Program:
-    listing = Listing(Shaped(found, [()] * len(found)), lines, source)
+def _program(found: list[_Record], lines: list[int], source: Source) -> Program:
+    statements = Shaped([shape for shape, _ in found], [row for _, row in found])
+    listing = Listing(statements, lines, source)
     if oversize := check_size(listing):
         raise AssemblyError(oversize)
     return Program(listing)
 
 
-def _echoing(text: str, line: DataLine) -> Shape:
+def _echoing(text: str, line: DataLine) -> _Record:
     """The vendor's emulator echoes a `d get` as it stands, comment included."""
-    return Shape(DebugGet(line.target, line.dtype, text) if isinstance(line, DebugGet) else line)
+    return Shape(
+        DebugGet(line.target, line.dtype, text) if isinstance(line, DebugGet) else line
+    ), ()
 
 
-def _asm_record(text: str) -> Shape | None:
+def _asm_record(text: str, shapes: WordShapes) -> _Record | None:
     kind, _, rest = code_of(text).replace("\t", " ").strip(" ").partition(" ")
     if not kind:
         return None
@@ -86,21 +91,22 @@ def _asm_record(text: str) -> Shape | None:
     if kind not in ("j", "i", "m"):
         raise Problem("M1", "a line of machine code starts with j, i, m, d, r, c, e or f")
     bits, width = rest.strip(" "), layout(kind).width
-    if len(bits) != width or bits.strip("01"):
+    if len(bits) != width or bits.count("0") + bits.count("1") != width:
         raise Problem("M1", f"`{kind}` is followed by {width} binary digits")
-    return Encoded(Word(kind, int(bits, 2)))
+    return shapes.split(Word(kind, int(bits, 2)))
 
 
-def read_asm(source: Source) -> Program:
-    found: list[Shape] = []
+def read_asm(source: Source, tick: Tick | None = None) -> Program:
+    shapes = WordShapes()
+    found: list[_Record] = []
     lines: list[int] = []
     errors: list[Diagnostic] = []
-    known: dict[str, Shape | None] = {
+    known: dict[str, _Record | None] = {
         text: _echoing(text, line) for text, line in bulk.known_lines(source.text)
     }
-    for number, text in enumerate(source.lines, source.first):
+    for number, text in enumerate(ticking(source.lines, tick), source.first):
         try:
-            record = known.get(text) or known.setdefault(text, _asm_record(text))
+            record = known.get(text) or known.setdefault(text, _asm_record(text, shapes))
         except Problem as problem:
             errors.append(source.diagnose(number, problem))
             if len(errors) > limits.ERRORS:
@@ -132,23 +138,23 @@ def binary(program: Program) -> bytes:
     return body + _CHECKSUM.pack(zlib.crc32(body))
 
 
-def _binary_record(kind: bytes, number: int, content: bytes) -> Shape:
+def _binary_record(kind: bytes, number: int, content: bytes, shapes: WordShapes) -> _Record:
     if kind == _TEXT:
         text = content.decode("utf-8", "surrogateescape")
-        record = None if "\n" in text or "\r" in text else _asm_record(text)
-        if record is None or isinstance(record, Encoded):
+        record = None if "\n" in text or "\r" in text else _asm_record(text, shapes)
+        if record is None or isinstance(record[0], Encoded):
             raise Problem("M1", "a text record holds one data line")
         return record
     word = Word(kind.decode(), int.from_bytes(content))
     if word.bits >> layout(word.kind).width:
         raise Problem("M1", "the padding of a word is not zero")
-    shape = Encoded(word, number)
+    shape, row = shapes.split(word) if number == 1 else (Encoded(word, number), ())
     if number != 1 and not (number and is_padding(shape.template)):
         raise Problem("M1", "only `nop` has a repeat count other than 1")
-    return shape
+    return shape, row
 
 
-def read_binary(data: bytes, name: str) -> Program:
+def read_binary(data: bytes, name: str, tick: Tick | None = None) -> Program:
     """Its line numbers count records, and its source lines are their disassembly."""
 
     def broken(message: str) -> InputError:
@@ -159,22 +165,27 @@ def read_binary(data: bytes, name: str) -> Program:
         raise broken(f"this release reads format version {BINARY_VERSION} only; upgrade vsm")
     if end < position or _CHECKSUM.unpack_from(data, end)[0] != zlib.crc32(data[:end]):
         raise broken("the file is damaged or cut short: its checksum is wrong")
-    found: list[Shape] = []
+    found: list[_Record] = []
     texts: list[str] = []
-    known: dict[bytes, tuple[Shape, str]] = {}
+    shapes = WordShapes()
+
+    @lru_cache(maxsize=1 << 14)
+    def read(kind: bytes, number: int, content: bytes) -> tuple[_Record, str]:
+        shape, row = record = _binary_record(kind, number, content, shapes)
+        return record, printer.statement_text(instance(shape, row) if row else shape.template)
+
     while position < end:
+        if tick and not len(found) % 1024:
+            tick(position, end)
         kind, number = _RECORD.unpack_from(data, position)
         start = position + _RECORD.size
         stop = start + (_word_bytes(kind.decode()) if kind in b"jim" else number)
         try:
             if kind not in b"jim" + _TEXT or stop > end or len(found) >= limits.LINES:
                 raise Problem("M1", "it is of an unknown kind or runs past the end")
-            if data[position:stop] not in known:
-                record = _binary_record(kind, number, data[start:stop])
-                known[data[position:stop]] = record, printer.statement_text(record.template)
+            record, text = read(kind, number, data[start:stop])
         except Problem as problem:
             raise broken(f"record {len(found) + 1}: {problem.message}") from None
-        record, text = known[data[position:stop]]
         found.append(record)
         texts.append(text)
         position = stop

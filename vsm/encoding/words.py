@@ -1,6 +1,7 @@
 """The three machine words as named bit fields, and the codes that the fields hold."""
 
 from collections import Counter
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -31,6 +32,7 @@ LL_NOP, LL_NORMAL, LL_NOFORWARD = 0b00, 0b01, 0b11
 BASE_REGISTER = 0b11  # in madpe, with maadj clear
 # `zero` is the spare spelling `uhbfe/9 $peid`.
 ZERO_FIELDS = {"aluc.dmode": 0b10, "aluc.is_unsigned": 1, "aluc.isela": ALU_SELECTORS["peid"]}
+TAG_FIELDS = {"j": "wd", "i": "wd", "m": "mvid"}
 L1BM_BLOCK = 8  # the unit of l1bm.gadr, in long words
 # The field group of each PE memory, and its bit among the mask targets.
 GROUPS = {"r": "rfc0", "s": "rfc1", "t": "trc", "m": "lm0", "n": "lm1"}
@@ -103,6 +105,10 @@ class Layout:
         """How many bits of the word lie below a field."""
         return self._places[name][0]
 
+    def bits_of(self, names: Iterable[str]) -> int:
+        """Those of the word that these fields take."""
+        return sum(mask << shift for shift, mask in map(self._places.__getitem__, names))
+
     def unpack(self, bits: int) -> Fields:
         """Most groups of fields are idle, and are skipped."""
         fields, changed = self.idle.copy(), bits ^ self._idle_bits
@@ -126,3 +132,12 @@ class Layout:
 
 
 layout = cache(Layout)
+
+
+@cache
+def address_bits(kind: str) -> int:
+    """The bits of a word that can hold the address of a memory."""
+    ports = {address_fields(memory, writes)[0] for memory in "rsmn" for writes in (False, True)}
+    names = {name for port in ports for name in cycle_fields(port)}
+    names |= {"l1bm.ladr", "l1bm.gadr", "l2bm.ladr", "adra", "adrb"}
+    return layout(kind).bits_of(names & layout(kind).widths.keys())

@@ -20,6 +20,12 @@ def region(space: str, start: int, count: int) -> int:
     return _wrapped(((1 << min(count, size)) - 1) << start % size, size)
 
 
+def shifted(cells: int, distance: int, size: int) -> int:
+    """Each address `distance` higher, which is less than the `size` at which they wrap."""
+    cells <<= distance
+    return _wrapped(cells, size) if cells.bit_length() > size else cells
+
+
 def _wrapped(cells: int, size: int) -> int:
     return (cells | cells >> size) & ((1 << size) - 1) if cells >> size else cells
 

@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, groupby, repeat
-from operator import itemgetter
+from operator import add, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -169,7 +169,10 @@ def _pieces(comments: Sequence[str], default: str) -> Iterator[tuple[tuple[str, 
         rows = _NOTE.findall("\n".join(some) + "\n")
         if len(rows) != len(some):
             raise ValueError("this comment does not list values")
-        tensors = [(name, at.count(",", 0, at.find("]")) + bool(at)) for _, name, at, _ in rows]
+        names, indices = map(itemgetter(1), rows), list(map(itemgetter(2), rows))
+        first_ends = map(str.find, indices, repeat("]"))
+        commas = map(str.count, indices, repeat(","), repeat(0), first_ends)
+        tensors = zip(names, map(add, commas, map(bool, indices)), strict=True)
         start = 0
         for (name, axes), run in groupby(tensors):
             if not name and not default:

@@ -10,7 +10,7 @@ from vsm.arch.statements import Span, Step
 from vsm.arch.transfers import l1bm_side
 from vsm.ir.forwarding import can_forward, forwarded_operand, is_steady
 from vsm.ir.lower import Lowered, lower
-from vsm.rules.hazards import Hazard, distance, footprint, hazards
+from vsm.rules.hazards import BREAKABLE, Hazard, distance, footprint, hazards
 from vsm.rules.window import Window, collects, unfilled_lbf
 from vsm.syntax import caveats, printer
 from vsm.text import limits
@@ -82,6 +82,8 @@ class Reporter:
     def hazards(self, reader: Lowered, index: int, window: Window) -> Window:
         broken = []
         for (found, step), writer in zip(window.working(), self.working, strict=False):
+            if not footprint(step.lowered).writes & footprint(reader).reads & BREAKABLE[found]:
+                continue
             lowered = lower(self.statements[writer], step.lowered.before)
             pair = footprint(lowered), footprint(reader)
             for hazard in hazards(*pair, False) if distance(*pair, False) > found else ():

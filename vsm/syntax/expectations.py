@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
+from weakref import WeakKeyDictionary
 
 from vsm.text import limits
 from vsm.text.diagnostics import Diagnostic, Problem
@@ -21,6 +22,8 @@ _LABEL = re.compile(r'\b([A-Za-z]{4,12})\b[\s=:＝]*+(?:["\[({]|[-+]?\.?[0-9]|-?
 _ASSIGNS = re.compile(r'[=:]\s*+["\[]|expect=')
 # `[1, 2] / Int` under any label, and labels that are ordinary words elsewhere.
 _TYPED = re.compile(r'[\]"]\s*+/\s*+[A-Z]\w+|\b(?:values|except)\s*+[=:]\s*+["\[]')
+# A machine may run one program thousands of times.
+_known = WeakKeyDictionary[Source, tuple[Diagnostic, ...]]()
 
 
 def expects(comment: str) -> bool:
@@ -51,10 +54,12 @@ def _unchecked(comment: str, reads: bool) -> str:
         if lists and lists[2] and (values or 0) > lists[2].count("["):
             return "the values that lack an index are not checked"
         return ""
+    if not reads and not _ASSIGNS.search(comment):
+        return ""
     labels = _LABEL.findall(comment)
     if not reads:
         disabled = _GET.match(comment.lstrip("#! "))
-        near = any(map(_means_expect, labels)) and _ASSIGNS.search(comment) and not disabled
+        near = any(map(_means_expect, labels)) and not disabled
         return "an expectation is checked only on the line of its `d get`" if near else ""
     if any(map(_means_expect, labels)) or _TYPED.search(comment):
         return "this comment is not checked: an expectation starts with `# expect=[`"
@@ -70,7 +75,8 @@ def _cause(line: str, ended: bool) -> str:
 
 
 def _overlooked(source: Source) -> Iterator[Diagnostic]:
-    distinct = set(source.lines)
+    # `_cause` finds nothing in other lines.
+    distinct = {x for x in source.lines if "=" in x or ":" in x or "get" in x or "quit" in x}
     quits = {line for line in distinct if "quit" in line and code_of(line).strip() == "quit"}
     doubtful = {line for line in distinct if _cause(line, bool(quits))}
     ended = False
@@ -82,7 +88,8 @@ def _overlooked(source: Source) -> Iterator[Diagnostic]:
             yield source.diagnose(number, problem, "warning")
 
 
-@lru_cache(maxsize=4)  # a machine may run one program thousands of times
 def overlooked(source: Source) -> tuple[Diagnostic, ...]:
     """Warnings for the comments that their author may believe to be checked."""
-    return tuple(islice(_overlooked(source), limits.ERRORS))
+    if source not in _known:
+        _known[source] = tuple(islice(_overlooked(source), limits.ERRORS))
+    return _known[source]

@@ -9,13 +9,13 @@ itself, and so is a line that a diagnostic points at. So messages never see a te
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate, chain, repeat
+from itertools import accumulate, islice, repeat
 from operator import and_
 from typing import NamedTuple
 
 from vsm.arch import COLLECT, EMIT, MV, PLACES, WAIT, Opcode
 from vsm.arch.chip import CHUNK, CYCLES
-from vsm.arch.shapes import Row, Shape, Shaped, Site, Slot, site_of
+from vsm.arch.shapes import Row, Shape, Shaped, Site, Slot, operands_of, site_of
 from vsm.arch.statements import Move, Operand, Statement, Step
 from vsm.arch.transfers import MV_UNIT, l1bm_rate
 from vsm.syntax.datalines import LETTERS
@@ -36,6 +36,7 @@ _ADDRESSES = re.compile(
 _TAG = re.compile(r"i(?:(?<=wait i)|(?<=[/0-9]i))(?!00)([0-3][0-9a-fA-F])(?![0-9a-fA-F])")
 # In a skeleton, which has no comment, these stand for what was cut out.
 _ADDRESS_HOLE, _TAG_HOLE = "#", "!"
+_KEPT_SKELETONS = 1 << 16
 _BANKS = ("grf", "lm")
 
 
@@ -45,18 +46,6 @@ class _Pattern(NamedTuple):
     shape: Shape
     forbidden: Row  # for each address, the bits that must be clear
     ties: tuple[tuple[int, int], ...]  # the addresses that must be equal
-
-    def admits(self, row: Row) -> bool:
-        if any(map(and_, row, self.forbidden)):
-            return False
-        return not self.ties or all(row[first] == row[second] for first, second in self.ties)
-
-
-class _Numbers(dict[str, int]):
-    """Programs repeat their addresses, and a look-up is quicker than `int`."""
-
-    def __missing__(self, digits: str) -> int:
-        return self.setdefault(digits, int(digits))
 
 
 class Spelt(Shaped):
@@ -78,48 +67,50 @@ class Spelt(Shaped):
 
 def parse_shapes(source: Source, tick: Tick | None = None) -> tuple[Listing, list[Diagnostic]]:
     """What `parse` gives, but with the statements as a `Shaped`."""
-    statements, lines, diagnostics = read_lines(source, tick, _cut)
+    statements, lines, diagnostics = read_lines(source, tick, _Cutter().cut)
     return Listing(Spelt(statements, lines, source), lines, source), diagnostics
 
 
-def _cut(texts: Sequence[str]) -> Iterator[tuple[str, tuple[Shape, Row]]]:
-    """Those of the lines that have a shape, each with that and its row."""
-    texts = [text for text in texts if len(text) <= limits.DATA_LINE_CHARACTERS]
-    pieces = _ADDRESSES.split("\n".join([code_of(text).rstrip(" \t") for text in texts]))
-    digits = ",".join(pieces[2::3]).split(",") if pieces[1:] else []
-    numbers = tuple(map(_Numbers().__getitem__, digits))
-    pieces[2::3] = repeat(_ADDRESS_HOLE, len(pieces) // 3)
-    pieces = _TAG.split("".join(pieces))
-    tags = map(int, pieces[1::2], repeat(16))
-    skeletons = f"i{_TAG_HOLE}".join(pieces[::2]).split("\n")
-    holes = {each: (*_holes(each), _pattern(each)) for each in set(skeletons)}
-    start = 0
-    for text, skeleton in zip(texts, skeletons, strict=False):
-        addresses, tagged, pattern = holes[skeleton]
-        row = numbers[start : (start := start + addresses)]
-        if tagged:
-            row += tuple([next(tags) for _ in range(tagged)])
-        if pattern and pattern.admits(row):
-            yield text, (pattern.shape, row)
+class _Cutter:
+    """Remembers the skeletons and the numbers of one source, which both recur."""
+
+    def __init__(self) -> None:
+        self.number = lru_cache(maxsize=None)(int)
+        self.skeleton = lru_cache(maxsize=_KEPT_SKELETONS)(_skeleton)
+
+    def cut(self, texts: Sequence[str]) -> Iterator[tuple[str, tuple[Shape, Row]]]:
+        """Those of the lines that have a shape, each with that and its row."""
+        texts = [text for text in texts if len(text) <= limits.DATA_LINE_CHARACTERS]
+        pieces = _ADDRESSES.split("\n".join([code_of(text).rstrip(" \t") for text in texts]))
+        numbers = tuple(map(self.number, ",".join(pieces[2::3]).split(","))) if pieces[1:] else ()
+        pieces[2::3] = repeat(_ADDRESS_HOLE, len(pieces) // 3)
+        pieces = _TAG.split("".join(pieces))
+        tags = map(int, pieces[1::2], repeat(16))
+        skeletons = map(self.skeleton, f"i{_TAG_HOLE}".join(pieces[::2]).split("\n"))
+        start = 0
+        for text, (addresses, tagged, pattern) in zip(texts, skeletons, strict=False):
+            row = numbers[start : (start := start + addresses)]
+            if tagged:
+                row += tuple(islice(tags, tagged))
+            if pattern:
+                shape, forbidden, ties = pattern
+                tied = not ties or all(row[first] == row[second] for first, second in ties)
+                if tied and not any(map(and_, row, forbidden)):
+                    yield text, (shape, row)
 
 
-def _holes(skeleton: str) -> tuple[int, int]:
-    """How many addresses and how many tags were cut out of the line."""
-    lists = skeleton.count("[" + _ADDRESS_HOLE)
-    return skeleton.count(_ADDRESS_HOLE) + (CYCLES - 1) * lists, skeleton.count(_TAG_HOLE)
-
-
-def _pattern(skeleton: str) -> _Pattern | None:
-    addresses, tags = _holes(skeleton)
-    longest = len(skeleton) + (_DIGITS + 1) * addresses + tags
+def _skeleton(skeleton: str) -> tuple[int, int, _Pattern | None]:
+    """How many addresses and how many tags were cut out of the line, and its pattern if any."""
+    lists, tags = skeleton.count("[" + _ADDRESS_HOLE), skeleton.count(_TAG_HOLE)
+    addresses = skeleton.count(_ADDRESS_HOLE) + (CYCLES - 1) * lists
+    too_long = len(skeleton) + (_DIGITS + 1) * addresses + tags > limits.STATEMENT_CHARACTERS
     is_data = skeleton.lstrip(" \t")[:2].rstrip(" \t") in LETTERS
-    if is_data or "%" in skeleton or tags > 1 or longest > limits.STATEMENT_CHARACTERS:
-        return None
-    return _parsed_pattern(skeleton)
+    plain = is_data or too_long or "%" in skeleton or tags > 1
+    return addresses, tags, None if plain else _pattern(skeleton)
 
 
 @lru_cache(maxsize=1 << 12)  # an editor or a judge assembles nearly the same text again and again
-def _parsed_pattern(skeleton: str) -> _Pattern | None:
+def _pattern(skeleton: str) -> _Pattern | None:
     """None unless the template is a valid instruction in which each hole has a site."""
     pieces = skeleton.replace(_TAG_HOLE, "01").split(_ADDRESS_HOLE)
     counts = [CYCLES if piece.endswith("[") else 1 for piece in pieces[:-1]]
@@ -134,7 +125,7 @@ def _parsed_pattern(skeleton: str) -> _Pattern | None:
     forbidden: dict[int, int] = {}
     sharers: dict[object, tuple[Operand, Sequence[int]]] = {}  # the first operand of each port
     ties: list[tuple[int, int]] = []
-    for opcode, operand, writes in _operands(template):
+    for opcode, operand, writes in operands_of(template):
         start, stop = operand.span
         own = next((indices for end, indices in holes if start < end <= stop), range(0))
         if operand.kind in _BANKS:
@@ -151,17 +142,6 @@ def _parsed_pattern(skeleton: str) -> _Pattern | None:
         return None
     shape = Shape(template, slots, len(forbidden) if _TAG_HOLE in skeleton else None)
     return _Pattern(shape, tuple(forbidden[k] for k in sorted(forbidden)), tuple(ties))
-
-
-def _operands(statement: Step | Move) -> Iterator[tuple[Opcode, Operand, bool]]:
-    """Each with its opcode, and whether it is written."""
-    if isinstance(statement, Move):
-        yield statement.opcode, statement.source, False
-        yield statement.opcode, statement.destination, True
-        return
-    for each in statement.expressions:
-        operands = chain(zip(each.inputs, repeat(False)), zip(each.outputs, repeat(True)))
-        yield from ((each.opcode, operand, writes) for operand, writes in operands)
 
 
 def _free_bits(opcode: Opcode, operand: Operand) -> int:
