@@ -118,9 +118,8 @@ def extent(access: Access) -> tuple[int, int]:
         return 0, SPACES[access.space].size
     beats = access.addresses
     first, last = (beats[0], beats[-1]) if isinstance(beats, range) else (min(beats), max(beats))
-    offsets = access.taps.offsets if access.taps else (0,)
-    reach = max(offsets) + access.gap * (access.width - 1)
-    return first + min(offsets), last + reach + 1 - first - min(offsets)
+    low, high = access.taps.reach if access.taps else (0, 0)
+    return first + low, last + high + access.gap * (access.width - 1) + 1 - first - low
 
 
 def members(access: Access, scope: str) -> frozenset[int] | None:
@@ -128,6 +127,7 @@ def members(access: Access, scope: str) -> frozenset[int] | None:
     return access.taps.chosen if access.taps and access.taps.scope == scope else None
 
 
+@lru_cache(maxsize=1 << 10)
 def _reaches_all(taps: Taps, space: str) -> bool:
     """Whether they touch the same addresses in every member of their scope."""
     everyone = count_within(taps.scope, SPACES[space].level)

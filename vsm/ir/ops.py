@@ -37,6 +37,7 @@ class Taps:
         self.scope = scope
         self.members, self.offsets = zip(*taps, strict=True)
         self.chosen = frozenset(self.members)
+        self.reach = min(self.offsets), max(self.offsets)
 
 
 class Index(NamedTuple):

@@ -4,16 +4,19 @@ Which rewrites pay is known only after scheduling. So several versions of the bl
 stages, and the cost model of `rules/timing.py` picks among the results.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+import gc
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from typing import Literal, NamedTuple
 
 from vsm.optimizer.allocation.declarations import declared
-from vsm.optimizer.allocation.linear_scan import NO_NAMES, allocated, with_addresses
+from vsm.optimizer.allocation.linear_scan import NO_NAMES, Allocation, allocated, with_addresses
 from vsm.optimizer.analysis.constraints import Constraints
 from vsm.optimizer.analysis.names import has_names
 from vsm.optimizer.analysis.regions import Range
 from vsm.optimizer.form import NO_NOTE, Block, BlockError
+from vsm.optimizer.loops import Piece, Rerolled
 from vsm.optimizer.rewrites.pipeline import FRUGAL, Recipe, Rewriter, recipes
 from vsm.optimizer.scheduling import synchronization
 from vsm.optimizer.scheduling.padding import padded
@@ -42,6 +45,17 @@ class Options(NamedTuple):
         return self.objective == "cycles"
 
 
+@contextmanager
+def few_collections() -> Iterator[None]:
+    """The passes make many small objects and few cycles, so the collector took 40% of the time."""
+    before = gc.get_threshold()
+    gc.set_threshold(max(before[0], 200_000) if before[0] else 0, *before[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
+
+
 def cycles(block: Block) -> int:
     """The estimated time of a finished block on a board."""
     return board_cycles(Listing(block.statements, [], Source("")))
@@ -65,68 +79,97 @@ def _bare(block: Block, options: Options) -> Block:
     return synchronization.without_waits(block, options.foreign, options.visible)
 
 
-def _scheduled(
-    block: Block, options: Options, loose: bool, effort: float, tick: Tick | None = None
-) -> Iterator[Block]:
-    """Of a block without names."""
+# For each level of effort from 0 on, the finished blocks that are new at it.
+Levels = Iterator[list[Block]]
+
+
+def _candidate(block: Block, plan: Allocation, options: Options, loose: bool = True) -> Candidate:
+    return Candidate(block, plan, loose, options.timed, options.timed or options.ties)
+
+
+def _reordered(piece: Piece, options: Options, tick: Tick | None) -> Levels:
     search = Search(options.seed, tick)
-    search.add(
-        Candidate(block, NO_NAMES, loose, options.timed, options.timed or options.ties), effort > 0
-    )
-    search.improve(effort)
-    return search.results()
+    search.add(_candidate(piece.block, NO_NAMES, options, loose=options.timed), thorough=True)
+    search.improve(_SCHEDULE_EFFORT * piece.share)
+    yield list(search.results())
 
 
-def _rewritten(
-    block: Block, constraints: Constraints, options: Options, tick: Tick | None
-) -> Iterator[Block]:
-    """Each level of effort adds versions and tries to those of the level before."""
+def _rewritten(piece: Piece, options: Options, tick: Tick | None) -> Levels:
+    """Each level adds versions and tries to those of the level before. Raises BlockError."""
+    block, constraints, share = piece
     rewriter, search = Rewriter(block, constraints), Search(options.seed, tick)
-    tried: set[Recipe] = set()
     seen: list[list[object]] = []
 
-    def add(recipe: Recipe, thorough: bool) -> None:
-        if recipe in tried:
-            return
-        tried.add(recipe)
+    @cache
+    def add(recipe: Recipe) -> None:
         version = rewriter.version(recipe)
         shape: list[object] = [getattr(each, "expressions", each) for each in version.statements]
         if shape not in seen:
             seen.append(shape)
             with suppress(BlockError):  # its values do not fit
-                ties = options.timed or options.ties
-                candidate = Candidate(*allocated(version, constraints), True, options.timed, ties)
-                search.add(candidate, thorough)
+                search.add(_candidate(*allocated(version, constraints), options), level > 0)
 
     for level in range(options.effort + 1):
-        for recipe in recipes(level, len(block.statements)):
-            add(recipe, level > 0)
+        for recipe in recipes(level, int(len(block.statements) / share)):
+            add(recipe)
         for recipe in FRUGAL:
             fits = any(each.best and not each.plan.spills for each in search.candidates)
             if not fits or (level and not recipe.reuse):
-                add(recipe, level > 0)
+                add(recipe)
+        if not any(each.best for each in search.candidates):  # addresses first, then the order
+            plain = with_addresses(*allocated(block, constraints))
+            search.add(_candidate(plain, NO_NAMES, options), level > 0)
         if level:
-            search.improve(1)
-        yield from search.results()
+            search.improve(share)
+        yield list(search.results())
+
+
+def _finished(
+    block: Block,
+    constraints: Constraints,
+    options: Options,
+    finish: Callable[[Piece], Levels],
+) -> list[Block]:
+    """Piece by piece if the block repeats itself, and otherwise as a whole."""
+    loop = Rerolled(block)
+    if loop.patterns:
+        with suppress(BlockError):  # a piece has less room than the whole
+            found = _linked(loop, list(map(finish, loop.pieces(constraints))), options)
+            if found:
+                return found
+    return [each for level in finish(Piece(block, constraints, 1)) for each in level]
+
+
+def _linked(loop: Rerolled, pieces: list[Levels], options: Options) -> list[Block]:
+    """After each level, the whole block from the best version of each piece so far."""
+
+    def price(block: Block) -> tuple[int, int]:
+        return cost(next(synchronized([block], block, options)), options)
+
+    found, best = [], list[Block]()
+    so_far: list[list[Block]] = [[] for _ in pieces]
+    for level in zip(*pieces, strict=True):
+        so_far = [sorted(old + new, key=price)[:1] for old, new in zip(so_far, level, strict=True)]
+        if all(so_far) and best != (best := [each[0] for each in so_far]):
+            found.append(loop.linked(best))
+    return found
 
 
 def optimized(
     block: Block, constraints: Constraints, options: Options, tick: Tick | None = None
 ) -> Iterator[Block]:
     """The finished blocks that are worth comparing. `block` is `declared`. Raises BlockError."""
-    bare = _bare(block, options)
-    found = list(_rewritten(bare, constraints, options, tick))
-    if not found:
-        plain = with_addresses(*allocated(bare, constraints))
-        found += _scheduled(plain, options, True, 0)
-    return synchronized(found, block, options)
+    finish = partial(_rewritten, options=options, tick=tick)
+    return synchronized(
+        _finished(_bare(block, options), constraints, options, finish), block, options
+    )
 
 
 def scheduled(block: Block, options: Options, tick: Tick | None = None) -> Iterator[Block]:
     """Likewise, by reordering alone. The block has no names."""
     bare = _bare(block, options) if options.timed else block
-    found = _scheduled(bare, options, options.timed, _SCHEDULE_EFFORT * options.effort, tick)
-    return synchronized(found, block, options)
+    finish = partial(_reordered, options=options, tick=tick)
+    return synchronized(_finished(bare, Constraints(()), options, finish), block, options)
 
 
 BROKEN_DAR_RUN = Problem(
@@ -136,6 +179,7 @@ BROKEN_DAR_RUN = Problem(
 )
 
 
+@few_collections()
 def optimize_block(
     block: Block,
     live_out: Sequence[Range],

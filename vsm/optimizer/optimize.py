@@ -11,7 +11,7 @@ from vsm.optimizer.allocation.declarations import declared
 from vsm.optimizer.allocation.linear_scan import allocated, with_addresses
 from vsm.optimizer.analysis.constraints import Constraints
 from vsm.optimizer.analysis.regions import Range
-from vsm.optimizer.block import Options, optimized
+from vsm.optimizer.block import Options, few_collections, optimized
 from vsm.optimizer.form import Block
 from vsm.optimizer.schedule import best_text
 from vsm.optimizer.scheduling.synchronization import host_tags, tags_of
@@ -65,6 +65,7 @@ def _options(block: Block, request: Request) -> Options:
     )
 
 
+@few_collections()
 def shortened(
     source: Source, request: Request, tick: Tick | None = None
 ) -> tuple[str, int, Program]:

@@ -6,7 +6,14 @@ from collections.abc import Callable, Iterable
 from vsm.assembler.program import Program, listing_of, translate
 from vsm.judge.verdict import byte_count
 from vsm.optimizer.analysis.names import has_names
-from vsm.optimizer.block import BROKEN_DAR_RUN, Options, cost, scheduled, synchronized
+from vsm.optimizer.block import (
+    BROKEN_DAR_RUN,
+    Options,
+    cost,
+    few_collections,
+    scheduled,
+    synchronized,
+)
 from vsm.optimizer.form import Block
 from vsm.optimizer.scheduling.padding import padded
 from vsm.optimizer.scheduling.synchronization import host_tags, is_safe
@@ -68,6 +75,7 @@ def best_text(
     return min(texts, key=lambda each: byte_count(each[1].split("\n")))
 
 
+@few_collections()
 def shorten(
     source: Source, nops_only: bool, tick: Tick | None = None, hardware: bool = False
 ) -> str:

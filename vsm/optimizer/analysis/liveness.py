@@ -5,7 +5,7 @@ values and forwarding registers, cycles through L1BM, and whole transfers beyond
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from vsm.arch import COLLECT, FORWARDS
@@ -17,7 +17,7 @@ from vsm.ir.spaces import BASES, CONSTANTS, DAR, DAR_BUFFER, FLAGS
 from vsm.ir.stream import each_lowered
 from vsm.optimizer.analysis.constraints import Constraints
 from vsm.optimizer.analysis.forwarding import effective_ops, live_registers
-from vsm.optimizer.analysis.regions import SEGMENTED, Regions, whole
+from vsm.optimizer.analysis.regions import MEMORIES, SEGMENTED, Range, Regions, whole
 from vsm.optimizer.form import Block
 
 # A write to these changes what later statements mean, so it always stays.
@@ -39,6 +39,11 @@ class Liveness(NamedTuple):
     demands: list[list[Demand]]  # for each statement and op
     regions: Regions
     live_out: dict[str, int]  # the cells of each space
+
+    def writes(self, spaces: Container[str]) -> bool:
+        """Whether any statement has an output at a fixed address in one of these."""
+        outputs = (x for each in set(self.program) for op in each.ops for x in op.outputs)
+        return any(each.space in spaces and not each.name for each in outputs)
 
 
 def has_explicit_forwarding(program: Sequence[Lowered]) -> bool:
@@ -84,13 +89,11 @@ def _grid(write: Access, cells: int) -> int:
     return grid & flow.FIRST_LONG_WORDS if write.space == FLAGS else grid
 
 
-def _demand(op: Op, live: dict[str, int], regions: Regions, stays: bool) -> Demand:
-    grid, stored = flow.ALL_WORDS * stays, []
-    for write in op.outputs:
-        cells = live[write.memory]
-        stored.append(1 if write.space in CONTEXT else cells and cells & regions.touched(write))
-        if stored[-1]:
-            grid |= _grid(write, stored[-1])
+def _demand(op: Op, stored: list[int], regions: Regions, stays: bool) -> Demand:
+    grid = flow.ALL_WORDS * stays
+    for write, cells in zip(op.outputs, stored, strict=True):
+        if cells:
+            grid |= _grid(write, cells)
     if not grid:
         return Demand(op, 0, stored, [0] * len(op.inputs), [])
     # A product faults on a malformed block in any cycle, so all its inputs must stay as they are.
@@ -114,23 +117,74 @@ def _in_words(op: Op, read: Access) -> bool:
     return op.kind != Kind.DATA and read.space not in SEGMENTED
 
 
-def liveness(block: Block, constraints: Constraints) -> Liveness:
-    program = each_lowered(block.statements)
-    regions, live = Regions(program, constraints.live_out), defaultdict[str, int](int)
-    for part in constraints.live_out:
-        live[part.space] |= regions.cells(part)
-    finally_live, demands = dict(live), []
-    for lowered in reversed(program):
+class _Transfer(NamedTuple):
+    """What a statement does to the live cells of each memory, going backward."""
+
+    demands: list[Demand]
+    kills: list[tuple[str, int]]
+    uses: list[tuple[str, int]]
+
+
+class LivenessAnalysis:
+    """Analyses a block and its rewritten versions. A statement in a known state is looked up.
+
+    The versions must keep the block's addresses in L2BM, PDM and DRAM, which `regions` is cut by.
+    """
+
+    def __init__(self, block: Block, constraints: Constraints) -> None:
+        self.constraints = constraints
+        self.regions = Regions(each_lowered(block.statements), constraints.live_out)
+        self.live_out = defaultdict[str, int](int)
+        for part in constraints.live_out:
+            self.live_out[part.space] |= self.regions.cells(part)
+        self._writes: dict[Lowered, list[tuple[str, int]]] = {}
+        self._transfers: dict[tuple[Lowered, tuple[int, ...]], _Transfer] = {}
+
+    def of(self, block: Block) -> Liveness:
+        program, live = each_lowered(block.statements), self.live_out.copy()
+        demands = [self._step_back(each, live) for each in reversed(program)][::-1]
+        return Liveness(block, self.constraints, program, demands, self.regions, self.live_out)
+
+    def live_before(self, block: Block, places: Container[int]) -> dict[int, list[Range]]:
+        """What is live in the memories before each of these statements, or at the end."""
+        program, live, found = each_lowered(block.statements), self.live_out.copy(), {}
+        for index in reversed(range(1, len(program) + 1)):
+            if index in places:
+                found[index] = [
+                    x for space in MEMORIES for x in self.regions.addresses(space, live[space])
+                ]
+            self._step_back(program[index - 1], live)
+        return found
+
+    def _step_back(self, lowered: Lowered, live: dict[str, int]) -> list[Demand]:
         if lowered.signal:  # a host that sees the tag may read any of the PDM
-            live["p"] = regions.cells(whole("p"))
+            live["p"] = self.regions.cells(whole("p"))
+        if (writes := self._writes.get(lowered)) is None:
+            outputs = (x for op in lowered.ops if not op.hidden for x in op.outputs)
+            writes = self._writes[lowered] = [(x.memory, self.regions.touched(x)) for x in outputs]
+        key = lowered, tuple([live[memory] & cells for memory, cells in writes])
+        transfer = self._transfers.get(key) or self._transfers.setdefault(key, self._transfer(*key))
+        for memory, cells in transfer.kills:
+            live[memory] &= ~cells
+        for memory, cells in transfer.uses:
+            live[memory] |= cells
+        return transfer.demands
+
+    def _transfer(self, lowered: Lowered, read_later: tuple[int, ...]) -> _Transfer:
+        """`read_later`: for each output of its ops, the cells of it that are live."""
         stays = bool(lowered.signal) or not isinstance(lowered.statement, Step | Move)
-        found = [_demand(op, live, regions, stays) for op in lowered.ops if not op.hidden]
-        for demand in found:
-            for write, cells in zip(demand.op.outputs, demand.stored, strict=True):
+        found, later = _Transfer([], [], []), iter(read_later)
+        for op in (each for each in lowered.ops if not each.hidden):
+            pairs = list(zip(op.outputs, later, strict=False))
+            stored = [1 if write.space in CONTEXT else cells for write, cells in pairs]
+            demand = _demand(op, stored, self.regions, stays)
+            found.demands.append(demand)
+            for write, cells in pairs:
                 if cells and write.space not in CONTEXT:
-                    live[write.memory] &= ~regions.overwritten(write)
-        for demand in found:
-            for read, cells in demand.reads:
-                live[read.memory] |= cells
-        demands.append(found)
-    return Liveness(block, constraints, program, demands[::-1], regions, finally_live)
+                    found.kills.append((write.memory, self.regions.overwritten(write)))
+            found.uses.extend([(read.memory, cells) for read, cells in demand.reads])
+        return found
+
+
+def liveness(block: Block, constraints: Constraints) -> Liveness:
+    return LivenessAnalysis(block, constraints).of(block)

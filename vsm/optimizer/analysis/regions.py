@@ -6,7 +6,7 @@ access of the program divides.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -89,6 +89,7 @@ class Regions:
     def __init__(self, program: Iterable[Lowered], others: Iterable[Range] = ()) -> None:
         large = [x for each in accesses(program) if each.space in SEGMENTED for x in ranges(each)]
         large += [*others, *map(whole, SEGMENTED)]
+        self._touched: dict[Hashable, int] = {}
         self._bounds = {
             space: sorted({end for each in large if each.space == space for end in each[1:3]})
             for space in SEGMENTED
@@ -107,17 +108,20 @@ class Regions:
     def addresses(self, space: str, cells: int) -> list[Range]:
         """Where any member has one of these cells."""
         if space not in SEGMENTED:
-            return list(runs(space, effects.bits(cells)))
-        segments = {cell // member_count(space) for cell in effects.bits(cells)}
+            return [Range(space, run.start, run.stop) for run in effects.runs(cells)]
+        bounds, count = self._bounds[space], member_count(space)
         return [
-            Range(space, self._bounds[space][k], self._bounds[space][k + 1])
-            for k in sorted(segments)
+            Range(space, bounds[run[0] // count], bounds[run[-1] // count + 1])
+            for run in effects.runs(cells)
         ]
 
     def touched(self, access: Access) -> int:
         if access.space not in SEGMENTED:
             return effects.touched(access)
-        return sum(map(self.cells, ranges(access)))
+        key = access.space, access.addresses, access.width, access.taps, access.indexing
+        if key not in self._touched:
+            self._touched[key] = sum(map(self.cells, ranges(access)))
+        return self._touched[key]
 
     def overwritten(self, access: Access) -> int:
         """The cells that a write is sure to replace. Transfers leave no holes in their extent."""

@@ -1,15 +1,18 @@
 """The versions of a program that are worth packing: the rewrites, in their order."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 from vsm.ir.stream import each_lowered
 from vsm.optimizer.analysis.constraints import Constraints
-from vsm.optimizer.analysis.liveness import Liveness, has_explicit_forwarding, liveness
+from vsm.optimizer.analysis.liveness import Liveness, LivenessAnalysis, has_explicit_forwarding
 from vsm.optimizer.form import Block
 from vsm.optimizer.rewrites import dead_code, renaming, transfers
 from vsm.optimizer.rewrites.common_subexpressions import ReuseOptions, without_common_subexpressions
 from vsm.optimizer.rewrites.vectorization import vectorized
+
+Pass = tuple[Any, ...]  # a function from a `Liveness` to a block, and its other arguments
 
 
 class Recipe(NamedTuple):
@@ -40,36 +43,29 @@ def recipes(effort: int, statements: int) -> Sequence[Recipe]:
 
 
 class Rewriter:
-    """Applies recipes to one program. A step that they share is taken once."""
+    """Applies recipes to one block. The passes that two recipes start with are run once."""
 
     def __init__(self, block: Block, constraints: Constraints) -> None:
-        self.constraints = constraints
-        self.start: Liveness | None = None
-        if has_explicit_forwarding(each_lowered(block.statements)):
-            self.start = liveness(block, constraints)
         self.block = block
-        self.known: dict[tuple[object, ...], Liveness] = {}
+        self.applies = has_explicit_forwarding(each_lowered(block.statements))
+        self.analysis = LivenessAnalysis(block, constraints)
+        self.analyses: dict[int, Liveness] = {}  # by the identity of a block in `results`
+        self.results: dict[tuple[int, Pass], Block] = {}
 
-    def _step(
-        self, analysis: Liveness, rewrite: Callable[..., Block], *options: object
-    ) -> Liveness:
-        key = id(analysis), rewrite, *options
-        if key not in self.known:
-            block = rewrite(analysis, *options)
-            same = block.statements == analysis.block.statements
-            self.known[key] = analysis if same else liveness(block, self.constraints)
-        return self.known[key]
+    def _run(self, block: Block, each: Pass) -> Block:
+        if id(block) not in self.analyses:
+            self.analyses[id(block)] = self.analysis.of(block)
+        if (key := (id(block), each)) not in self.results:
+            rewrite, *options = each
+            result = rewrite(self.analyses[id(block)], *options)
+            self.results[key] = block if result.statements == block.statements else result
+        return self.results[key]
 
     def version(self, recipe: Recipe) -> Block:
-        if self.start is None:
-            return self.block
-        analysis = self.start
-        for rewrite, *options in _steps(recipe):
-            analysis = self._step(analysis, rewrite, *options)
-        return analysis.block
+        return reduce(self._run, passes(recipe), self.block) if self.applies else self.block
 
 
-def _steps(recipe: Recipe) -> Iterator[tuple[Any, ...]]:
+def passes(recipe: Recipe) -> Iterator[Pass]:
     reuse, sweep = recipe.reuse, (dead_code.without_dead_code,)
     if reuse is None:
         yield from (sweep, (transfers.without_round_trips,), sweep, (renaming.renamed, False))

@@ -8,6 +8,7 @@ In a GRF or an LM it becomes a named value. Elsewhere the webs take turns over t
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -15,12 +16,14 @@ from vsm.arch.chip import BUS_WORDS, CYCLES
 from vsm.arch.statements import FIXED_ENTRIES, NO_SPAN, Mask, Move, Operand, Statement, Step
 from vsm.arch.transfers import MV_UNIT
 from vsm.ir import effects
+from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access, Op
 from vsm.ir.spaces import FLAGS, SPACES
 from vsm.optimizer.allocation.linear_scan import LONGEST_RENAMED
+from vsm.optimizer.analysis.cell_map import CellMap
 from vsm.optimizer.analysis.liveness import Liveness
 from vsm.optimizer.analysis.names import namer
-from vsm.optimizer.analysis.regions import BANKS, Range
+from vsm.optimizer.analysis.regions import BANKS, Range, accesses
 from vsm.optimizer.form import Block, with_operands
 from vsm.optimizer.rewrites.dead_code import rebuilt
 
@@ -70,34 +73,40 @@ def _is_fixed(access: Access, analysis: Liveness) -> bool:
     return wraps or access.agent == "DEBUG" or access.indexing is not None
 
 
+@lru_cache(maxsize=1 << 14)
+def _memories(lowered: Lowered) -> set[str]:
+    return {each.memory for each in accesses([lowered])}
+
+
 def _webs(analysis: Liveness, spaces: Iterable[str]) -> tuple[list[_Web], dict[str, int]]:
     """The webs in the order of their first statements, and the kept cells that none overwrites."""
     regions, webs = analysis.regions, []
     kept = {space: analysis.live_out.get(space, 0) for space in spaces}
-    awaited: dict[str, dict[int, _Web]] = {space: {} for space in kept}  # by later reads
+    awaited = {space: CellMap[_Web]() for space in kept}  # by later reads
     for index, demands in reversed(list(enumerate(analysis.demands))):
+        if kept.keys().isdisjoint(_memories(analysis.program[index])):
+            continue
         for op, write in ((x.op, each) for x in demands for each in x.op.outputs):
             if write.memory in kept:
                 touched, cells = regions.touched(write), awaited[write.space]
                 web = _Web([_Member(index, op, write, True)])
                 web.fixed = _is_fixed(write, analysis) or bool(touched & kept[write.space])
                 webs.append(web)
-                for other in {cells[x] for x in effects.bits(touched) if x in cells}:
+                for other in filter(None, cells.get(touched)):
                     web = web.join(other)
         # Only now, since either of two writes in one step may be the one that stays.
         for write in (each for x in demands for each in x.op.outputs if each.memory in kept):
             gone = regions.overwritten(write)
             kept[write.space] &= ~gone
-            for cell in effects.bits(gone):
-                awaited[write.space].pop(cell, None)
+            awaited[write.space].set(gone, None)
         for op, (read, needed) in ((x.op, each) for x in demands for each in x.reads):
             if read.memory in kept:
                 web, cells = _Web([_Member(index, op, read, False)]), awaited[read.space]
                 web.fixed = _is_fixed(read, analysis)
                 webs.append(web)
-                for other in {cells[x] for x in effects.bits(needed) if x in cells}:
+                for other in filter(None, cells.get(needed)):
                     web = web.join(other)
-                cells.update(dict.fromkeys(effects.bits(needed), web))
+                cells.set(needed, web)
     for web in (web for cells in awaited.values() for web in cells.values()):
         web.root().found = True
     return sorted((web for web in webs if not web.parent), key=lambda web: web.span), kept
@@ -204,6 +213,8 @@ def _content(web: _Web) -> Hashable:
 
 def _rotate(analysis: Liveness, spaces: tuple[str, ...], changes: _Changes) -> None:
     """Moves all free webs of one kind of place, or none if they do not fit."""
+    if not analysis.writes(spaces):
+        return
     webs, kept = _webs(analysis, spaces)
     space = spaces[0]
     sizes = {FLAGS: SPACES[FLAGS].size // CYCLES, MATRICES[0]: len(MATRICES)}
@@ -252,7 +263,7 @@ def with_matrices_in_turn(analysis: Liveness) -> Block:
 def renamed(analysis: Liveness, banks: bool) -> Block:
     """Of a program without dead code. `banks`: webs in the GRFs and LMs become named values."""
     changes, fresh = _Changes(), namer(analysis.block)
-    for web in _webs(analysis, BANKS)[0] if banks else ():
+    for web in _webs(analysis, BANKS)[0] if banks and analysis.writes(BANKS) else ():
         if not (web.found or web.fixed) and (change := _as_name(web, fresh())):
             changes.add(web, change)
     for spaces in ("b",), ("c",), (FLAGS,):

@@ -1,12 +1,13 @@
 """What L1BM, L2BM, PDM and DRAM hold, and the transfers that can go or merge because of it."""
 
 from collections.abc import Hashable
+from functools import cache
 
 from vsm.arch.statements import Move, Statement, Step
 from vsm.arch.transfers import MV_MOST
 from vsm.ir.effects import is_exact
 from vsm.ir.lower import Lowered, lower
-from vsm.ir.ops import Kind, Op
+from vsm.ir.ops import Access, Kind, Op, Taps
 from vsm.ir.spaces import SPACES
 from vsm.optimizer.analysis.last_writers import LastWriters
 from vsm.optimizer.analysis.liveness import Liveness
@@ -18,14 +19,17 @@ from vsm.rules.timing import extents
 _LOOK_BACK = 16  # statements that an MV may pass to join another
 
 
-def _links(op: Op) -> frozenset[tuple[object, ...]]:
+@cache
+def _wiring(source: Taps | None, target: Taps | None) -> frozenset[tuple[object, ...]]:
     """Each lane of a transfer: where it comes from, and where it goes."""
-    sides = [
-        [(x.space, x.addresses, x.width, *tap) for tap in zip(*taps, strict=True)]
-        for x in (op.inputs[0], op.outputs[0])
-        for taps in [(x.taps.members, x.taps.offsets) if x.taps else ()]
-    ]
+    sides = (zip(x.members, x.offsets, strict=True) if x else () for x in (source, target))
     return frozenset(zip(*sides, strict=True))
+
+
+def _route(source: Access, target: Access) -> Hashable:
+    """Equal for two transfers that copy the same cells to the same cells."""
+    ends = tuple((each.space, each.addresses, each.width) for each in (source, target))
+    return ends, _wiring(source.taps, target.taps)
 
 
 def _is_plain_copy(op: Op) -> bool:
@@ -37,7 +41,7 @@ def _is_plain_copy(op: Op) -> bool:
 def without_round_trips(analysis: Liveness) -> Block:
     """Without each transfer that repeats or reverses an earlier one whose data has not changed."""
     last_writers, groups = LastWriters(analysis.regions), list[list[Statement]]()
-    equal: dict[frozenset[tuple[object, ...]], set[Hashable]] = {}  # the contents at both ends
+    equal: dict[Hashable, set[Hashable]] = {}  # the contents at both ends
 
     def ends(op: Op) -> set[Hashable]:
         return {(each.space, last_writers.contents(each)) for each in (op.inputs[0], op.outputs[0])}
@@ -48,7 +52,7 @@ def without_round_trips(analysis: Liveness) -> Block:
         copies = [op for op in lowered.ops if _is_plain_copy(op)]
         writes = [x for op in lowered.ops for x in op.outputs if x.space in BLOCKS]
         alone = len(copies) == len(writes) == 1 and not lowered.signal
-        if alone and equal.get(_links(copies[0])) == ends(copies[0]):
+        if alone and equal.get(_route(*copies[0].inputs, *copies[0].outputs)) == ends(copies[0]):
             rest = statement.expressions if isinstance(statement, Step) else ()
             kept = packed([each for each in rest if each is not copies[0].expression])
             groups.append([kept] * bool(rest))
@@ -56,8 +60,8 @@ def without_round_trips(analysis: Liveness) -> Block:
         for write in writes:
             last_writers.write(write, object())
         if alone:
-            links = _links(copies[0])
-            equal[links] = equal[frozenset(link[::-1] for link in links)] = ends(copies[0])
+            sides = *copies[0].inputs, *copies[0].outputs
+            equal[_route(*sides)] = equal[_route(*sides[::-1])] = ends(copies[0])
         groups.append([statement])
     return rebuilt(analysis, groups)
 

@@ -12,14 +12,13 @@ Bundle = list[CodeNode]  # nodes that share a step
 class Chain:
     """Bundles that are tied by forwarding, with whatever must run between them."""
 
-    __slots__ = "bundles", "height", "number", "successors", "waits_for"
+    __slots__ = "bundles", "number", "successors", "waits_for"
 
     def __init__(self, bundles: list[Bundle]) -> None:
         self.bundles = bundles
         self.number = bundles[0][0].number
         self.successors: list[Chain] = []
         self.waits_for = 0
-        self.height = 0  # steps from its start to the end of the program, at least
 
 
 def _components(edges: list[list[int]]) -> Iterator[list[int]]:
@@ -83,15 +82,20 @@ def chains(nodes: list[CodeNode]) -> list[Chain]:
         chain.waits_for = len(earlier)
         for other in earlier:
             other.successors.append(chain)
-    heights = [0] * len(nodes)
+    return found
+
+
+def heights(nodes: list[CodeNode], found: list[Chain]) -> dict[Chain, int]:
+    """For each chain, the least steps from its start to the end of the block."""
+    of_node, of_chain = [0] * len(nodes), dict.fromkeys(found, 0)
     for chain in reversed(found):
         for bundle in reversed(chain.bundles):
-            height = max(heights[node.number] for node in bundle)
-            chain.height = max(chain.height, height)
+            height = max(of_node[node.number] for node in bundle)
+            of_chain[chain] = max(of_chain[chain], height)
             for node in bundle:
                 for each, steps in latencies(node):
-                    heights[each.number] = max(heights[each.number], height + steps)
-    return found
+                    of_node[each.number] = max(of_node[each.number], height + steps)
+    return of_chain
 
 
 def in_order(found: list[Chain], urgency: Callable[[Chain], float]) -> Iterator[Chain]:

@@ -37,27 +37,28 @@ class ListScheduler:
         """False if a run of `l2bmdars` cannot be kept together, or a value finds no memory."""
         if not all(map(self._place, chains)):
             return False
-        self._delay_waits()
+        if arch.WAIT in self._busy:
+            self._delay_waits()
         return True
 
     def _ready(self, bundle: Bundle, first: int = 1 << 62) -> int:
         """The earliest step that dependences allow, not counting those on node `first` or later."""
-        times, index = self.times, bundle[0].index
-        return max(
-            (
-                times[each.number] + steps
-                for node in bundle
-                for each, steps in node.after.items()
-                if each.number < first and not (each.index == index and each in bundle)
-            ),
-            default=0,
-        )
+        times, index, ready = self.times, bundle[0].index, 0
+        for node in bundle:
+            for each, steps in node.after.items():
+                if times[each.number] + steps > ready and each.number < first:
+                    ready = (
+                        ready
+                        if each.index == index and each in bundle
+                        else times[each.number] + steps
+                    )
+        return ready
 
     def _place(self, chain: Chain) -> bool:
         bundles, end = chain.bundles, self.length
-        # Start late enough that no forwarded value has to wait long.
-        start = max(self._ready(each, chain.number) - REACH * k for k, each in enumerate(bundles))
-        start = max(start, self._ready(bundles[0]))
+        start = self._ready(bundles[0])
+        for position, bundle in enumerate(bundles[1:], 1):  # no forwarded value should wait long
+            start = max(start, self._ready(bundle, chain.number) - REACH * position)
         unit = next(iter(bundles[0][0].form.units), "")
         busy = self._busy[unit]
         for probe in count():
@@ -85,10 +86,11 @@ class ListScheduler:
         self.length = max(self.length, time + bundle[0].takes_step)
         for node in bundle:
             self.ports.keep(node)
-        for unit in (unit for node in bundle for unit in node.form.units):
-            busy = self._busy[unit]
-            busy += bytes(max(0, time + 2 - len(busy)))  # so that it ends with a free step
-            busy[time] = 1
+            for unit in node.form.units:
+                busy = self._busy[unit]
+                if len(busy) < time + 2:  # so that it ends with a free step
+                    busy += bytes(time + 2 - len(busy))
+                busy[time] = 1
 
     def _attempt(self, bundles: list[Bundle], start: int, clear: bool) -> int:
         """Places the bundles from `start` on. Returns 0, or how much later to try again.
@@ -130,20 +132,34 @@ class ListScheduler:
 
     def _put(self, bundle: Bundle, time: int) -> bool:
         """Puts the bundle into a step: as it is, or else with forwarding from one earlier step."""
-        if not all(self.slots[time].mode.admits(node.mode) for node in bundle):
-            return False
-        linked = {self.times[link.number] for node in bundle for link in node.links}
+        slot, times = self.slots[time], self.times
+        linked: set[int] = set()
+        near: set[int] = set()  # the steps of the writers that could forward
+        for node in bundle:
+            if not slot.mode.admits(node.mode):
+                return False
+            for link in node.links:
+                linked.add(times[link.number])
+            for writer in node.sources.values():
+                if time - times[writer.number] <= REACH:
+                    near.add(times[writer.number])
         if len(linked) > 1:
             return False
-        written = {self.times[each.number] for node in bundle for each in node.sources.values()}
-        sources = [*linked] or sorted((t for t in written if time - t <= REACH), reverse=True)
-        plain = [node.form for node in bundle], min(linked, default=None)
-        options = [([self._forwarding(node, t) for node in bundle], t) for t in sources]
-        # A named value that is only forwarded needs no memory, so that comes first.
-        eager = time - 1 in sources and any(node.form.named for node in bundle)
-        tries = [each for each in options if each[0] != plain[0]]
-        tries.insert(eager and bool(tries) and tries[0] is options[0], plain)  # type: ignore[arg-type]
-        return any(self._try(bundle, forms, time, source) for forms, source in tries)
+        plain = [node.form for node in bundle]
+        given, sources = min(linked, default=None), sorted(linked or near, reverse=True)
+        if sources and sources[0] == time - 1 and any(form.named for form in plain):
+            # A named value that is only forwarded needs no memory, so that comes first.
+            forms = [self._forwarding(node, time - 1) for node in bundle]
+            if forms != plain and self._try(bundle, forms, time, time - 1):
+                return True
+            del sources[0]
+        if self._try(bundle, plain, time, given):
+            return True
+        for source in sources:
+            forms = [self._forwarding(node, source) for node in bundle]
+            if forms != plain and self._try(bundle, forms, time, source):
+                return True
+        return False
 
     def _forwarding(self, node: CodeNode, source: int) -> Form:
         writers = ((k, writer.number) for k, writer in node.sources.items())
@@ -155,18 +171,21 @@ class ListScheduler:
         held = range(0) if source is None else self._to_hold(source, time)
         if held is None:
             return False
-        placed = zip(bundle, forms, strict=True)
-        if not (all(slots.add(time, each) for each in forms) and self.ports.find(placed, time)):
+        for form in forms:
+            if not slots.add(time, form):
+                slots.undo(mark)
+                return False
+        if not self.ports.find(zip(bundle, forms, strict=True), time):
             slots.undo(mark)
             return False
         for node, form in zip(bundle, forms, strict=True):
             self.times[node.number], self.forms[node.number] = time, form
             if node.mode is not Mode.EITHER:
-                slots.set(time, slots[time]._replace(mode=node.mode))
+                slots.set_mode(time, node.mode)
         if source is not None:
-            slots.set(source, slots[source]._replace(mode=Mode.UPDATE))
+            slots.set_mode(source, Mode.UPDATE)
             for step in held:
-                slots.set(step, slots[step]._replace(mode=Mode.HOLD, passing=source))
+                slots.set_mode(step, Mode.HOLD, passing=source)
         return True
 
     def _delay_waits(self) -> None:

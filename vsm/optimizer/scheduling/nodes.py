@@ -4,11 +4,12 @@ A node says what it needs of its step, and whose results it reads through forwar
 settled here and never changes. `dependences` adds the order among the nodes.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import lru_cache
-from itertools import groupby
+from itertools import count, groupby
 
 from vsm import arch
 from vsm.arch import COLLECT, FORWARDS, L2BM, PRODUCERS
@@ -33,22 +34,39 @@ class Mode(Enum):
     HOLD = "it is a nop, or has `noforward`"
 
     def admits(self, other: "Mode") -> bool:
-        return self is other or Mode.EITHER in (self, other)
+        return self is other or self is _EITHER or other is _EITHER
 
 
-class Form:
+_EITHER = Mode.EITHER
+_CLAIM_BITS = defaultdict[str, int](map((1).__lshift__, count()).__next__)  # 1, 2, 4, ...
+
+
+class Part:
+    """Something that takes room in a step: an expression, or a named value's use of a port."""
+
+    __slots__ = "claimed", "claims", "exclusive", "footprint"
+
+    def __init__(self, claims: list[coissue.Claim], footprint: Footprint) -> None:
+        self.claims, self.footprint = claims, footprint
+        self.claimed = self.exclusive = 0  # a bit for each claim; for each that cannot be shared
+        for claim in claims:
+            self.claimed |= _CLAIM_BITS[claim.part]
+            self.exclusive |= _CLAIM_BITS[claim.part] if claim.value is None else 0
+
+
+class Form(Part):
     """Some expressions of a step, or all of another statement, and what they use."""
 
-    __slots__ = "claims", "expressions", "footprint", "lowered", "named", "ops", "units"
+    __slots__ = "expressions", "lowered", "named", "ops", "units"
 
     def __init__(self, lowered: Lowered, expressions: tuple[Expression, ...] = ()) -> None:
         self.lowered = lowered  # the whole statement
         self.expressions = expressions
         self.units = [each.unit for each in expressions]
         self.ops = [op for op in lowered.ops if op.expression in (None, *expressions)]
-        self.footprint = Footprint(self.ops)
-        self.claims = [claim for each in expressions for claim in coissue.claims(each)]
         self.named = named_uses(expressions)
+        claims = [claim for each in expressions for claim in coissue.claims(each)]
+        super().__init__(claims, Footprint(self.ops))
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)

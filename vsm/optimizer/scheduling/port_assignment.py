@@ -7,7 +7,7 @@ nobody has read are given up; so a value that is always forwarded is never store
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from vsm.arch import REACH
@@ -24,7 +24,7 @@ from vsm.optimizer.allocation.linear_scan import (
 )
 from vsm.optimizer.analysis.names import Use
 from vsm.optimizer.analysis.regions import BANKS, GRFS, LMS
-from vsm.optimizer.scheduling.nodes import CodeNode, Form
+from vsm.optimizer.scheduling.nodes import CodeNode, Form, Part
 from vsm.optimizer.scheduling.reservation_table import ReservationTable
 from vsm.rules.hazards import Footprint
 from vsm.syntax import coissue
@@ -40,11 +40,6 @@ class PortOptions(NamedTuple):
     bold: bool = False  # depart from the plan even if a later reader may then find no port
 
 
-class _PortUse(NamedTuple):
-    claims: list[coissue.Claim]
-    footprint: Footprint
-
-
 @cache
 def _footprint(memory: str, writes: bool) -> Footprint:
     """A form knows the hazards of a value's own words. An LM adds those of its port."""
@@ -52,16 +47,27 @@ def _footprint(memory: str, writes: bool) -> Footprint:
     return Footprint([Op(Kind.COPY, "", accesses * (not writes), accesses * writes, (), 1)])
 
 
-@lru_cache(maxsize=1 << 16)
-def _port(use: Use, memory: str) -> _PortUse:
-    return _PortUse(list(coissue.port_claims(*use, memory)), _footprint(memory, use.writes))
+class _Ports(dict[str, Part]):
+    """What one use of a name takes of its step, by the memory that holds the value."""
+
+    def __init__(self, use: Use) -> None:
+        self.use = use
+
+    def __missing__(self, memory: str) -> Part:
+        claims = list(coissue.port_claims(*self.use, memory))
+        return self.setdefault(memory, Part(claims, _footprint(memory, self.use.writes)))
+
+
+@lru_cache(maxsize=1 << 14)
+def _ports_of(form: Form) -> list[_Ports]:
+    return list(map(_Ports, form.named))
 
 
 class _Visit(NamedTuple):
     """A use of a value in a step."""
 
     time: int
-    use: Use
+    ports: _Ports
     node: CodeNode
     form: Form
 
@@ -84,34 +90,36 @@ class PortAssignment:
             value: {} for value in self.writes
         }
         self.unplaced = Counter(plan.values[x.operand.name] for n in nodes for x in n.form.named)
-        self.stays: list[LiveRange] = []
+        order = port_options.order  # a writer tries the planned memory first
+        self.orders = {home: [home, *(x for x in order if x != home)] for home in BANKS}
+        self.ranges: list[LiveRange] = []
 
     def find(self, forms: Iterable[tuple[CodeNode, Form]], time: int) -> bool:
         """Finds ports for the named operands of a step's new forms. The caller undoes a failure."""
-        wanted = [(node, form, use) for node, form in forms for use in form.named]
-        return self._search(wanted, time)
+        wanted = [_Visit(time, x, node, form) for node, form in forms for x in _ports_of(form)]
+        return not wanted or self._search(wanted, 0)
 
-    def _search(self, wanted: list[tuple[CodeNode, Form, Use]], time: int) -> bool:
-        if not wanted:
-            return True
-        (node, form, use), mark = wanted[0], len(self.slots.journal)
-        value = self.plan.values[use.operand.name]
-        for _ in (self._write if use.writes else self._read)(value, _Visit(time, use, node, form)):
-            if self._search(wanted[1:], time):
+    def _search(self, wanted: list[_Visit], done: int) -> bool:
+        """Backtracks over the memories for each use."""
+        visit, mark = wanted[done], len(self.slots.journal)
+        operand, writes = visit.ports.use
+        for _ in (self._write if writes else self._read)(self.plan.values[operand.name], visit):
+            if done + 1 == len(wanted) or self._search(wanted, done + 1):
                 return True
             self.slots.undo(mark)
         return False
 
     def _note(self, table: dict[Any, Any], key: object, entry: object) -> None:
+        if key not in table:
+            self.slots.journal.append((table.pop, key))
         table[key] = entry
-        self.slots.journal.append(partial(table.pop, key, None))
 
     def _open(self, value: NamedValue, memory: str, time: int, planned: bool) -> bool:
         size = CYCLES if memory == "t" else value.size
         spare = 0 if planned or memory == "t" else min(_SPARE, len(self.plan.space[memory]) // 4)
         taken = self.rooms[memory].take(size, time, spare)
         if taken is not None:
-            self.slots.journal.append(partial(self.rooms[memory].give, taken))
+            self.slots.journal.append((self.rooms[memory].give, taken))
             self._note(self.homes[value], memory, taken)
         return taken is not None
 
@@ -134,22 +142,19 @@ class PortAssignment:
         if homes:  # of an earlier write to a part of it
             options = [memory for memory, since in homes.items() if max(since) <= time]
         else:
-            options = [
-                value.home,
-                *(each for each in self.port_options.order if each != value.home),
-            ]
+            options = self.orders[value.home]
         first = not homes
         for memory in options:
             planned = memory == value.home
             if first and not planned and not self._may_reserve(value, memory):
                 continue
-            if slots.add(time, _port(write.use, memory)) and (
+            if slots.add(time, write.ports[memory]) and (
                 not first or self._open(value, memory, time, planned)
             ):
                 if first and not planned:
                     self._note(self.reserved, value, memory)
                 self.writes[value].append(write)
-                slots.journal.append(self.writes[value].pop)
+                slots.journal.append((self.writes[value].pop, -1))
                 yield
             slots.undo(mark)
 
@@ -157,20 +162,25 @@ class PortAssignment:
         """Yields after each way to make the read: from a memory that has the value, or can."""
         slots, homes, writes = self.slots, self.homes[value], self.writes[value]
         mark, complete = len(slots.journal), len(writes) == value.writers
-        others = [each for each in self.port_options.order if each not in homes] if complete else []
-        for memory in (*reversed(homes), *others):
+        for memory in self._memories(homes) if complete else list(reversed(homes)):
             if memory == "t" and not self._fits_t(value, read):
                 continue
-            if slots.add(read.time, _port(read.use, memory)) and (
+            if slots.add(read.time, read.ports[memory]) and (
                 memory in homes
                 or (
                     self._open(value, memory, min(each.time for each in writes), False)
-                    and all(slots.add(each.time, _port(each.use, memory)) for each in writes)
+                    and all(slots.add(each.time, each.ports[memory]) for each in writes)
                 )
             ):
-                self._note(self.reads[value], (read.node, read.use.operand), (memory, read.time))
+                self._note(
+                    self.reads[value], (read.node, read.ports.use.operand), (memory, read.time)
+                )
                 yield
             slots.undo(mark)
+
+    def _memories(self, homes: dict[str, list[int]]) -> Iterator[str]:
+        yield from list(reversed(homes))
+        yield from [each for each in self.port_options.order if each not in homes]
 
     def _fits_t(self, value: NamedValue, read: _Visit) -> bool:
         """T holds a result as a forwarding register does."""
@@ -181,11 +191,11 @@ class PortAssignment:
         return all(
             can_forward(ops[0][0], ops[1][0], position, write.node.steady)
             for position, each in enumerate(ops[1][0].inputs)
-            if each.operand == read.use.operand
+            if each.operand == read.ports.use.operand
         )
 
     def keep(self, node: CodeNode) -> None:
-        """The node stays where it is. Values that it is the last to use give up their room."""
+        """The node ranges where it is. Values that it is the last to use give up their room."""
         for use in node.form.named:
             value = self.plan.values[use.operand.name]
             self.unplaced[value] -= 1
@@ -198,17 +208,17 @@ class PortAssignment:
             if reads := [time for used, time in self.reads[value].values() if used == memory]:
                 # The next value's reader must not race with this one's writer.
                 stop = max(*reads, max(times) + REACH - 1)
-                self.stays.append(LiveRange(min(times), stop, value.name, memory, len(since)))
+                self.ranges.append(LiveRange(min(times), stop, value.name, memory, len(since)))
                 since = [stop] * len(since)
             else:
                 del homes[memory]
                 for write in self.writes[value]:
-                    self.slots.remove(write.time, _port(write.use, memory))
+                    self.slots[write.time].remove(write.ports[memory])
             self.rooms[memory].give(since)
 
     @cached_property
     def _locate(self) -> Callable[[Operand, str], Operand]:
-        return locator(self.stays, self.plan.space)
+        return locator(self.ranges, self.plan.space)
 
     def located(self, node: CodeNode, form: Form) -> Iterator[Expression]:
         """The expressions of a form without their names, once the timeline is full."""

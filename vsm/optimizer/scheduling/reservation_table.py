@@ -1,75 +1,89 @@
-"""The steps of a timeline, each with what has claimed it. Every change can be taken back."""
+"""The reservation table: for each step, what has claimed its units and ports.
 
+Every change goes into a journal, so a failed attempt can be taken back. The tests here run for each
+try of each expression, so they go by bit masks, and ask `coissue` and `hazards` only where two
+masks meet.
+"""
+
+from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple, Protocol
+from typing import Any
 
 from vsm.arch import REACH
-from vsm.optimizer.scheduling.nodes import Mode
-from vsm.rules.hazards import Footprint, distance
+from vsm.optimizer.scheduling.nodes import Mode, Part
+from vsm.rules.hazards import BREAKABLE, Footprint, distance
 from vsm.syntax import coissue
 
 
-class Part(Protocol):
-    """Something that takes room in a step: an expression, or a named value's use of a port."""
+class Slot:
+    __slots__ = "claimed", "exclusive", "mode", "parts", "passing", "reads", "writes"
 
-    @property
-    def claims(self) -> list[coissue.Claim]: ...
-
-    @property
-    def footprint(self) -> Footprint: ...
-
-
-class Slot(NamedTuple):
-    claims: coissue.Claims
-    parts: tuple[Part, ...] = ()
-    writes: int = 0  # the hazard rules of all its parts, as in a footprint
-    reads: int = 0
-    mode: Mode = Mode.EITHER
-    passing: int | None = None  # the step whose forwarded results it holds for a later one
-
-
-_EMPTY = Slot({})
-
-
-class ReservationTable(dict[int, Slot]):
     def __init__(self) -> None:
-        self.journal: list[Callable[[], object]] = []  # each entry takes back one change
+        self.parts: list[Part] = []
+        self.claimed = self.exclusive = self.reads = self.writes = 0  # of all its parts
+        self.mode = Mode.EITHER
+        self.passing: int | None = None  # the step whose forwarded results it holds for a later one
 
-    def __missing__(self, time: int) -> Slot:
-        return _EMPTY
+    def admits(self, part: Part) -> bool:
+        if not (both := self.claimed & part.claimed):
+            return True
+        if both & (self.exclusive | part.exclusive):
+            return False
+        held = {claim.part: claim for each in self.parts for claim in each.claims}
+        return coissue.merged(held, part.claims) is not None
+
+    def add(self, part: Part) -> None:
+        self.parts.append(part)
+        self.claimed |= part.claimed
+        self.exclusive |= part.exclusive
+        self.reads |= part.footprint.reads
+        self.writes |= part.footprint.writes
+
+    def remove(self, part: Part) -> None:
+        parts, self.parts = self.parts, []
+        self.claimed = self.exclusive = self.reads = self.writes = 0
+        parts.remove(part)
+        for each in parts:
+            self.add(each)
+
+    def set_mode(self, state: tuple[Mode, int | None]) -> None:
+        self.mode, self.passing = state
+
+
+class ReservationTable(defaultdict[int, Slot]):
+    def __init__(self) -> None:
+        super().__init__(Slot)
+        self.journal: list[tuple[Callable[[Any], object], object]] = []  # calls that undo a change
 
     def undo(self, mark: int) -> None:
         """Goes back to when the journal had this length."""
-        while len(self.journal) > mark:
-            self.journal.pop()()
+        journal = self.journal
+        while len(journal) > mark:
+            function, argument = journal.pop()
+            function(argument)
 
-    def set(self, time: int, slot: Slot) -> None:
-        self.journal.append(partial(self.__setitem__, time, self[time]))
-        self[time] = slot
+    def set_mode(self, time: int, mode: Mode, passing: int | None = None) -> None:
+        slot = self[time]
+        self.journal.append((slot.set_mode, (slot.mode, slot.passing)))
+        slot.mode, slot.passing = mode, slot.passing if passing is None else passing
 
     def add(self, time: int, part: Part) -> bool:
         """Puts a part into a step, unless it clashes there or has a hazard with a step nearby."""
         slot, own = self[time], part.footprint
-        claims = coissue.merged(slot.claims, part.claims)
-        if claims is None or ((own.reads or own.writes) and self._has_hazard(own, time)):
+        if not slot.admits(part) or ((own.reads or own.writes) and self._has_hazard(own, time)):
             return False
-        rules = slot.writes | own.writes, slot.reads | own.reads
-        self.set(time, Slot(claims, (*slot.parts, part), *rules, slot.mode, slot.passing))
+        slot.add(part)
+        self.journal.append((slot.remove, part))
         return True
-
-    def remove(self, time: int, part: Part) -> None:
-        parts = tuple(each for each in self[time].parts if each != part)
-        claims = {claim.part: claim for each in parts for claim in each.claims}
-        self[time] = self[time]._replace(claims=claims, parts=parts)
 
     def _has_hazard(self, own: Footprint, time: int) -> bool:
         for steps in range(1, REACH + 1):
-            before, after = self[time - steps], self[time + steps]
-            for part in before.parts if before.writes & own.reads else ():
-                if part.footprint.writes & own.reads and distance(part.footprint, own) > steps:
-                    return True
-            for part in after.parts if own.writes & after.reads else ():
-                if own.writes & part.footprint.reads and distance(own, part.footprint) > steps:
-                    return True
+            if (rules := own.reads & BREAKABLE[steps]) and self[time - steps].writes & rules:
+                for part in self[time - steps].parts:
+                    if part.footprint.writes & rules and distance(part.footprint, own) > steps:
+                        return True
+            if (rules := own.writes & BREAKABLE[steps]) and self[time + steps].reads & rules:
+                for part in self[time + steps].parts:
+                    if part.footprint.reads & rules and distance(own, part.footprint) > steps:
+                        return True
         return False

@@ -7,13 +7,14 @@ small changes to their best order. Effort counts nodes placed, so the result nev
 import random
 from collections import deque
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from vsm.ir.stream import each_lowered
 from vsm.optimizer.allocation.linear_scan import Allocation
 from vsm.optimizer.analysis.regions import GRFS, LMS
 from vsm.optimizer.form import Block
-from vsm.optimizer.scheduling.chains import Chain, chains, in_order
+from vsm.optimizer.scheduling.chains import Chain, chains, heights, in_order
 from vsm.optimizer.scheduling.dependences import critical_path, graph
 from vsm.optimizer.scheduling.list_scheduler import ListScheduler
 from vsm.optimizer.scheduling.padding import padded
@@ -23,6 +24,9 @@ from vsm.text.clock import Tick
 
 _NODES = 30_000  # placed for each unit of effort
 _MOST_TRIES = 300  # likewise; a small program needs no more
+# Tries without any gain that end a level of effort; three times as many after a gain. On the MNIST
+# programs, a first gain came within 33 tries and a further one within 99.
+_PATIENCE = 40
 _EQUALS = 4  # timelines of one length that are compared, where more than their length counts
 _FINALISTS = 3  # drafts, likewise
 
@@ -45,10 +49,18 @@ class Candidate:
         self.nodes = graph(each_lowered(block.statements), loose, timed)
         self.chains = chains(self.nodes)
         self.moves = sum(node.is_move for node in self.nodes)
-        self.bound = self.moves + max([critical_path(self.nodes), *pressures(self.nodes).values()])
         self.best: _Try | None = None
         self.emitted: set[ListScheduler] = set()
         self.equals = deque[ListScheduler](maxlen=_EQUALS if ties else 1)
+
+    @cached_property
+    def bound(self) -> int:
+        """No schedule has fewer words."""
+        return self.moves + max([critical_path(self.nodes), *pressures(self.nodes).values()])
+
+    @cached_property
+    def heights(self) -> dict[Chain, int]:
+        return heights(self.nodes, self.chains)
 
     @property
     def words(self) -> float:
@@ -71,7 +83,11 @@ class Candidate:
 
     def blend(self, weight: float) -> dict[Chain, float]:
         """From the program's own order at 0 to the critical path first at 1."""
-        return {each: weight * each.height - (1 - weight) * each.number for each in self.chains}
+        if not weight:
+            return {each: -each.number for each in self.chains}
+        return {
+            each: weight * self.heights[each] - (1 - weight) * each.number for each in self.chains
+        }
 
     def vary(self, chance: random.Random) -> None:
         best, kind = self.best, chance.random()
@@ -118,19 +134,22 @@ class Search:
         """Tries the block's own order and, if `thorough`, the critical path first."""
         self.candidates.append(candidate)
         for weight in (0, 1) if thorough else (0,):
-            if candidate.words > candidate.bound:
+            if not weight or candidate.words > candidate.bound:
                 candidate.attempt(candidate.blend(weight), PortOptions())
 
     def improve(self, effort: float) -> None:
         found = self.candidates
         size = max((len(each.nodes) for each in found), default=0)
         tries = int(effort * min(_NODES // max(size, 1), _MOST_TRIES)) if found else 0
+        best, deadline = min((each.words for each in found), default=0), _PATIENCE
         for done in range(tries):
             if self.tick:
                 self.tick(done, tries)
             found.sort(key=lambda each: each.words)
-            hopeful = [each for each in found if each.bound < found[0].words + each.wants_more]
-            if not hopeful:
+            if found[0].words < best:
+                best, deadline = found[0].words, done + 3 * _PATIENCE
+            hopeful = [each for each in found if each.bound < best + each.wants_more]
+            if not hopeful or (done >= deadline and found[0].best):
                 break
             # The field narrows as the effort runs out.
             field = hopeful[: 1 + len(hopeful) * (tries - done) ** 2 // tries**2]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from typing import NamedTuple
 
 from vsm.arch.statements import DataLine, Operand, is_padding
@@ -29,8 +30,8 @@ def sequential(source: Source, names: bool = False) -> Listing:
 
 
 def without_empty_masks(listing: Listing) -> Listing:
-    plain = {each: with_operands(each, _without_empty_mask) for each in set(listing.statements)}
-    return listing._replace(statements=[plain[each] for each in listing.statements])
+    plain = cache(partial(with_operands, change=_without_empty_mask))
+    return listing._replace(statements=list(map(plain, listing.statements)))
 
 
 class File(NamedTuple):
