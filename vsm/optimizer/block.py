@@ -11,7 +11,13 @@ from functools import cache, partial
 from typing import Literal, NamedTuple
 
 from vsm.optimizer.allocation.declarations import declared
-from vsm.optimizer.allocation.linear_scan import NO_NAMES, Allocation, allocated, with_addresses
+from vsm.optimizer.allocation.linear_scan import (
+    NO_NAMES,
+    Allocation,
+    allocated,
+    free_space,
+    with_addresses,
+)
 from vsm.optimizer.analysis.constraints import Constraints
 from vsm.optimizer.analysis.names import has_names
 from vsm.optimizer.analysis.regions import Range
@@ -109,12 +115,16 @@ def _rewritten(piece: Piece, options: Options, tick: Tick | None) -> Levels:
             with suppress(BlockError):  # its values do not fit
                 search.add(_candidate(*allocated(version, constraints), options), level > 0)
 
+    # With hardly any room, the versions with new names would only be made to be refused.
+    room = sum(
+        len(quads) for name, quads in free_space(Block([], []), constraints).items() if name != "t"
+    )
+    has_room = room > min(len(block.statements) // 64, 16)
     for level in range(options.effort + 1):
-        for recipe in recipes(level, int(len(block.statements) / share)):
+        for recipe in recipes(level, int(len(block.statements) / share), has_room):
             add(recipe)
-        for recipe in FRUGAL:
-            fits = any(each.best and not each.plan.spills for each in search.candidates)
-            if not fits or (level and not recipe.reuse):
+        for recipe in FRUGAL[not has_room :]:
+            if not any(each.best and not each.plan.spills for each in search.candidates):
                 add(recipe)
         if not any(each.best for each in search.candidates):  # addresses first, then the order
             plain = with_addresses(*allocated(block, constraints))

@@ -52,7 +52,7 @@ class Rerolled:
         kept = own.replaced([each] * survives(k) for k, each in enumerate(own.statements))
         unused = dict(zip(left, kept.notes, strict=True))  # a comment goes to the first taker
         notes = [
-            merged_note([unused.pop(k, None) or Note(lines=own.notes[k].lines) for k in note.lines])
+            merged_note([unused.pop(k, Note(lines=own.notes[k].lines)) for k in note.lines])
             for note in finished.notes
         ]
         return Block(finished.statements, notes, kept.below)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable
 
+from vsm.arch.statements import DataLine, is_padding
 from vsm.assembler.program import Program, listing_of, translate
 from vsm.judge.verdict import byte_count
 from vsm.optimizer.analysis.names import has_names
@@ -60,7 +61,11 @@ def best_text(
     equal results, the file's own order wins.
     """
     moved = [(printing.rearranged, block) for block in rearranged]
-    own = [(printing.in_place, block) for block in _in_order(file, options)]
+    at_least = sum(not is_padding(x) and not isinstance(x, DataLine) for x in file.block.statements)
+    beaten = not options.timed and any(
+        block.words < at_least and is_safe(block) for _, block in moved
+    )
+    own = [] if beaten else [(printing.in_place, block) for block in _in_order(file, options)]
     found = own + moved if prefers_order else moved + own
     if not found:
         problem, name = BROKEN_DAR_RUN, file.listing.source.name

@@ -6,7 +6,7 @@ reads any more is left to `demand`.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
@@ -45,6 +45,7 @@ class ReuseOptions(NamedTuple):
     originals: bool = True  # read what a copy read, in place of the copy
     folds: bool = True  # give a copy's outputs to the expression that it copies
     balances: bool = True  # move a copy to the less busy of the ALU and the MAU
+    names: bool = True  # else a result is read where the block itself has stored it
 
 
 class _Pick(NamedTuple):
@@ -196,7 +197,7 @@ class _Reuse:
         lengths = rewrites.input_lengths(result.op, position)
         if writer and self.reuse.originals and self._from_origin(result, position, words, lengths):
             return True
-        pick = self._pick(words, writer, lengths)
+        pick = self._pick(words, writer, lengths) if self.reuse.names else None
         if (pick and not self._shares_port(result, pick)) or (pick and read.space in PRODUCERS):
             self._take(result, position, pick)
             return True
@@ -264,6 +265,8 @@ class _Reuse:
                     cells[address] = CellContent(
                         self.known.fresh() if number is None else number, holder
                     )
+                if write.space in BANKS and not self.reuse.names:
+                    self._note_origins(write.memory, change)
                 if write.space == FLAGS:
                     self.written.update(dict.fromkeys(change, self.index))
                 self._touch(write, True)
@@ -278,6 +281,14 @@ class _Reuse:
                     holder = self.holders.get(number)
                     if holder is None or self.index - holder.index >= self.reuse.reach:
                         self.holders[number] = result
+
+    def _note_origins(self, memory: str, addresses: Iterable[int]) -> None:
+        """A word is read from the first place that still has it."""
+        for address in addresses:
+            number = self.known.cell(memory, address).number
+            first = self.origins.get(number)
+            if first is None or self.known.cell(*first).number != number:
+                self.origins[number] = memory, address
 
     @staticmethod
     def _drop(result: _Revision, output: Operand) -> None:

@@ -23,23 +23,36 @@ class Recipe(NamedTuple):
 
 
 _QUICK = Recipe(thorough=False)
-# The likeliest first. The last two need the least room, and so serve when no other fits.
-_RECIPES = (
+_RECIPES = (  # the likeliest first
     Recipe(),
     Recipe(ReuseOptions(reach=4000)),
     Recipe(ReuseOptions(originals=False), gathers=False),
     Recipe(ReuseOptions(reach=12, balances=False), pairs=False),
     Recipe(ReuseOptions(originals=False, folds=False)),
 )
+_NO_NAMES = ReuseOptions(balances=False, names=False)
+_IN_PLACE = (
+    Recipe(_NO_NAMES, gathers=False, thorough=False),
+    Recipe(_NO_NAMES._replace(folds=False), False, thorough=False),
+)
+PLAINEST = Recipe(None, pairs=False)
+# These need ever less room, and so serve when no other fits.
 FRUGAL = (
     Recipe(ReuseOptions(reach=12, folds=False), pairs=False, thorough=False),
-    Recipe(None, False),
+    *_IN_PLACE,
+    PLAINEST,
 )
+_STATEMENTS = 8000  # that each level of effort may rewrite, over all its recipes
 
 
-def recipes(effort: int, statements: int) -> Sequence[Recipe]:
-    """More for more effort, and fewer for a long program."""
-    return _RECIPES[: 1 + effort * 8000 // max(statements, 1)] if effort else [_QUICK]
+def recipes(effort: int, statements: int, has_room: bool = True) -> Sequence[Recipe]:
+    """More for more effort, and fewer for a long block. `has_room`: for new named values."""
+    if not effort:
+        return [_QUICK] if has_room else _IN_PLACE[:1]
+    return [
+        *(_RECIPES if has_room else _IN_PLACE)[: 1 + effort * _STATEMENTS // max(statements, 1)],
+        PLAINEST,
+    ]
 
 
 class Rewriter:
@@ -78,4 +91,4 @@ def passes(recipe: Recipe) -> Iterator[Pass]:
         yield from ((vectorized, recipe.gathers), sweep) * 2  # four scalars are two pairs
     if recipe.thorough:
         yield from ((without_common_subexpressions, reuse), sweep)
-    yield renaming.renamed, True
+    yield renaming.renamed, reuse.names

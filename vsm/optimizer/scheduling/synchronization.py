@@ -27,6 +27,10 @@ def _uses_pdm(move: Move) -> bool:
     return any(side.place == "p" for side in move.sides)
 
 
+def _has_moves(block: Block) -> bool:
+    return Move in map(type, block.statements)
+
+
 def tags_of(block: Block) -> set[int]:
     lowered = each_lowered(block.statements)
     return {tag for each in lowered for tag in (each.wait, each.signal) if tag}
@@ -78,6 +82,8 @@ def without_waits(block: Block, foreign: Collection[int], visible: Collection[in
 
 def is_safe(block: Block) -> bool:
     """Whether each MV is known to have ended before anything races with it, as a board needs."""
+    if not _has_moves(block):
+        return True
     traffic = Traffic()
     for position, lowered in enumerate(each_lowered(block.statements)):
         traffic.wait(lowered.wait)
@@ -191,7 +197,7 @@ def with_waits(block: Block, foreign: Collection[int], own: Collection[int]) -> 
 
     The `foreign` tags are left to others, and new tags are taken from `own` first.
     """
-    if not any(isinstance(each, Move) for each in block.statements):
+    if not _has_moves(block):
         return block
     single = block.replaced(
         [NOP] * x.repeat if isinstance(x, Step) and is_padding(x) else [x] for x in block.statements
