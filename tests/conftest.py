@@ -23,6 +23,22 @@ settings.register_profile(
 settings.load_profile("vsm")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--update-golden", action="store_true", help="rewrite the golden files")
+
+
+@pytest.fixture
+def golden(request):
+    """Compares a text with a file, which `--update-golden` rewrites. Review what that changes."""
+
+    def compare(path, text):
+        if request.config.getoption("--update-golden"):
+            path.write_text(text, encoding="utf-8")
+        assert text == path.read_text(encoding="utf-8")
+
+    return compare
+
+
 def pytest_sessionfinish():
     # pytest's last collections would walk the full caches for longer than the 5 s after which
     # xdist interrupts a worker.

@@ -1,8 +1,12 @@
-"""A memory for each named value, such that the program is legal in its given order.
+"""Linear-scan register allocation: a memory for each named value, with spills.
 
-That is the plan. A timeline may depart from it, and can always fall back on it. Memory is handed
-out in quads: four words, which hold any one cycle of an operand. Addresses come last, when the
-lifetimes are known; a list of addresses can reach scattered quads, so no room is lost.
+The registers are the two GRFs and the two LMs. Each has few ports, so values *interfere* not only
+by overlapping live ranges, but also by sharing a step: `ladd %a %b` needs two memories.
+
+The result is a plan under which the block is legal in its given order. The list scheduler may
+depart from it to fill a step, and can fall back on it. Room is counted in quads of four words,
+which hold any one cycle of an operand. Addresses come last, when the live ranges are final. An
+address list can reach scattered quads, so no room is lost to fragmentation.
 """
 
 import heapq
@@ -26,11 +30,13 @@ from vsm.optimizer.form import Block, BlockError, with_operands
 from vsm.syntax import coissue
 from vsm.text.diagnostics import Problem, quoted
 
-LONGEST_RENAMED = 1000  # statements; what lives longer keeps its address, or names might not fit
-_BRIEF = 24  # statements; a value that lives longer leaves the last of a GRF to those that do not
-_RESERVE = 48  # quads
-# Quads that only spill code may use: in a GRF, a reload and a store of two long words a cycle.
-_FOR_SPILLS = {**dict.fromkeys(GRFS, 8), **dict.fromkeys(LMS, 4)}
+# Statements. Data that lives longer keeps its address: as a name, it would crowd out the others.
+LONGEST_RENAMED = 1000
+# The last `_RESERVE` quads of a GRF go to values that live for at most `_BRIEF` statements.
+_BRIEF, _RESERVE = 24, 48
+# Quads of a GRF that only spill code may use, tried in turn; an LM holds back half as many. The
+# last is enough for a reload and a store of two long words a cycle. With none, nothing is spilled.
+_HELD_BACK = (0, 4, 8)
 
 Space = dict[str, list[int]]  # the free quads of each memory
 
@@ -42,9 +48,10 @@ class NamedValue:
     last: int = 0
     size: int = 0  # in quads
     writers: int = 0
-    home: str = ""
-    barred: set[str] = field(default_factory=set)  # by the other operands of a step that uses it
-    unwritable: set[str] = field(default_factory=set)  # those of them that a writer bars
+    home: str = ""  # its memory
+    # The memories whose port a fixed operand takes in a step that uses it; that writes it.
+    barred: set[str] = field(default_factory=set)
+    unwritable: set[str] = field(default_factory=set)
     # The values that share a step with it, each with the memories that cannot hold both.
     interferes: dict["NamedValue", tuple[str, ...]] = field(default_factory=dict)
     written_with: set["NamedValue"] = field(default_factory=set)  # by one step
@@ -106,6 +113,7 @@ def _claims(step: Statement) -> coissue.Claims:
 
 
 def _with(held: coissue.Claims, use: Use, memory: str) -> coissue.Claims | None:
+    """The claims of a step if this use is served from `memory`; None if the port is taken."""
     return coissue.merged(held, list(coissue.port_claims(*use, memory)))
 
 
@@ -117,6 +125,7 @@ def _barred(held: frozenset[str], writes: bool) -> set[str]:
 
 
 def _survey(statements: Sequence[Statement]) -> dict[str, NamedValue]:
+    """The live range and the interference of each value."""
     values: dict[str, NamedValue] = {}
     for index, statement in enumerate(statements):
         uses = uses_of(statement)
@@ -130,15 +139,15 @@ def _survey(statements: Sequence[Statement]) -> dict[str, NamedValue]:
             value.barred |= barred
             value.unwritable |= barred if writes else set()
             for other, other_writes in uses[:position]:
-                neighbor = values[other.name]
-                if neighbor is value:
+                peer = values[other.name]
+                if peer is value:
                     value.barred.update(LMS if other.port != operand.port else ())
                 elif writes == other_writes:
-                    value.interferes[neighbor] = neighbor.interferes[value] = BANKS
-                    value.written_with.update([neighbor] * writes)
-                    neighbor.written_with.update([value] * writes)
-                elif neighbor not in value.interferes:
-                    value.interferes[neighbor] = neighbor.interferes[value] = LMS
+                    value.interferes[peer] = peer.interferes[value] = BANKS
+                    value.written_with.update([peer] * writes)
+                    peer.written_with.update([value] * writes)
+                elif peer not in value.interferes:
+                    value.interferes[peer] = peer.interferes[value] = LMS
     return values
 
 
@@ -146,12 +155,12 @@ class _LinearScan:
     """Takes the values in program order, and gives each one memory for its whole live range.
 
     Where two inputs meet at a port, one is read from a double (a second output of its writer) or
-    from a reload. With `spills`, some room is held back for reloads and stores, so a value may
+    from a reload. If some room is `held_back` for reloads and stores, a value may
     live in any memory, also one that its steps cannot reach.
     """
 
-    def __init__(self, block: Block, space: Space, spills: bool) -> None:
-        self.block, self.spills = block, spills
+    def __init__(self, block: Block, space: Space, held_back: int) -> None:
+        self.block, self.held_back, self.spills = block, held_back, held_back > 0
         self.values = _survey(block.statements)
         self.rooms = {memory: FreeQuads(len(space[memory])) for memory in BANKS}
         self.fresh = namer(block)
@@ -220,6 +229,8 @@ class _LinearScan:
         return any(each is not None and self._can_serve(uses[1:], each) for each in ways)
 
     def _choices(self, value: NamedValue) -> list[str]:
+        """The memories, the best first: one with room, few clashes, a GRF, the emptiest."""
+
         def cost(memory: str) -> tuple[int, ...]:
             clashes = sum(
                 x.home == memory and memory in both for x, both in value.interferes.items()
@@ -237,7 +248,7 @@ class _LinearScan:
     def _take(self, value: NamedValue, choices: Iterable[str], urgent: bool = False) -> bool:
         """`urgent`: it may use the room that is held back for spill code."""
         for memory in choices:
-            spare = _FOR_SPILLS[memory] if self.spills and not urgent else 0
+            spare = 0 if urgent else self.held_back if memory in GRFS else self.held_back // 2
             if self.rooms[memory].take(value.size, value.first - 1, spare) is not None:
                 value.home, self.values[value.name] = memory, value
                 self.ending.setdefault(value.last, []).append(value)
@@ -317,10 +328,13 @@ def allocated(block: Block, constraints: Constraints) -> tuple[Block, Allocation
     if not has_names(block):
         return block, NO_NAMES
     space = free_space(block, constraints)
-    try:
-        result = (scan := _LinearScan(block, space, spills=False)).run()
-    except BlockError:
-        result = (scan := _LinearScan(block, space, spills=True)).run()
+    for held_back in _HELD_BACK:
+        try:
+            result = (scan := _LinearScan(block, space, held_back)).run()
+            break
+        except BlockError:
+            if held_back == _HELD_BACK[-1]:
+                raise
     values = scan.values if result.statements == block.statements else _survey(result.statements)
     for name, value in values.items():
         value.home = scan.values[name].home
@@ -328,7 +342,7 @@ def allocated(block: Block, constraints: Constraints) -> tuple[Block, Allocation
 
 
 class LiveRange(NamedTuple):
-    """A value in one memory. Another may be written there from time `stop` on."""
+    """The time for which a value holds room in one memory. That is free again at `stop`."""
 
     start: int
     stop: int
@@ -337,15 +351,16 @@ class LiveRange(NamedTuple):
     size: int
 
 
-def locator(stays: Iterable[LiveRange], space: Space) -> Callable[[Operand, str], Operand]:
-    """Gives the stays their addresses. Returns what turns a named operand into one of a memory."""
+def locator(ranges: Iterable[LiveRange], space: Space) -> Callable[[Operand, str], Operand]:
+    """Gives the live ranges their quads. Returns a map from a named operand to a fixed one."""
     free = {memory: sum(1 << quad for quad in quads) for memory, quads in space.items()}
     leaving: list[tuple[int, str, int]] = []
     places: dict[tuple[str, str], Sequence[int]] = {}
-    for start, stop, name, memory, size in sorted(stays):
+    for start, stop, name, memory, size in sorted(ranges):
         while leaving and leaving[0][0] <= start:
             _, left, quads = heapq.heappop(leaving)
             free[left] |= quads
+        # Adjacent quads if there are any, since a stride reaches them; else the lowest free ones.
         starts = free[memory]
         for shift in range(1, size):
             starts &= free[memory] >> shift
@@ -368,8 +383,8 @@ def locator(stays: Iterable[LiveRange], space: Space) -> Callable[[Operand, str]
 def with_addresses(block: Block, plan: Allocation) -> Block:
     """Without names. Like the input, it may lack nops."""
     values = plan.values
-    stays = (LiveRange(x.first, x.last + 1, x.name, x.home, x.size) for x in values.values())
-    locate = locator(stays, plan.space)
+    ranges = (LiveRange(x.first, x.last + 1, x.name, x.home, x.size) for x in values.values())
+    locate = locator(ranges, plan.space)
 
     def change(operand: Operand, _: bool) -> Operand:
         return locate(operand, values[operand.name].home) if operand.name else operand

@@ -1,7 +1,8 @@
-"""Which forwarding and turnaround registers a later step reads. They are `live`.
+"""Liveness of the forwarding and turnaround registers.
 
-A step that updates replaces these registers even where it names no such unit. That matters only
-where they are live; elsewhere its expressions can part, or join a step with `noforward`.
+A step without `nop` or `noforward` replaces them all, even those of units that it does not name.
+That matters only where a later step reads one. Elsewhere a step's expressions may be parted, or
+join a step that has `noforward`.
 """
 
 from collections.abc import Iterable, Sequence

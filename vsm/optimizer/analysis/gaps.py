@@ -1,4 +1,8 @@
-"""The gaps that statements need in their given order, and which nops provide them."""
+"""The distances that hazards ask of statements in their given order, and the nops for them.
+
+Padding is put in greedily, each nop as late as it can stand, where it serves the most later
+readers. That gives the fewest.
+"""
 
 from bisect import bisect_left
 from collections import deque

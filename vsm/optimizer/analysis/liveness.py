@@ -1,7 +1,8 @@
-"""Which words of each result are ever used, and the program without the rest.
+"""Liveness: which words of each result are ever used.
 
-One pass backward from the kept places. It follows single words through the PE memories, named
-values and forwarding registers, cycles through L1BM, and whole transfers beyond it.
+One backward pass from the live-out places. It follows single words through the PE memories, named
+values and forwarding registers, cycles through L1BM, and whole transfers beyond it. The words of a
+result are a *grid* (see `ir/flow.py`). Every rewrite starts from this analysis.
 """
 
 from collections import defaultdict
@@ -25,6 +26,8 @@ CONTEXT = frozenset((*BASES.values(), DAR, DAR_BUFFER))
 
 
 class Demand(NamedTuple):
+    """What is needed of one op."""
+
     op: Op
     grid: int  # the words of its result that are used; 0 if the op can go
     stored: list[int]  # for each output, the cells that something reads later
@@ -60,9 +63,10 @@ def has_explicit_forwarding(program: Sequence[Lowered]) -> bool:
 
 
 def may_be_invalid(program: Sequence[Lowered]) -> set[tuple[int, str]]:
-    """The results of a product that the program never stores in full, by statement and unit.
+    """The results that come from a matrix product and are never stored in full.
 
-    Where its blocks are malformed, storing one would fault. So they stay forwarded.
+    They are given by statement and unit. A product of malformed block floats faults only when its
+    result is stored, so no rewrite may store these: they stay forwarded.
     """
     sources: dict[tuple[int, str], list[tuple[int, str]]] = {}
     stored, producers = [], dict[str, tuple[int, str]]()
@@ -104,7 +108,7 @@ def _demand(op: Op, stored: list[int], regions: Regions, stays: bool) -> Demand:
         for read, words in zip(op.inputs, wanted, strict=True)
         if read.space not in CONSTANTS
     ]
-    # A name needs a writer, even where only the zeros behind its length are used.
+    # A name must keep its writer, even if only the zeros that pad it to the bus are used.
     reads = [(x, regions.touched(x) if x.name and not cells else cells) for x, cells in reads]
     dead = [write.operand for write, cells in zip(op.outputs, stored, strict=True) if not cells]
     for read in op.steering:

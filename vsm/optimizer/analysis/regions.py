@@ -1,8 +1,8 @@
-"""Sets of cells in any memory, as integers with a bit for each cell.
+"""Memory regions: sets of cells in any memory, as integers with a bit for each cell.
 
-In a PE or an L1B a cell is an address. L2BM, PDM and DRAM are too large for that, and MVs choose
-among their members. There a cell is one member's part of a segment: a run of addresses that no
-access of the program divides.
+In a PE or an L1B a cell is an address. L2BM, PDM and DRAM are too large for that, and an MV may
+choose among their members (groups or L2Bs). There the addresses are cut into segments wherever an
+access of the block starts or ends, and a cell is one member's part of one segment.
 """
 
 from bisect import bisect_left
@@ -101,7 +101,7 @@ class Regions:
         bounds, count = self._bounds[part.space], member_count(part.space)
         first, stop = (count * bisect_left(bounds, end) for end in (part.start, part.stop))
         every = (1 << stop - first) - 1
-        if part.members is not None:
+        if part.members is not None:  # 0b1111 // 0b11 is 0b0101: the first member of each segment
             every = every // ((1 << count) - 1) * sum(1 << member for member in part.members)
         return every << first
 

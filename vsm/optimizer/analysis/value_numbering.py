@@ -1,7 +1,8 @@
-"""Gives each word that a program computes a number, equal for words that are sure to be equal.
+"""Value numbering: a number for each word that a block computes, equal only for equal words.
 
-The number of a known word is its complement. Any other stands for an operation and the numbers of
-its inputs, or for a word of which nothing is known.
+A constant word `w` has the negative number `~w`, so constants fold as they are numbered. Any other
+number stands for an operation with the numbers of its inputs, or for a word of which nothing is
+known. Words are numbered one by one, so a permuted or partial copy is recognised too.
 """
 
 from collections import defaultdict
@@ -119,7 +120,7 @@ class ValueNumbering(Generic[Writer]):
         return self.numbers[op.function, op.precision, *shape, *found] if found else self.fresh()
 
     def operation(self, op: Op) -> int:
-        """The number of what an op does to its inputs."""
+        """A number for the operation itself: its opcode and modifiers, without its inputs."""
         assert op.expression
         modifiers = [(x.negate, x.convert) for x in op.inputs]
         return self.numbers[op.expression.opcode, op.values, op.words, *modifiers]

@@ -1,8 +1,14 @@
-"""Makes each input read the earliest result that has its words, as `numbering` tells them.
+"""Common subexpression elimination, with copy and constant propagation, by value numbering.
 
-It does so under a name, whatever memories, forwarding registers and copies lay between. That one
-idea renames temporaries, and propagates copies, constants and common expressions. What nothing
-reads any more is left to `demand`.
+Each input is made to read the earliest result that has its words, under a fresh name, whatever
+memories, forwarding registers and copies lay between. That one idea also renames temporaries.
+
+    ladd $lm0v $lr0v $ls0v               ladd $lm0v $lr0v $ls0v %0
+    lpassa $ls0v $t             ->       lpassa %0 $t
+    linc $t $ln0v                        linc %0 $ln0v
+
+What nothing reads any more is left to dead code elimination. A change is made only if its step
+stays legal.
 """
 
 from collections import defaultdict
@@ -35,7 +41,7 @@ from vsm.optimizer.rewrites.dead_code import rebuilt
 from vsm.syntax import coissue
 
 _NEIGHBOURS = 24  # statements on each side that count for the load of a unit
-_MOST_OUTPUTS = 2  # in memories that we did not choose; the result may need a third
+_MOST_OUTPUTS = 2  # at fixed addresses, of one expression; its name may need a third write port
 
 
 class ReuseOptions(NamedTuple):
@@ -51,19 +57,19 @@ class ReuseOptions(NamedTuple):
 class _Pick(NamedTuple):
     """An input that reads a result."""
 
-    result: "_Revision"
+    result: "_Draft"
     length: int
     starts: tuple[int, ...]  # in the result's words, for each cycle
 
 
 @dataclass(eq=False, slots=True)
-class _Revision:
+class _Draft:
     """An expression as it is being rewritten."""
 
     index: int
     op: Op
     expression: Expression
-    step: list["_Revision"]
+    step: list["_Draft"]
     words: Words = field(default_factory=list)
     picks: dict[int, _Pick] = field(default_factory=dict)  # by input
     name: str = ""
@@ -74,7 +80,10 @@ class _Revision:
 def _starts(
     result: Words, words: Words, length: int, step: int, limit: int
 ) -> tuple[int, ...] | None:
-    """For each cycle, where `length` words of the result give `words`. Its own, if that does."""
+    """For each cycle, where in the result its `length` words of `words` start.
+
+    The same cycle of the result is tried first. None if some cycle's words are not there.
+    """
     found = []
     for own in BUS:
         wanted = [(k, x) for k, x in enumerate(words[own : own + BUS_WORDS]) if x is not None]
@@ -94,18 +103,18 @@ def _starts(
 class _Reuse:
     def __init__(self, analysis: Liveness, reuse: ReuseOptions) -> None:
         self.analysis, self.reuse = analysis, reuse
-        self.known = ValueNumbering[_Revision](analysis.regions)
+        self.known = ValueNumbering[_Draft](analysis.regions)
         self.fresh_name = namer(analysis.block)
         # When each cell was last used: twice the statement for a read, one more for a write.
         self.used = defaultdict[str, dict[int, int]](dict)
         self.written: dict[int, int] = {}  # the statement that last set each flag
         self.wiped: dict[str, int] = {}  # like `used`, for an access at any address
-        self.holders: dict[int, _Revision] = {}  # the earliest within reach, for each number
-        self.origins: dict[int, tuple[str, int]] = {}  # where a word of no result was first read
+        self.holders: dict[int, _Draft] = {}  # for each number, the earliest result in reach
+        self.origins: dict[int, tuple[str, int]] = {}  # the first cell known to hold each number
         self.invalid = may_be_invalid(analysis.program)
         lead = (sum((x.op.unit == ALU) - (x.op.unit == MAU) for x in y) for y in analysis.demands)
-        self.lead = list(accumulate(lead, initial=0))  # of the ALU over the MAU, up to a statement
-        self.moved: list[tuple[int, int]] = []  # each statement that changed that, and by how much
+        self.lead = list(accumulate(lead, initial=0))  # ALU less MAU ops, before each statement
+        self.moved: list[tuple[int, int]] = []  # each recent change of unit, and its effect
         self.index = 0
 
     def run(self) -> Block:
@@ -113,8 +122,8 @@ class _Reuse:
         for index, demands in enumerate(self.analysis.demands):
             self.index = index
             self.known.last_writers.enter(self.analysis.program[index])
-            step: list[_Revision] = []
-            step += (_Revision(self.index, x.op, x.op.expression or _NONE, step) for x in demands)
+            step: list[_Draft] = []
+            step += (_Draft(self.index, x.op, x.op.expression or _NONE, step) for x in demands)
             pairs = list(zip(step, demands, strict=True))
             pending = [self._compute(result, demand) for result, demand in pairs]
             for (result, demand), changes in zip(pairs, pending, strict=True):
@@ -134,7 +143,7 @@ class _Reuse:
             cells = effects.bits(effects.spelt(access))
             self.used[access.memory].update(dict.fromkeys(cells, 2 * self.index + writes))
 
-    def _compute(self, result: _Revision, demand: Demand) -> list[Change]:
+    def _compute(self, result: _Draft, demand: Demand) -> list[Change]:
         """Rewrites the inputs. Returns what each output leaves in its cells."""
         op = result.op
         if not demand.grid:
@@ -159,7 +168,7 @@ class _Reuse:
             result.words = self.known.result(op, kind, inputs, grid)
         return [self.known.stored(op, kind, inputs, result.words, write) for write in op.outputs]
 
-    def _candidates(self, words: Words, writer: _Revision | None) -> list[_Revision]:
+    def _candidates(self, words: Words, writer: _Draft | None) -> list[_Draft]:
         """The results that may have these words, the earliest first."""
         known = [each for each in words if each is not None]
         number = next((each for each in known if each != ZERO), ZERO)
@@ -167,7 +176,7 @@ class _Reuse:
         near = holder and holder.index < self.index <= holder.index + self.reuse.reach
         return [each for each in dict.fromkeys((holder if near else None, writer)) if each]
 
-    def _pick(self, words: Words, writer: _Revision | None, lengths: Sequence[int]) -> _Pick | None:
+    def _pick(self, words: Words, writer: _Draft | None, lengths: Sequence[int]) -> _Pick | None:
         for result in self._candidates(words, writer):
             limit = max(rewrites.output_lengths(result.op))
             for length in lengths:
@@ -175,14 +184,14 @@ class _Reuse:
                     return _Pick(result, length, starts)
         return None
 
-    def _take(self, result: _Revision, position: int, pick: _Pick) -> None:
+    def _take(self, result: _Draft, position: int, pick: _Pick) -> None:
         source, result.picks[position] = pick.result, pick
         source.name = source.name or self.fresh_name()
         if any(start % BUS_WORDS + pick.length > source.length for start in pick.starts):
             source.length = BUS_WORDS
         source.length = max(source.length, min(rewrites.output_lengths(source.op)))
 
-    def _redirect(self, result: _Revision, position: int, words: Words) -> bool:
+    def _redirect(self, result: _Draft, position: int, words: Words) -> bool:
         """Makes an input read the first place or the first result that has its words."""
         read = result.op.inputs[position]
         used = [
@@ -206,13 +215,14 @@ class _Reuse:
         return False
 
     @staticmethod
-    def _shares_port(result: _Revision, pick: _Pick) -> bool:
+    def _shares_port(result: _Draft, pick: _Pick) -> bool:
         """Whether another input reads other words of the same result."""
         return any(each.result is pick.result and each != pick for each in result.picks.values())
 
     def _from_origin(
-        self, result: _Revision, position: int, words: Words, lengths: Sequence[int]
+        self, result: _Draft, position: int, words: Words, lengths: Sequence[int]
     ) -> bool:
+        """Makes an input read the cells that first held its words, if they still do."""
         firsts = [self.origins.get(words[first] or 0) for first in BUS]
         if None in [words[first] for first in BUS] or not all(firsts):
             return False
@@ -238,7 +248,8 @@ class _Reuse:
                 return True
         return False
 
-    def _store(self, result: _Revision, demand: Demand, changes: list[Change]) -> None:
+    def _store(self, result: _Draft, demand: Demand, changes: list[Change]) -> None:
+        """Records what the outputs leave, and drops or hoists those that are redundant."""
         op, stays = result.op, []
         if result.dropped:
             return
@@ -291,12 +302,12 @@ class _Reuse:
                 self.origins[number] = memory, address
 
     @staticmethod
-    def _drop(result: _Revision, output: Operand) -> None:
+    def _drop(result: _Draft, output: Operand) -> None:
         outputs = tuple(each for each in result.expression.outputs if each is not output)
         result.expression = result.expression._replace(outputs=outputs)
         result.dropped = result.op.unit == MWRITE
 
-    def _fold(self, result: _Revision, write: Access, live: int) -> bool:
+    def _fold(self, result: _Draft, write: Access, live: int) -> bool:
         """Moves an output to an earlier expression that has the same result."""
         if not (self.reuse.folds and write.operand and write.space in BUSES):
             return False
@@ -327,7 +338,7 @@ class _Reuse:
         return False
 
     def _is_untouched(self, write: Access, index: int) -> bool:
-        """Whether it may as well happen in that earlier statement."""
+        """Whether the write can move up to that statement: nothing since has used its cells."""
         used, mask = self.used[write.memory], write.mask
         if mask and mask.variable and self.written.get(CYCLES * mask.entry, -1) >= index:
             return False
@@ -335,16 +346,16 @@ class _Reuse:
         return max(latest, self.wiped.get(write.memory, 0)) <= 2 * index
 
     @staticmethod
-    def _as_literal(result: _Revision) -> None:
-        """An immediate needs no inputs, and they may die."""
+    def _as_literal(result: _Draft) -> None:
+        """Constant folding: a constant result becomes an immediate, so its inputs may die."""
         op, outputs = result.op, result.expression.outputs
         known = set(result.words) - {None}
         flags = any(each.space == FLAGS for each in op.outputs)
         if op.kind == Kind.LANES and not flags and len(known) == 1 and are_known([[*known]]):
             _accept(result, rewrites.literal(~(known.pop() or 0), outputs), {})
 
-    def _balance(self, result: _Revision, stays: list[Access]) -> None:
-        """An expression that only stores known words may be a copy on either unit."""
+    def _balance(self, result: _Draft, stays: list[Access]) -> None:
+        """Turns a recomputed result into a copy on the other unit, if that is the less busy."""
         op, index = result.op, self.index
         movable = stays and all(each.space in (*BANKS, "t") for each in stays)
         if not (
@@ -370,7 +381,7 @@ class _Reuse:
 _NONE = Expression(rewrites.copy(NOWRITE, ()).opcode)  # stands for an MV or a data line
 
 
-def _current(result: _Revision) -> Expression:
+def _current(result: _Draft) -> Expression:
     """With the inputs that read results, whose lengths may still grow."""
     expression = result.expression
     inputs = list(expression.inputs)
@@ -382,9 +393,7 @@ def _current(result: _Revision) -> Expression:
     return expression._replace(inputs=tuple(inputs))
 
 
-def _accept(
-    result: _Revision, expression: Expression, picks: dict[int, _Pick] | None = None
-) -> bool:
+def _accept(result: _Draft, expression: Expression, picks: dict[int, _Pick] | None = None) -> bool:
     """Changes the expression and perhaps what it reads, if its step stays legal."""
     old = result.expression, result.picks
     result.expression, result.picks = expression, result.picks if picks is None else picks
@@ -394,7 +403,7 @@ def _accept(
     return legal
 
 
-def _rewritten(step: Step, results: list[_Revision]) -> Step:
+def _rewritten(step: Step, results: list[_Draft]) -> Step:
     by_unit, parts = {each.op.unit: each for each in results}, []
     for expression in step.expressions:
         result = by_unit.get(expression.unit)

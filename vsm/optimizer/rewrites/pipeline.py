@@ -1,4 +1,8 @@
-"""The versions of a program that are worth packing: the rewrites, in their order."""
+"""The order of the rewrites, and the recipes that vary them.
+
+`passes` is the one list. Each pass takes the liveness of a block and gives a block with the same
+live-out values. None is sure to shorten the schedule, so each recipe gives a version to try.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -17,9 +21,9 @@ Pass = tuple[Any, ...]  # a function from a `Liveness` to a block, and its other
 
 class Recipe(NamedTuple):
     reuse: ReuseOptions | None = ReuseOptions()  # None: every address in a PE stays
-    pairs: bool = True
-    gathers: bool = True
-    thorough: bool = True  # number again what the other rewrites have made
+    pairs: bool = True  # vectorise
+    gathers: bool = True  # also where that takes copies
+    thorough: bool = True  # eliminate common subexpressions again after the other passes
 
 
 _QUICK = Recipe(thorough=False)

@@ -1,8 +1,9 @@
-"""Moves data to other places, so that statements depend on each other only where data flows.
+"""Renaming: moves scratch data, so that statements depend on each other only where data flows.
 
-A web is a set of writes with all the reads that see any of them. It can move as a whole, unless it
-holds what the program found, what it must keep, or what a data line or a computed address reaches.
-In a GRF or an LM it becomes a named value. Elsewhere the webs take turns over the free places.
+A *web* is a set of writes with all the reads that see any of them. It can move as a whole unless it
+is live-in or live-out, lies in a relocatable buffer, or is reached by a data line or a computed
+address. In a GRF or an LM it becomes a named value. In L1BM, L2BM and the mask and matrix registers
+the webs are placed round robin, so that a place is reused as late as possible.
 """
 
 from collections import defaultdict
@@ -42,7 +43,7 @@ class _Member(NamedTuple):
 @dataclass(eq=False, slots=True)
 class _Web:
     members: list[_Member] = field(default_factory=list)
-    found: bool = False  # it holds data from before the program
+    live_in: bool = False  # it holds data from before the block
     fixed: bool = False  # its place matters from its first statement to the end
     parent: "_Web | None" = None
 
@@ -79,7 +80,7 @@ def _memories(lowered: Lowered) -> set[str]:
 
 
 def _webs(analysis: Liveness, spaces: Iterable[str]) -> tuple[list[_Web], dict[str, int]]:
-    """The webs in the order of their first statements, and the kept cells that none overwrites."""
+    """The webs in the order of their first statements, and the live-out cells of no web."""
     regions, webs = analysis.regions, []
     kept = {space: analysis.live_out.get(space, 0) for space in spaces}
     awaited = {space: CellMap[_Web]() for space in kept}  # by later reads
@@ -108,7 +109,7 @@ def _webs(analysis: Liveness, spaces: Iterable[str]) -> tuple[list[_Web], dict[s
                     web = web.join(other)
                 cells.set(needed, web)
     for web in (web for cells in awaited.values() for web in cells.values()):
-        web.root().found = True
+        web.root().live_in = True
     return sorted((web for web in webs if not web.parent), key=lambda web: web.span), kept
 
 
@@ -159,7 +160,7 @@ def _as_name(web: _Web, name: str) -> Change | None:
     return change if written and small else None
 
 
-class _Turns:
+class _RoundRobin:
     """Hands out runs of blocks in turn, around the webs that stay where they are."""
 
     def __init__(self, blocks: int) -> None:
@@ -170,13 +171,13 @@ class _Turns:
     def reserve(self, blocks: Iterable[int], web: _Web | None) -> None:
         first, last = web.span if web else (-1, _FOREVER)
         for block in (each % len(self.held) for each in blocks):
-            if web is None or web.found:
+            if web is None or web.live_in:
                 self.free_after[block] = max(self.free_after[block], last)
             if web is None or web.fixed:
                 self.needed_from[block] = min(self.needed_from[block], first)
 
     def take(self, size: int, web: _Web, content: Hashable = None) -> int | None:
-        """Rather where the same `content` is already."""
+        """The first of `size` free blocks, preferably where the same `content` lies already."""
         first, last = web.span
         blocks = len(self.held)
         start = self.held.index(content) if content and content in self.held else self.next
@@ -218,7 +219,7 @@ def _rotate(analysis: Liveness, spaces: tuple[str, ...], changes: _Changes) -> N
     webs, kept = _webs(analysis, spaces)
     space = spaces[0]
     sizes = {FLAGS: SPACES[FLAGS].size // CYCLES, MATRICES[0]: len(MATRICES)}
-    turns = _Turns(sizes.get(space) or SPACES[space].size // MV_UNIT)
+    turns = _RoundRobin(sizes.get(space) or SPACES[space].size // MV_UNIT)
     if space == FLAGS:
         turns.reserve([0, *range(FIXED_ENTRIES, sizes[FLAGS])], None)
     taken = [x for name, cells in kept.items() for x in analysis.regions.addresses(name, cells)]
@@ -227,7 +228,7 @@ def _rotate(analysis: Liveness, spaces: tuple[str, ...], changes: _Changes) -> N
             turns.reserve(_blocks_of(part), None)
     for web in webs:
         turns.reserve(_blocks(web), web)
-    free, shifts = [web for web in webs if not (web.found or web.fixed)], []
+    free, shifts = [web for web in webs if not (web.live_in or web.fixed)], []
     for web in free:
         blocks = _blocks(web)
         start = turns.take(len(blocks), web, _content(web) if space in MATRICES else None)
@@ -264,7 +265,7 @@ def renamed(analysis: Liveness, banks: bool) -> Block:
     """Of a program without dead code. `banks`: webs in the GRFs and LMs become named values."""
     changes, fresh = _Changes(), namer(analysis.block)
     for web in _webs(analysis, BANKS)[0] if banks and analysis.writes(BANKS) else ():
-        if not (web.found or web.fixed) and (change := _as_name(web, fresh())):
+        if not (web.live_in or web.fixed) and (change := _as_name(web, fresh())):
             changes.add(web, change)
     for spaces in ("b",), ("c",), (FLAGS,):
         _rotate(analysis, spaces, changes)

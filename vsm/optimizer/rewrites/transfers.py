@@ -1,4 +1,7 @@
-"""What L1BM, L2BM, PDM and DRAM hold, and the transfers that can go or merge because of it."""
+"""Redundant transfers among L1BM, L2BM, PDM and DRAM, and MVs that merge into a longer one.
+
+Neither pass touches an MV that has a tag, or moves anything across a wait.
+"""
 
 from collections.abc import Hashable
 from functools import cache

@@ -1,8 +1,12 @@
-"""Makes one expression of two that each use at most half of the bus.
+"""Superword vectorisation: one expression in place of two that each use at most half of the bus.
 
-Two expressions whose outputs one operand can cover become one, and so do the pairs that feed only
-them. Single words pair into long words, copies of long words into copies of two, and expressions
-that need only one or two of their cycles share the four through lists of addresses.
+A seed is a pair of like expressions whose outputs one operand can cover. The pairs that feed only
+them are merged as well. Single words pair into long words, copies of long words into copies of two,
+and expressions that need only one or two of their cycles share the four through address lists.
+
+    iinc $m0v $n0v;  iinc $m4v $n4v    ->    iinc $lm0v $ln0v
+
+The merged expression stands where the second one stood.
 """
 
 from collections import defaultdict
@@ -58,12 +62,12 @@ class _BusSharing(NamedTuple):
         return named(name, 2 * self.width or part.length)
 
     def gathered(self, whole: Operand) -> Operand:
-        """How to read that value if each of the two writes its own `part`."""
+        """The operand that reads `whole` after each of the two has written its own `part`."""
         addresses = tuple(whole.length * self.lanes.index(each) for each in self.lanes)
         return whole if self.width else whole._replace(addresses=addresses)
 
     def part(self, whole: Operand, side: int) -> Operand:
-        """Where one of the two has its cycles in that value. Those that nobody needs go behind."""
+        """Where one of the two writes its cycles in `whole`. Unused cycles go past its end."""
         length, lanes = self.width or whole.length, self.lanes
         slots = (lanes.index((side, k)) if (side, k) in lanes else CYCLES for k in range(CYCLES))
         return whole._replace(length=length, addresses=tuple(length * slot for slot in slots))
@@ -92,7 +96,7 @@ class _Vectorizer:
         self.changed: set[int] = set()
 
     def _width(self, index: int) -> int | None:
-        """That of a layout in which the statement's one expression could take part."""
+        """The `_BusSharing.width` with which the statement could pair; None if it cannot."""
         demands, step = self.analysis.demands[index], self.groups[index][0]
         if not isinstance(step, Step) or len(step.expressions) != 1 or len(demands) != 1:
             return None
@@ -152,7 +156,7 @@ class _Vectorizer:
         return writers[0] if same and not write.mask else None
 
     def _plan(self, pair: Pair, layout: _BusSharing, plans: Plans, banned: set[Pair]) -> bool:
-        """Adds the pair and those that feed it. Only the first of all may need copies."""
+        """Plans the pair and those that feed it. Only the seed may gather an input by copies."""
         if pair in plans:
             return True
         if pair in banned or len(plans) > _DEPTH or not self._alike(pair):
@@ -195,7 +199,7 @@ class _Vectorizer:
         return _BY_OUTPUTS if fits and stored else None
 
     def _misfit(self, seed: Pair, plans: Plans) -> Pair | None:
-        """A pair whose results are needed apart as well."""
+        """A pair that cannot merge, since something outside the plans reads one of its results."""
         fed = defaultdict[Pair, set[tuple[int, int]]](set)
         for pair, plan in plans.items():
             for position, source in enumerate(plan):

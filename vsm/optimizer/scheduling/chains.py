@@ -1,4 +1,9 @@
-"""Nodes grouped into chains, which are placed as a whole, and the orders to place them in."""
+"""The units that the list scheduler places, and their priority order.
+
+A forwarded result lasts only until the next step that updates, so nodes tied by forwarding must be
+placed together, with whatever has to run between them. Such a *chain* is a strongly connected
+component of the dependence graph with each tie also reversed. Chains form an acyclic graph.
+"""
 
 import heapq
 from collections.abc import Callable, Iterator

@@ -1,7 +1,7 @@
 """The dependence graph: for each node, the least number of steps from the nodes before it.
 
 An edge gives the order only: 0 steps or 1, and 2 for a separation. Hazards depend on whether an
-input is forwarded, so `latencies` and the timeline add them.
+input is forwarded, so `latencies` and the list scheduler add them.
 """
 
 from collections import defaultdict
@@ -105,7 +105,7 @@ def _known_cells(node: CodeNode, access: Access) -> tuple[int, ...] | None:
 
 
 def _order_memories(nodes: list[CodeNode], regions: Regions | None) -> None:
-    """PDM and DRAM count only with an atlas of them."""
+    """PDM and DRAM count only with their `regions`."""
     memories = defaultdict[str, _Memory](_Memory)
 
     def visit(node: CodeNode, access: Access, writes: bool) -> CodeNode | None:

@@ -1,4 +1,9 @@
-"""Steps being filled. Each chain goes to the earliest steps that can take it, holes included."""
+"""The list scheduler: each chain, in priority order, goes to the earliest steps that can take it.
+
+That may be a hole among steps that are filled already. Where a memory is not ready, an input is
+forwarded instead, and the steps in between get `noforward`. Every partial schedule is legal, since
+the reservation table checks ports and hazards in both directions.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -17,7 +22,7 @@ from vsm.optimizer.scheduling.port_assignment import PortAssignment, PortOptions
 from vsm.optimizer.scheduling.reservation_table import ReservationTable
 
 _PROBES = 96  # holes that a chain tries before it goes to the end; this keeps the time linear
-_REFUSALS = 12  # chains that try a hole in passing, before it counts as filled
+_REFUSALS = 12  # chains that do not fit a hole, before later ones stop trying it
 
 
 class ListScheduler:
@@ -95,7 +100,7 @@ class ListScheduler:
     def _attempt(self, bundles: list[Bundle], start: int, clear: bool) -> int:
         """Places the bundles from `start` on. Returns 0, or how much later to try again.
 
-        Where the steps are `clear`, the bundles go one after the other, which cannot fail.
+        Past the end of the schedule (`clear`), the bundles go one after the other, which cannot fail.
         """
         if not self._put(bundles[0], start):
             return 1
@@ -119,7 +124,10 @@ class ListScheduler:
         return 0
 
     def _to_hold(self, source: int, time: int) -> range | None:
-        """The further steps that must hold for step `time` to get what step `source` forwards."""
+        """The steps that need `noforward` for `time` to read what `source` forwards.
+
+        None if one of them must update, or already carries the result of another step.
+        """
         if source >= time or self.slots[source].mode is Mode.HOLD:
             return None
         for step in reversed(range(source + 1, time)):

@@ -1,8 +1,9 @@
-"""Where named values are, while a timeline is being filled.
+"""Chooses the memories of named values while the list scheduler fills the steps.
 
-A writer reserves one memory, which all readers can use. A reader that finds this port taken may
-add another memory to the writer's outputs. When the last reader is placed, the memories that
-nobody has read are given up; so a value that is always forwarded is never stored.
+A writer reserves one memory that all its readers can use, the allocator's choice if that port is
+free. A reader that finds this port taken may add another memory to the writer's outputs. When the
+last reader is placed, the memories that nobody has read are given up. So a value that is always
+forwarded is never stored.
 """
 
 from collections import Counter
@@ -84,7 +85,7 @@ class PortAssignment:
         self.rooms = {memory: FreeQuads(len(quads)) for memory, quads in plan.space.items()}
         self.reserved: dict[NamedValue, str] = {}  # where it differs from the plan
         self.writes: dict[NamedValue, list[_Visit]] = {value: [] for value in plan.values.values()}
-        # For each memory that holds a value, the times since when its quads had been free.
+        # For each value and memory that holds it: when each of its quads there became free.
         self.homes: dict[NamedValue, dict[str, list[int]]] = {value: {} for value in self.writes}
         self.reads: dict[NamedValue, dict[tuple[CodeNode, Operand], tuple[str, int]]] = {
             value: {} for value in self.writes
@@ -115,6 +116,7 @@ class PortAssignment:
         table[key] = entry
 
     def _open(self, value: NamedValue, memory: str, time: int, planned: bool) -> bool:
+        """Takes room for the value from step `time` on."""
         size = CYCLES if memory == "t" else value.size
         spare = 0 if planned or memory == "t" else min(_SPARE, len(self.plan.space[memory]) // 4)
         taken = self.rooms[memory].take(size, time, spare)
@@ -127,11 +129,8 @@ class PortAssignment:
         if memory not in BANKS or memory in value.barred:
             return False
         reserved = self.reserved
-        for neighbor in value.written_with if self.port_options.bold else value.interferes:
-            if (
-                memory in value.interferes[neighbor]
-                and reserved.get(neighbor, neighbor.home) == memory
-            ):
+        for peer in value.written_with if self.port_options.bold else value.interferes:
+            if memory in value.interferes[peer] and reserved.get(peer, peer.home) == memory:
                 return False
         return True
 
@@ -221,7 +220,7 @@ class PortAssignment:
         return locator(self.ranges, self.plan.space)
 
     def located(self, node: CodeNode, form: Form) -> Iterator[Expression]:
-        """The expressions of a form without their names, once the timeline is full."""
+        """The expressions of a form without their names, once all is placed."""
         values = self.plan.values
         for expression in form.expressions:
             inputs = [

@@ -1,4 +1,4 @@
-"""How many steps each unit and port needs at the least, in any order of the expressions."""
+"""The resource bound: the steps that each unit and port needs, in any order of a block."""
 
 from collections import Counter
 

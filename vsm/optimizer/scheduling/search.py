@@ -1,7 +1,8 @@
-"""A seeded search for the order in which a timeline is filled, and for its habits.
+"""A seeded local search over the list scheduler's priorities and port choices.
 
-Each draft gets the obvious orders. The rest of the effort goes to the drafts that did best, as
-small changes to their best order. Effort counts nodes placed, so the result never depends on time.
+Each candidate version of a block is first scheduled in its own order and by critical path. The
+rest of the effort goes to the candidates that did best, as small changes to their best priorities.
+Effort counts nodes placed, so the result never depends on time.
 """
 
 import random
@@ -27,8 +28,8 @@ _MOST_TRIES = 300  # likewise; a small program needs no more
 # Tries without any gain that end a level of effort; three times as many after a gain. On the MNIST
 # programs, a first gain came within 33 tries and a further one within 99.
 _PATIENCE = 40
-_EQUALS = 4  # timelines of one length that are compared, where more than their length counts
-_FINALISTS = 3  # drafts, likewise
+_EQUALS = 4  # schedules of one length that are compared, where more than their length counts
+_FINALISTS = 3  # candidates, likewise
 
 
 class _Try(NamedTuple):
@@ -39,7 +40,7 @@ class _Try(NamedTuple):
 
 
 class Candidate:
-    """One version of the program, and the best timeline for it so far."""
+    """One version of the program, and the best schedule for it so far."""
 
     def __init__(
         self, block: Block, plan: Allocation, loose: bool, timed: bool, ties: bool
@@ -68,7 +69,7 @@ class Candidate:
 
     @property
     def wants_more(self) -> bool:
-        """Whether another timeline of the same length could still be of use."""
+        """Whether another schedule of the same length could still be of use."""
         return len(self.equals) < (self.equals.maxlen or 0)
 
     def attempt(self, urgency: dict[Chain, float], port_options: PortOptions) -> None:

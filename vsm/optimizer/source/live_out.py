@@ -1,4 +1,4 @@
-"""What must be the same after a program and after its shortened version, beside the dump."""
+"""The live-out places of a file: from `--keep`, from a testcase, or by default."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
