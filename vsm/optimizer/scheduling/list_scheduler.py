@@ -100,7 +100,7 @@ class ListScheduler:
     def _attempt(self, bundles: list[Bundle], start: int, clear: bool) -> int:
         """Places the bundles from `start` on. Returns 0, or how much later to try again.
 
-        Past the end of the schedule (`clear`), the bundles go one after the other, which cannot fail.
+        Past the end of the schedule (`clear`), they go one after the other, which cannot fail.
         """
         if not self._put(bundles[0], start):
             return 1
