@@ -8,6 +8,7 @@ Needs git, a C compiler, and a POSIX system to measure memory.
 """
 
 import argparse
+import json
 import os
 import platform
 import re
@@ -22,7 +23,7 @@ import numpy as np
 import workloads
 
 HERE = Path(__file__).resolve().parent
-RELEASE = "8def989"
+RELEASE = "91ebb15"
 # A child starts with the peak memory of its parent, so a small process does the starting.
 MEASURE = """
 import os, subprocess, sys, time
@@ -31,6 +32,7 @@ child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subproc
 _, status, usage = os.wait4(child.pid, 0)
 print(time.perf_counter() - start, usage.ru_maxrss, status)
 """
+RELAY = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))"
 
 
 class Install:
@@ -53,6 +55,12 @@ class Install:
         if status:
             sys.exit(f"failed: vsm {' '.join(map(str, arguments))}")
         return seconds, peak / (1e6 if sys.platform == "darwin" else 1e3)
+
+    def long(self, workload, lines):
+        """What long.py reports. It is started by a small process, as in `process`."""
+        return json.loads(
+            self.python("-S", "-c", RELAY, sys.executable, HERE / "long.py", workload, lines)
+        )
 
     def warm(self, *arguments):
         """The seconds that a function of warm.py reports."""
@@ -94,11 +102,30 @@ def rows(folder, given):
     def step(name, vsm):
         return vsm.warm("step", name)
 
+    long = cache(Install.long)  # one process gives three rows
+
+    def stage(workload, name, vsm):
+        return long(vsm, workload, 100_000)[name]
+
+    def check(make, size, *flags):
+        return lambda vsm: vsm.process("check", *flags, source(make, size))
+
     small = given.small or [workloads.MATMUL / name for name in ("testcase.vsm", "solution.vsm")]
     return [
+        *(
+            (f"100,000 {workload} lines: {name}", 1, partial(stage, workload, name))
+            for workload in ("unrolled", "compiled")
+            for name in ("assemble", "first run", "second run")
+        ),
+        ("`vsm check`, 100,000 unrolled lines", 1, check(workloads.unrolled, 100_000)),
+        (
+            "`vsm check --hardware`, 20,000 compiled lines",
+            1,
+            check(workloads.compiled, 20_000, "--hardware"),
+        ),
         ("`machine.run`, training step, warm", 5, lambda vsm: vsm.warm("run", *training())),
         *((f"Whole-chip step: {name}", 3, partial(step, name)) for name in workloads.STEPS),
-        ("`vsm judge`, training step", 9, lambda vsm: vsm.process("judge", *training())),
+        ("`vsm judge`, training step", 15, lambda vsm: vsm.process("judge", *training())),
         ("`vsm run`, scalar code", 9, lambda vsm: vsm.process("run", scalar())),
         ("`vsm judge`, upload", 9, lambda vsm: vsm.process("judge", *case(workloads.upload))),
         ("`vsm judge`, small product", 21, lambda vsm: vsm.process("judge", *small)),
@@ -111,14 +138,16 @@ def rows(folder, given):
 
 def compare(measure, rounds, installs):
     """A shared machine's speed drifts, so the versions take turns, and ratios go pair by pair."""
-    pairs = [[measure(each) for each in installs] for _ in range(rounds + 1)][1:]
+    unused = rounds > 1  # a round that fills the caches, unless the work dwarfs them
+    pairs = [[measure(each) for each in installs] for _ in range(unused + rounds)][unused:]
     cells = []
     for results in zip(*pairs, strict=True):
         seconds, peaks = zip(*results, strict=True)
         time = median(seconds)
         cell = f"{1e6 * time:,.0f} us" if time < 1e-3 else f"{1e3 * time:,.{time < 0.1:d}f} ms"
+        cell = f"{time:.1f} s" if time >= 10 else cell
         cells.append(cell + (f", {max(peaks):.0f} MB" if peaks[0] else ""))
-    return *cells, f"{median(old[0] / new[0] for old, new in pairs):.1f}"
+    return *cells, f"{median(old[0] / new[0] for old, new in pairs):.{1 + (rounds > 1)}f}"
 
 
 def hardware():

@@ -11,7 +11,6 @@ from vsm.encoding.encode import encode
 from vsm.encoding.shapes import Encoded, encoded
 from vsm.encoding.words import MODES, Word
 from vsm.rules import sequence as rules
-from vsm.rules import timing
 from vsm.syntax import caveats
 from vsm.syntax.parse import UNREADABLE
 from vsm.syntax.shapes import parse_shapes
@@ -55,6 +54,8 @@ class Program:
         """The estimated time on a board, with MVs and waits."""
         if not self.moves:
             return self.cycles
+        from vsm.rules import timing
+
         return timing.board_cycles(self._listing, mode_of(self))
 
     def to_asm(self) -> str:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 _COLOURS = {"error": "red", "warning": "yellow", "frame": "blue", "help": "cyan"}
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def _encodable(text: str) -> str:
@@ -35,7 +35,7 @@ def write(text: str, err: bool = False) -> None:
         sys.stdout.flush()  # keeps the order, and claims no success before a write that fails
     if stream.isatty():
         with aside():
-            stream.write(_encodable(_CONTROL.sub("\ufffd", text)))
+            stream.write(_encodable(re.sub(_CONTROL, "\ufffd", text)))
             stream.flush()
     else:
         # A pipe may lead to a pager, which holds the screen for as long as this write waits.

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vsm.arith.lanes import Array
-from vsm.syntax.expectations import FORM
 from vsm.tensors.dtypes import Dtype, dtype_named
 from vsm.text import limits
 from vsm.text.diagnostics import InputError, Problem
@@ -60,6 +59,15 @@ class Notes(NamedTuple):
         dense = np.zeros(self.shape, values.dtype)
         dense[tuple(self.indices.T)] = values
         return dense
+
+
+class _Columns(NamedTuple):
+    """The groups of `_NOTE`, each with a text for each comment."""
+
+    values: Sequence[str]
+    dtypes: Sequence[str]
+    indices: Sequence[str]
+    tolerances: Sequence[str]
 
 
 def _string(literal: str) -> list[int]:
@@ -126,8 +134,8 @@ def _positions(counts: Array) -> tuple[Array, Array]:
     return lines, np.arange(len(lines)) - (np.cumsum(counts) - counts)[lines]
 
 
-def _notes(parts: Sequence[tuple[str, ...]], dtype: Dtype, first: int) -> Notes:
-    literals, _, index_texts, tolerance_texts = zip(*parts, strict=True)
+def _notes(columns: _Columns, dtype: Dtype, first: int) -> Notes:
+    literals, _, index_texts, tolerance_texts = columns
     lists = _values(literals, dtype)
     values = np.array(list(chain(*lists)), np.float64 if dtype.kind == "float" else object)
     # Tolerances are floats, so an integer beyond their range raises OverflowError here.
@@ -165,24 +173,46 @@ def _pieces(comments: Sequence[str], default: str) -> Iterator[tuple[tuple[str, 
     """Runs of comments, each with its Dtype and the number of axes of its indices."""
     # As Python objects, a line takes ten times the memory of its text.
     for first in range(0, len(comments), _LINES_AT_ONCE):
-        some = comments[first : first + _LINES_AT_ONCE]
-        rows = _NOTE.findall("\n".join(some) + "\n")
-        if len(rows) != len(some):
-            raise ValueError("this comment does not list values")
-        names, indices = map(itemgetter(1), rows), list(map(itemgetter(2), rows))
-        first_ends = map(str.find, indices, repeat("]"))
-        commas = map(str.count, indices, repeat(","), repeat(0), first_ends)
-        tensors = zip(names, map(add, commas, map(bool, indices)), strict=True)
+        columns = _columns(comments[first : first + _LINES_AT_ONCE])
+        first_ends = map(str.find, columns.indices, repeat("]"))
+        commas = map(str.count, columns.indices, repeat(","), repeat(0), first_ends)
+        tensors = zip(columns.dtypes, map(add, commas, map(bool, columns.indices)), strict=True)
         start = 0
         for (name, axes), run in groupby(tensors):
             if not name and not default:
                 raise ValueError("the values need a Dtype, as in `/ Int`")
             dtype, stop = dtype_named(name or default), start + len(list(run))
-            yield (
-                (name, axes),
-                _notes(rows[start:stop], dtype, first + start),
-            )
+            part = _Columns(*(each[start:stop] for each in columns))
+            yield (name, axes), _notes(part, dtype, first + start)
             start = stop
+
+
+def _columns(comments: Sequence[str]) -> _Columns:
+    text = "\n".join(comments) + "\n"
+    if alike := _alike_columns(text, len(comments)):
+        return alike
+    rows = _NOTE.findall(text)
+    if len(rows) != len(comments):
+        raise ValueError("this comment does not list values")
+    return _Columns(*zip(*rows, strict=True))
+
+
+def _alike_columns(text: str, count: int) -> _Columns | None:
+    """The quick way, for lines that differ from the first in their values and indices only."""
+    first = _NOTE.match(text)
+    if not first or not first[3] or first[1][0] != "[" or first[0].count("\n") > 1:
+        return None
+    head, tail = text[: first.start(1)], text[first.end(3) : first.end()]
+    middle = text[first.end(1) : first.start(3)]
+    lines = text[len(head) :].removesuffix(tail).split(tail + head)
+    if len(lines) != count or not text.endswith(tail):
+        return None
+    values, _, indices = zip(*map(str.partition, lines, repeat(middle)), strict=True)
+    lists, words = "\n".join(values) + "\n", "\n".join(indices)
+    each_is_a_list = lists.count("]") == lists.count("]\n") == 1 + lists.count("\n[") == count
+    if not each_is_a_list or tuple(words.split()) != indices:
+        return None
+    return _Columns(values, [first[2] or ""] * count, indices, [first[4]] * count)
 
 
 def _parse(comments: Sequence[str], default: str) -> list[Notes]:
@@ -203,6 +233,8 @@ def parse_notes(
             middle = len(comments) // 2
             parse_notes(comments[:middle], lines[:middle], source, default)
             parse_notes(comments[middle:], lines[middle:], source, default)
+        from vsm.syntax.expectations import FORM
+
         text = source.line(lines[0])
         problem = Problem(
             "J2", str(error)[:200], (max(text.find("#"), 0), len(text)), f"the form is `{FORM}`"

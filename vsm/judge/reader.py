@@ -1,7 +1,7 @@
 """Reads the text of a testcase. Blocks in the official form are read in bulk."""
 
 from collections.abc import Iterator
-from itertools import chain, groupby, islice
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from vsm.text.diagnostics import Diagnostic, InputError, Problem
 from vsm.text.source import INSERTION_MARKER, OUTPUT_MARKER, Source
 
 _MARKERS = INSERTION_MARKER, OUTPUT_MARKER
+_MARKER_START = "# ======= "  # of both
 
 
 class Block(NamedTuple):
@@ -58,23 +59,15 @@ class Parts(NamedTuple):
     outputs: Stretch
 
 
-def _lines_of(text: str, marker: str) -> Iterator[int]:
-    """Where the lines start that hold the marker, and after it only blanks."""
-    start = 0
-    while (start := text.find(marker, start)) >= 0:
-        stop = text.find("\n", start) + 1 or len(text)
-        if text[start - 1 : start] in ("", "\n") and text[start:stop].rstrip() == marker:
-            yield start
-        start = stop
-
-
 def _markers(source: Source) -> dict[str, Stretch]:
-    """The line of each marker."""
-    text = source.text
+    """The line that holds each marker, and after it only blanks."""
+    text, stop = source.text, 0
     found: dict[str, Stretch] = {}
-    starts = sorted(start for marker in _MARKERS for start in islice(_lines_of(text, marker), 2))
-    for start in starts:
-        line = Stretch(source.line_at(start), start, text.find("\n", start) + 1 or len(text))
+    while (start := text.find(_MARKER_START, stop)) >= 0:
+        stop = text.find("\n", start) + 1 or len(text)
+        if text[start - 1 : start] not in ("", "\n") or text[start:stop].rstrip() not in _MARKERS:
+            continue
+        line = Stretch(source.line_at(start), start, stop)
         if found.setdefault(line.text(source).rstrip(), line) is not line:
             raise InputError(source.diagnose(line.first, Problem("J1", "this marker occurs twice")))
     return found

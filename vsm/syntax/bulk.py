@@ -4,11 +4,11 @@ They come by the hundred thousand, so a run is cut into columns at once. A line 
 spelling, or with any mistake, is left to the grammar.
 """
 
+import binascii
 import re
 import struct
 import sys
 from array import array
-from binascii import unhexlify
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -27,7 +27,7 @@ _LONG_WORD = "[0-9a-fA-F]{16}+"
 _TARGET = "(?!0[0-9])[0-9]{1,9}(?![0-9])[ncbmp0-9]{0,15}"
 # How the lines of a run start, with the memory that they name and the rest of their code.
 _FORMS = {
-    DRAM: ("d", f"[0-3] 0[01][0-9a-fA-F]{{7}}+ 001 {_LONG_WORD}"),
+    DRAM: ("d", f"[0-3] 0[01]{'.' * 7} 001 {'.' * 16}"),  # `unhexlify` checks the digits
     "d set $lm": ("m", f"{_TARGET} 1 {_LONG_WORD}"),
     "d set $ln": ("n", f"{_TARGET} 1 {_LONG_WORD}"),
     "d getd $lm": ("m", f"{_TARGET} 1"),
@@ -80,7 +80,7 @@ def _hex_columns(table: bytes, columns: range) -> bytes:
     digits = bytearray(len(table) // _WIDTH * len(columns))
     for position, column in enumerate(columns):
         digits[position :: len(columns)] = table[column::_WIDTH]
-    return unhexlify(digits)
+    return binascii.unhexlify(digits)
 
 
 def _dram_run(start: int, text: str) -> Run:
@@ -111,7 +111,7 @@ def _debug_run(head: str, start: int, text: str) -> Run:
     distinct = {name: choice for choice, name in enumerate(dict.fromkeys(names))}
     locations = list(map(_location, distinct))
     choices = array("I", map(distinct.__getitem__, names))
-    return Run(head, start, text, addresses, locations, choices, unhexlify("".join(words)))
+    return Run(head, start, text, addresses, locations, choices, binascii.unhexlify("".join(words)))
 
 
 def runs(text: str, start: int = 0, stop: int = sys.maxsize) -> Iterator[Run]:
@@ -120,9 +120,9 @@ def runs(text: str, start: int = 0, stop: int = sys.maxsize) -> Iterator[Run]:
         if found := _HEAD.match(text, start, stop):
             head = found[0]
             line = rf"{re.escape(head)}{_FORMS[head][1]}(?: #.*+|)(?:\n|\Z)"
-            if run := re.compile(f"(?:{line}){{1,{_MOST_LINES}}}").match(text, start, stop):
+            if run := re.compile(f"(?:{line}){{1,{_MOST_LINES}}}+").match(text, start, stop):
                 cut = _dram_run if head == DRAM else partial(_debug_run, head)
-                with suppress(Problem):
+                with suppress(Problem, binascii.Error):
                     if run.end() - start <= limits.DATA_LINE_CHARACTERS:  # so is each line, then
                         yield cut(start, run[0])
                 start = run.end()
