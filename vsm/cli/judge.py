@@ -1,6 +1,5 @@
 """`vsm judge`: one verdict. ranking.py has the many."""
 
-import math
 import os
 import sys
 import time
@@ -17,7 +16,6 @@ from vsm.judge import testcase as judging
 from vsm.judge import verdict as verdicts
 from vsm.judge.testcase import Options, Testcase
 from vsm.judge.verdict import Verdict
-from vsm.text import limits
 from vsm.text import source as files
 from vsm.text.diagnostics import InputError, printable
 from vsm.text.progress import progress
@@ -34,12 +32,6 @@ def _no_sandbox(ctx: click.Context, parameter: click.Parameter, given: bool) -> 
         raise click.UsageError(
             f"{parameter.opts[0]} is not supported: a solution runs no native code"
         )
-
-
-def _number(ctx: click.Context, parameter: click.Parameter, given: float | None) -> float | None:
-    if given and math.isnan(given):  # no range excludes it
-        raise click.BadParameter("nan is not a number of seconds")
-    return given
 
 
 def _own_tool(ctx: click.Context, parameter: click.Parameter, path: str | None) -> None:
@@ -74,20 +66,7 @@ def _own_tool(ctx: click.Context, parameter: click.Parameter, path: str | None) 
 @click.option(
     "-j", "--jobs", type=click.IntRange(1, 256), default=1, help="Processes for a ranking."
 )
-@click.option("--cluster", metavar="ADDRESS", help="Rank on the Dask scheduler at this address.")
-@click.option(
-    "--time-limit",
-    type=click.FloatRange(0, min_open=True),
-    metavar="SECONDS",
-    callback=_number,
-    help=f"CPU time for each solution of a ranking.  [default: {limits.SUBMISSION_SECONDS:g}]",
-)
-@click.option(
-    "--size-limit",
-    type=click.IntRange(1, limits.FILE_BYTES),
-    metavar="BYTES",
-    help=f"For each solution of a ranking.  [default: {limits.SUBMISSION_BYTES}]",
-)
+@options.ranking_limits
 @click.option("--assembler", hidden=True, expose_value=False, callback=_own_tool)
 @click.option("--emulator", hidden=True, expose_value=False, callback=_own_tool)
 @click.option("--seccomp", is_flag=True, hidden=True, expose_value=False, callback=_no_sandbox)

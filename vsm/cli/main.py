@@ -20,6 +20,7 @@ _COMMANDS = {
     "check": ("check", "List every error and warning, without running."),
     "judge": ("judge", "Give the contest's verdict, or rank many solutions."),
     "problems": ("problems", "List the problems of the course, or show one."),
+    "standings": ("standings", "Rank the people of a class or a contest."),
     "explain": ("explain", "Look up an error code, a mnemonic, an operand, a layout or a word."),
     "describe": ("describe", "Summarise the inputs and outputs of a testcase."),
     "why": ("why", "Show the lines that produced a wrong value."),

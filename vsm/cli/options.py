@@ -1,17 +1,20 @@
 """Options that several commands share."""
 
+import math
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from vsm.encoding.words import MODES
 from vsm.engine import choice
 from vsm.syntax import literals
+from vsm.text import limits
 from vsm.text.diagnostics import Problem, quoted
 
+_Command = TypeVar("_Command", bound=Callable[..., Any])
 LAUNCHER_MARK = "Written by `vsm compat`"  # by which `--assembler` and `--emulator` know our own
 
 
@@ -93,3 +96,35 @@ threads = click.option(
     expose_value=False,
     help="The most that the native engine uses.  [default: one for each core; 1 in a ranking]",
 )
+
+
+def _number(ctx: click.Context, parameter: click.Parameter, given: float | None) -> float | None:
+    if given and math.isnan(given):  # no range excludes it
+        raise click.BadParameter("nan is not a number of seconds")
+    return given
+
+
+def ranking_limits(command: _Command) -> _Command:
+    """Adds `cluster`, `time_limit` and `size_limit`."""
+    parameters = (
+        click.option(
+            "--cluster", metavar="ADDRESS", help="Rank on the Dask scheduler at this address."
+        ),
+        click.option(
+            "--time-limit",
+            type=click.FloatRange(0, min_open=True),
+            metavar="SECONDS",
+            callback=_number,
+            help="CPU time for each solution of a ranking.  "
+            f"[default: {limits.SUBMISSION_SECONDS:g}]",
+        ),
+        click.option(
+            "--size-limit",
+            type=click.IntRange(1, limits.FILE_BYTES),
+            metavar="BYTES",
+            help=f"For each solution of a ranking.  [default: {limits.SUBMISSION_BYTES}]",
+        ),
+    )
+    for parameter in reversed(parameters):
+        command = parameter(command)
+    return command

@@ -8,10 +8,9 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import click
@@ -20,6 +19,7 @@ from vsm.cli import terminal
 from vsm.cli.main import WRONG_VALUES
 from vsm.judge import batch
 from vsm.judge.entry import Entry, rank
+from vsm.judge.folders import files_below
 from vsm.judge.testcase import Options
 from vsm.text import limits
 from vsm.text.diagnostics import Diagnostic, InputError, counted, printable
@@ -29,44 +29,12 @@ _COLUMNS = ("testcase", "rank", "solution", "status", "score", "bytes", "seconds
 _CONNECT_SECONDS = 10
 
 
-def _why_skipped(entry: os.DirEntry[str]) -> str | None:
-    if entry.name.startswith("."):
-        return "its name starts with a dot"
-    # A link or a device among strangers' files could lead anywhere.
-    if entry.is_symlink():
-        return "it is a link"
-    if entry.is_dir():
-        return None
-    if not entry.is_file():
-        return "it is not a regular file"
-    if not entry.name.lower().endswith((".vsm", ".vsm.xz")):
-        return "its name does not end in .vsm or .vsm.xz"
-    return None
-
-
-def _below(top: str) -> Iterator[tuple[str, str | None]]:
-    """The files below a folder, each with the reason to skip it if there is one."""
-    folders = [top]
-    for folder in folders:
-        try:
-            with os.scandir(folder) as listing:
-                for each in listing:
-                    reason = _why_skipped(each)
-                    if reason is None and each.is_dir():
-                        folders.append(each.path)
-                    else:
-                        yield str(Path(each)), reason
-        except OSError as error:  # to pass over it would drop its solutions from the contest
-            message = f"cannot read the folder: {error.strerror}"
-            raise InputError(Diagnostic("T1", message, folder)) from None
-
-
 def _expand(paths: Sequence[str]) -> tuple[list[str], int]:
     """The files to judge, and how many were skipped. Each of those is named on stderr."""
     found: list[str] = []
     named, skipped = set(map(os.path.abspath, paths)), set()
     for path in paths:
-        inside = dict(_below(path)) if os.path.isdir(path) else {path: None}
+        inside = dict(files_below(path)) if os.path.isdir(path) else {path: None}
         for name, reason in sorted(inside.items()):
             if reason is None:
                 found.append(name)
@@ -79,7 +47,7 @@ def _expand(paths: Sequence[str]) -> tuple[list[str], int]:
 
 
 @contextmanager
-def _client(address: str | None) -> Iterator[object]:
+def connected(address: str | None) -> Iterator[object]:
     if address is None:
         yield None
         return
@@ -109,14 +77,19 @@ def _cell(value: object) -> object:
     return "'" + text if re.match(r" *([=+@-]|[0-9.,:/eE -]+$)", text) else text
 
 
-def _print_csv(entries: list[Entry]) -> None:
+def print_csv(rows: Iterable[Sequence[object]]) -> None:
     text = io.StringIO()
-    table = csv.writer(text, lineterminator="\n")
-    table.writerow([*_COLUMNS, "warnings"])
-    for entry in entries:
-        cells = [*(getattr(entry, name) for name in _COLUMNS), "; ".join(entry.warnings)]
-        table.writerow(map(_cell, cells))
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
     terminal.write(text.getvalue())
+
+
+def _print_entries(entries: list[Entry]) -> None:
+    rows = ([*(getattr(x, name) for name in _COLUMNS), "; ".join(x.warnings)] for x in entries)
+    print_csv([[*_COLUMNS, "warnings"], *rows])
+
+
+def limits_of(time_limit: float | None, size_limit: int | None) -> tuple[float, int]:
+    return time_limit or limits.SUBMISSION_SECONDS, size_limit or limits.SUBMISSION_BYTES
 
 
 def _with_warnings(message: str, entry: Entry) -> str:
@@ -167,8 +140,8 @@ def rank_all(
     """Returns the exit status: 0 only if every solution is accepted on every testcase."""
     (testcases, no_testcases), (solutions, no_solutions) = _expand([testcase]), _expand(paths)
     total, done = len(testcases) * len(solutions), []
-    seconds, size = time_limit or limits.SUBMISSION_SECONDS, size_limit or limits.SUBMISSION_BYTES
-    with _client(cluster) as client, progress("judging") as tick:
+    seconds, size = limits_of(time_limit, size_limit)
+    with connected(cluster) as client, progress("judging") as tick:
         for entry in batch.entries(testcases, solutions, client, jobs, seconds, size, flags):
             done.append(entry)
             if tick:
@@ -185,7 +158,7 @@ def rank_all(
     if form == "json":
         click.echo(json.dumps([asdict(entry) for entry in ranked], indent=1))
     elif form != "jsonl":
-        (_print_csv if form == "csv" else _print_tables)(ranked)
+        (_print_entries if form == "csv" else _print_tables)(ranked)
     if skipped := no_testcases + no_solutions:  # their names have scrolled away by now
         terminal.write(f"skipped {counted(skipped, 'path')}, named at the start\n", err=True)
     return 0 if all(entry.accepted for entry in done) else WRONG_VALUES

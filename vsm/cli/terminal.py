@@ -101,7 +101,7 @@ def report_briefly(diagnostics: Sequence[Diagnostic]) -> None:
             write(f"and {count - 1:,} more of warning {code}; `vsm check` lists them\n", err=True)
 
 
-def console(err: bool = False) -> "Console":
+def console(err: bool = False, fits: bool = True) -> "Console":
     from rich.console import Console
 
     on_terminal = (sys.stderr if err else sys.stdout).isatty()
@@ -110,7 +110,7 @@ def console(err: bool = False) -> "Console":
         markup=False,
         emoji=False,
         highlight=False,
-        width=None if on_terminal else 10_000,
+        width=None if on_terminal and fits else 10_000,
     )
 
 
@@ -120,8 +120,12 @@ def table(
     marked: Collection[tuple[int, int]] = (),
     left: Collection[int] = (),
     err: bool = False,
+    folds: bool = True,
 ) -> None:
-    """`marked` cells are highlighted. Columns align right, except those in `left`."""
+    """`marked` cells are highlighted. Columns align right, except those in `left`.
+
+    It `folds` the cells of a table that is wider than the terminal.
+    """
     from rich.table import Table
     from rich.text import Text
 
@@ -133,7 +137,7 @@ def table(
         grid.add_row(
             *(Text(cell, "bold red" if (y, x) in marked else "") for x, cell in enumerate(cells))
         )
-    screen = console(err)
+    screen = console(err, folds)
     with screen.capture() as captured:
         screen.print(grid)
     click.echo(

@@ -4,10 +4,10 @@ import math
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vsm.engine import choice
 from vsm.engine.cores import cores
@@ -22,6 +22,12 @@ from vsm.text.source import Path
 
 if TYPE_CHECKING:
     from distributed import Client
+
+
+class Batch(NamedTuple):
+    testcase: Testcase
+    options: Options
+    solutions: Sequence[str]
 
 
 def judge_many(
@@ -92,16 +98,38 @@ def entries(
 ) -> Iterator[Entry]:
     loaded, read = _loaded(testcases, options), _reader(solutions, size_limit)
     names = [arguments.text("a solution's name", os.fspath(each)) for each in solutions]
-    here = executor is None and jobs == 1
+    batches = [Batch(testcase, options, names) for testcase in loaded]
+    return _judged(batches, read, executor, jobs, seconds, size_limit, for_standings=False)
+
+
+def fingerprinted(
+    batches: Sequence[Batch], executor: Any, jobs: int, seconds: float, size_limit: int
+) -> Iterator[Entry]:
+    """For paths of strangers' files, which always run in a worker."""
+    read = _reader((), size_limit)
+    return _judged(batches, read, executor, jobs, seconds, size_limit, for_standings=True)
+
+
+def _judged(
+    batches: Sequence[Batch],
+    read: Callable[[str], bytes],
+    executor: Any,
+    jobs: int,
+    seconds: float,
+    size_limit: int,
+    for_standings: bool,
+) -> Iterator[Entry]:
+    here = executor is None and jobs == 1 and not for_standings
     # Processes already share the cores out, and idle threads would be charged to a solution.
     engine, threads = choice.surrounding()
     choice.settled()  # an engine that is missing is no fault of a solution
     chosen = choice.Choice(engine, max(1, min(threads or 1, cores() // jobs)))
 
     def tasks() -> Iterator[Task | Entry]:
-        for testcase in loaded if here else map(pack, loaded):
+        for testcase, options, names in batches:
+            sent = testcase if here else pack(testcase)
             for name in names:
-                task = Task(testcase, name, options, seconds, size_limit, chosen)
+                task = Task(sent, name, options, seconds, size_limit, chosen, b"", for_standings)
                 try:
                     yield task._replace(data=files.within(read(name), name, size_limit))
                 except InputError as error:
@@ -115,4 +143,4 @@ def entries(
         from vsm.judge.cluster import Cluster
 
         executor = Cluster(executor)
-    return spread(tasks(), executor, min(jobs, len(loaded) * len(names)))
+    return spread(tasks(), executor, min(jobs, sum(len(each.solutions) for each in batches)))

@@ -34,6 +34,14 @@ class Entry:
         return self.accepted
 
 
+@dataclass(frozen=True)
+class Fingerprinted(Entry):
+    """With hashes, by which standings find copies and answers that ignore their inputs."""
+
+    code: str = ""  # of its machine words
+    outputs: str = ""  # of the values that were checked
+
+
 def _merit(entry: Entry) -> tuple[bool, int | None, int | None]:
     return (False, entry.score, entry.bytes) if entry.accepted else (True, 0, 0)
 

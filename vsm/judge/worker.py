@@ -1,17 +1,20 @@
 """One solution on one testcase. Every task of a ranking goes through `work`, wherever it runs."""
 
+import hashlib
 import threading
 import time
 import zlib
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from vsm.assembler.program import assemble
+from vsm.assembler.program import Program, asm_lines, assemble
 from vsm.engine.choice import Choice, settled, using
-from vsm.judge.entry import Entry
+from vsm.judge.compare import comparisons_of
+from vsm.judge.entry import Entry, Fingerprinted
 from vsm.judge.testcase import Options, Testcase, judge
-from vsm.judge.verdict import warning_lines
+from vsm.judge.verdict import Verdict, warning_lines
 from vsm.text import source as files
 from vsm.text.diagnostics import InputError
 
@@ -42,6 +45,7 @@ class Task(NamedTuple):
     size_limit: int
     choice: Choice = Choice(threads=1)
     data: bytes = b""
+    fingerprints: bool = False
 
     def failed(self, error: BaseException) -> Entry:
         if isinstance(error, InputError):
@@ -52,6 +56,18 @@ class Task(NamedTuple):
         else:
             status, message = "crashed", f"the judge did not finish: {type(error).__name__}"
         return Entry(self.testcase.name, self.name, status, message)
+
+
+def _digest(pieces: Iterable[str]) -> str:
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece.encode())
+    return digest.hexdigest()
+
+
+def _fingerprinted(entry: Entry, verdict: Verdict, program: Program) -> Fingerprinted:
+    outputs = (repr(each.actual.tolist()) for each in comparisons_of(verdict))
+    return Fingerprinted(**vars(entry), code=_digest(asm_lines(program)), outputs=_digest(outputs))
 
 
 def work(task: Task) -> Entry:
@@ -78,6 +94,8 @@ def work(task: Task) -> Entry:
         size = None if verdict.program is None else verdict.bytes
         entry = Entry(testcase.name, task.name, verdict.status, message, verdict.score, size)
         entry = replace(entry, warnings=warning_lines(verdict, task.name))
+        if task.fingerprints and verdict.program:
+            entry = _fingerprinted(entry, verdict, verdict.program)
     except Exception as error:  # one submission must not end a contest
         entry = task.failed(error)
     return replace(entry, seconds=round(clock() - start, 3))

@@ -3,7 +3,6 @@
 import os
 import random
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -50,12 +49,18 @@ class Problem:
     """The gentlest first."""
 
     def __init__(self, name_or_folder: files.Path) -> None:
-        """Text is a name or number of the course if it can be, as `./lanes` cannot, else a folder.
+        """Takes a name or a number of the course, or the path of a folder.
 
         Raises `InputError` if it is unknown or broken. The folder's reference.py is Python, and
         runs when the first testcase is made.
         """
         known = _course_folder(name_or_folder) if isinstance(name_or_folder, str) else None
+        if known and Path(name_or_folder, folders.SETTINGS).exists():
+            message = "both the course and this folder have a problem of that name"
+            advice = (
+                f"write `./{name_or_folder}` for the folder, or else `{known.name[:2]}`"
+            )
+            raise folders.broken(Path(name_or_folder), message, advice)
         self._folder = known or Path(name_or_folder)
         if not known and not os.path.isdir(name_or_folder):
             word = os.fspath(name_or_folder)
@@ -157,16 +162,18 @@ def options_for(problem: Problem, seed: int, given: Options = Options()) -> Opti
     return given._replace(dirty=True, hardware=hardware, junk_seed=seed, must_end=True)
 
 
-def seeds_from(first: int, count: int = FRESH_SEEDS) -> Sequence[int]:
-    """The sample comes first, so that a plain mistake shows on the same values each time."""
-    return list(dict.fromkeys([SAMPLE, *range(first, first + count)]))
+def folder_of(problem: Problem) -> Path:
+    return problem._folder
 
 
 def attempt(
     problem: Problem, text: str, name: str, seed: int | None, given: Options, tick: Tick | None
 ) -> Attempt:
     """Stops at the first seed on which the solution fails."""
-    seeds = seeds_from(fresh_seed()) if seed is None else [arguments.whole("seed", seed, least=0)]
+    # The sample comes first, so that a plain mistake shows on the same values each time.
+    seeds = [SAMPLE, *(fresh_seed() for _ in range(FRESH_SEEDS))]
+    if seed is not None:
+        seeds = [arguments.whole("seed", seed, least=0)]
     tried = []
     for each in seeds:
         testcase = problem.testcase(each)
