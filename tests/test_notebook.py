@@ -168,3 +168,11 @@ def test_a_trace_is_inline_in_a_frame_of_its_own(shell, cell, capsys):
 def test_a_trace_takes_its_arguments_exactly_or_refuses_them(given, error, message):
     with pytest.raises(error, match=message):
         vsm.trace("nop\nnop\nnop", **given)
+
+
+def test_a_problem_is_judged_and_traced_on_the_seed_that_failed(shell, cell):
+    assert "at par" in cell("--problem increment", "linc $lm0 $ln0")._repr_html_()
+    shell.user_ns["first"] = vsm.Problem("increment")
+    junk = shell.user_ns["first"].judge("linc $lr0 $ln0", seed=4).verdict.mismatches[0].actual
+    assert str(junk) in str(cell("--judge first --seed 4 --trace", "linc $lr0 $ln0"))
+    assert shell.user_ns["judged"].read("((1:1))@LM1", "Long")[0] == junk

@@ -47,6 +47,8 @@ def _contents() -> Iterator[str]:
 
 
 def _layout_page(text: str) -> manual.Page:
+    import numpy as np
+
     from vsm.tensors.dtypes import DTYPES, dtype_named
     from vsm.tensors.placement import Placement
 
@@ -55,7 +57,7 @@ def _layout_page(text: str) -> manual.Page:
         shape = layout.shape or layout.capacity
         dtype = dtype_named(layout.dtype) if layout.dtype else DTYPES["Byte"]  # the most lanes
         placement = Placement(layout, shape, dtype, 0)
-        placement.arrange(placement.long_words(), lambda piece: placement.locate(piece)[1])
+        next(placement.stores(np.zeros(shape, np.uint8)))  # which refuses what does not fit
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     facts = [*wording.factor_texts(layout)]

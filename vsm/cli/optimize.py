@@ -8,6 +8,7 @@ from vsm.judge.testcase import load_beside
 from vsm.optimizer.analysis.regions import Range
 from vsm.optimizer.optimize import Request, shortened
 from vsm.optimizer.source import live_out
+from vsm.problems.problem import Problem
 from vsm.text import source as files
 from vsm.text.progress import progress
 
@@ -16,6 +17,7 @@ from vsm.text.progress import progress
 @click.argument("file")
 @options.output
 @click.option("--testcase", metavar="FILE", help="Keep its outputs, and what its suffix reads.")
+@options.problem
 @click.option(
     "--keep",
     multiple=True,
@@ -37,6 +39,7 @@ def optimize(
     file: str,
     output: str | None,
     testcase: str | None,
+    problem: str | None,
     keep: list[Range],
     hardware: bool,
     terse: bool,
@@ -45,12 +48,17 @@ def optimize(
 ) -> None:
     """Shorten FILE by any means that keeps its results. It may use named values such as %sum.
 
-    Without --testcase and --keep, every memory is a result. Every `d get` is one
+    Without --testcase, --problem and --keep, every memory is a result. Every `d get` is one
     too. Both versions are run on random state first; if they differ, nothing is written.
     """
     source = files.read_source(file)
-    problem = None if testcase is None else load_beside(testcase, file)
-    request = Request(problem, keep, hardware, effort, seed, terse)
+    loaded, waits = None if testcase is None else load_beside(testcase, file), False
+    if problem is not None:
+        if loaded:
+            raise click.UsageError("--problem takes the place of --testcase")
+        chosen = Problem(problem)
+        loaded, waits = chosen.testcase(), chosen.hardware
+    request = Request(loaded, keep, hardware, effort, seed, terse, waits=waits)
     with progress("optimising") as tick:
         text, words, after = shortened(source, request, tick)
     terminal.report_briefly(after.warnings)

@@ -38,15 +38,19 @@ def show_tensors(checked: Checked, has_lines: bool = True) -> None:
         terminal.write_lines([*lines, *pattern(comparisons_of(checked), output), ""], err=True)
 
 
+def show_tensor(comparison: Comparison, title: str) -> None:
+    """As much of it as fits, on stdout."""
+    header, rows, marked = _window(comparison)
+    part = len(rows) * (len(header) - 1) < math.prod(comparison.expected.notes.shape)
+    terminal.write(f"{title}{' (in part)' * part}\n")
+    terminal.table(header, rows, marked)
+
+
 def show_all_tensors(checked: Checked) -> None:
-    """Each checked tensor, right or wrong, on stdout."""
-    for output, comparison in enumerate(comparisons_of(checked)):
-        notes = comparison.expected.notes
-        header, rows, marked = _window(comparison)
-        caption = f"Out({output}) {notes.dtype.name} {list(notes.shape)}"
-        part = " (in part)" * (len(rows) * (len(header) - 1) < math.prod(notes.shape))
-        terminal.write(f"{comparison.caption(output) if marked else caption}{part}\n")
-        terminal.table(header, rows, marked)
+    """Each checked tensor, right or wrong."""
+    for output, each in enumerate(comparisons_of(checked)):
+        title = f"Out({output}) {each.expected.notes.dtype.name} {list(each.expected.notes.shape)}"
+        show_tensor(each, each.caption(output) if each.wrong.any() else title)
         terminal.write("\n")
 
 

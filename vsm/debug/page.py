@@ -113,11 +113,6 @@ def trace(
             raise arguments.wrong_type(label, wanted, given)
         if isinstance(given, range) and given.step != 1:
             raise ValueError(f"`{label}` counts up by 1, not by {given.step}")
-    try:
-        texts = pes.split(",") if isinstance(pes, str) else pes
-        locations = [parse_location(arguments.text("pes", each)) for each in texts]
-    except Problem as problem:
-        raise ValueError(f"`pes`: {problem.message}") from None
     options = Options(arguments.flag("dirty", dirty), hardware=arguments.flag("hardware", hardware))
     if testcase:
         source = Source(program, name) if isinstance(program, str) else listing_of(program).source
@@ -125,6 +120,17 @@ def trace(
     else:
         program = assemble(program, name=name) if isinstance(program, str) else program
         job = Job(program, starting(options.dirty, 0), options=options)
+    return page_of(job, pes, steps, lines)
+
+
+def page_of(
+    job: Job, pes: str | Sequence[str], steps: range | None = None, lines: range | None = None
+) -> TracePage:
+    try:
+        texts = pes.split(",") if isinstance(pes, str) else pes
+        locations = [parse_location(arguments.text("pes", each)) for each in texts]
+    except Problem as problem:
+        raise ValueError(f"`pes`: {problem.message}") from None
     try:
         with progress("tracing") as tick:
             return TracePage(opened(job, locations, steps, lines, tick))

@@ -99,19 +99,25 @@ class Comparison:
         value = self.value(number)
         return f"{value:.7g}" if isinstance(value, float) else ascii(value)
 
+    def location(self, number: int) -> str:
+        """Of a value, as `d get` takes it. An input that has copies is read from member 0."""
+        cells, row = self.expected.cells, self.expected.rows[number]
+        levels = depth(PLACES[cells.place].level)
+        location = (*cells.locations[row, :levels].clip(0).tolist(), *EVERYWHERE[levels:])
+        return target_text(
+            Target(cells.place, cells.length, int(cells.addresses[row]), location, 1)
+        )
+
     def mismatches(self, output: int) -> Iterator[Mismatch]:
         """In row-major order."""
-        notes, cells, rows, lanes, lines = self.expected
+        notes, _, _, lanes, lines = self.expected
         wrong = np.flatnonzero(self.wrong)
-        levels = depth(PLACES[cells.place].level)
         for k in wrong[np.lexsort(notes.indices[wrong].T[::-1])].tolist():
-            location = (*cells.locations[rows[k], :levels].tolist(), *EVERYWHERE[levels:])
-            target = Target(cells.place, cells.length, int(cells.addresses[rows[k]]), location, 1)
             yield Mismatch(
                 tuple(notes.indices[k].tolist()),
                 self.value(notes.values[k]),
                 self.value(self.actual[k]),
-                target_text(target),
+                self.location(k),
                 int(lanes[k]),
                 int(lines[k]),
                 output,

@@ -10,9 +10,12 @@ import click
 import vsm
 from vsm.cli import terminal
 from vsm.debug.job import Job
+from vsm.debug.page import page_of
 from vsm.engine.cursor import Cursor
 from vsm.engine.engine import Engine
+from vsm.engine.initial import starting
 from vsm.judge.testcase import Options, judge
+from vsm.problems.problem import attempt, options_for
 from vsm.text import markup
 from vsm.text.progress import progress
 
@@ -36,6 +39,8 @@ from vsm.text.progress import progress
 @click.option(
     "--judge", "testcase", metavar="TESTCASE", help="Judge the cell on a Testcase variable or file."
 )
+@click.option("--problem", metavar="NAME", help="Judge it on a Problem variable, name or folder.")
+@click.option("--seed", type=click.IntRange(0), help="Judge on this seed of the problem alone.")
 @click.option("--check", "action", flag_value="check", help="Only assemble, and show the program.")
 @click.option(
     "--profile", "action", flag_value="profile", help="Only assemble, and show the profile."
@@ -57,6 +62,8 @@ def _cell(
     pes: tuple[str, ...],
     output: str | None,
     testcase: str | None,
+    problem: str | None,
+    seed: int | None,
     action: str | None,
     no_check: bool,
 ) -> object:
@@ -65,17 +72,27 @@ def _cell(
     if pes and action != "trace":
         raise click.UsageError("--pe is for --trace")
     options = Options(dirty, hardware=hardware)
-    if testcase:
-        known = variables.get(testcase)
-        loaded = known if isinstance(known, vsm.Testcase) else vsm.Testcase.load(testcase)
+    if problem and testcase:
+        raise click.UsageError("--problem takes the place of --judge")
+    judged_on = _chosen(variables, testcase, problem)
+    if seed is not None and not isinstance(judged_on, vsm.Problem):
+        raise click.UsageError("--seed is for --problem")
+    if judged_on:
+        shown: vsm.Attempt | vsm.Verdict
         with progress("judging") as tick:
-            verdict, machine = judge(loaded, source, "<cell>", options, tick), machine or "judged"
+            if isinstance(judged_on, vsm.Problem):
+                shown = attempt(judged_on, source, "<cell>", seed, options, tick)
+                options = options_for(judged_on, shown.seed, options)
+                judged_on, verdict = shown.testcase, shown.verdict
+            else:
+                shown = verdict = judge(judged_on, source, "<cell>", options, tick)
         if not verdict.program:
-            return verdict
+            return shown
         if output:
             variables[output] = verdict.program
-        _replace(variables, machine, _after_judging(loaded, verdict.program, options))
-        return _page(verdict.program, loaded, pes, options) if action == "trace" else verdict
+        job = Job(verdict.program, options.initial, (), judged_on, options)
+        _replace(variables, machine or "judged", _after_judging(job))
+        return _page(job, pes) if action == "trace" else shown
     if action == "profile":  # which takes a cell with hazards too
         if output:
             variables[output] = vsm.assemble(source, name="<cell>", check=not no_check)
@@ -87,12 +104,22 @@ def _cell(
         return program
     terminal.report(program.warnings)
     if action == "trace":
-        return _page(program, None, pes, options)
+        return _page(Job(program, starting(dirty, 0), options=options), pes)
     machine = machine or "machine"
     is_new = reset or dirty or hardware or machine not in variables
     chosen = vsm.Machine(dirty=dirty, hardware=hardware) if is_new else variables[machine]
     _replace(variables, machine, chosen)
     return variables[machine].run(program)
+
+
+def _chosen(
+    variables: dict[str, Any], testcase: str | None, problem: str | None
+) -> vsm.Testcase | vsm.Problem | None:
+    """What `--judge` or `--problem` names. A variable goes before a file."""
+    known = variables.get(problem or testcase or "")
+    if isinstance(known, vsm.Problem) or (testcase and isinstance(known, vsm.Testcase)):
+        return known
+    return vsm.Problem(problem) if problem else vsm.Testcase.load(testcase) if testcase else None
 
 
 def _replace(variables: dict[str, Any], name: str, machine: vsm.Machine) -> None:
@@ -101,24 +128,22 @@ def _replace(variables: dict[str, Any], name: str, machine: vsm.Machine) -> None
     variables[name] = machine
 
 
-def _after_judging(testcase: vsm.Testcase, program: vsm.Program, options: Options) -> vsm.Machine:
+def _after_judging(job: Job) -> vsm.Machine:
     """The judge simulates only a part of the chip, so the run is made again on all of it."""
-    job = Job(program, options.initial, (), testcase, options)
-    engine, machine = Engine(job.start()), vsm.Machine(hardware=options.hardware)
+    hardware = job.options.hardware
+    engine, machine = Engine(job.start()), vsm.Machine(hardware=hardware)
     cursor = Cursor()
     with suppress(vsm.RunError):  # the verdict reports it
         job.advance(engine, range(len(job.statements)))
-        cursor = cursor.resumed(options.hardware, [x.flight for x in job.schedule.in_flight()])
+        cursor = cursor.resumed(hardware, [x.flight for x in job.schedule.in_flight()])
     engine.state.stalled = False
     machine.restore(vsm.Snapshot(engine.state, cursor))
     return machine
 
 
-def _page(
-    program: vsm.Program, testcase: vsm.Testcase | None, pes: tuple[str, ...], options: Options
-) -> vsm.TracePage:
+def _page(job: Job, pes: tuple[str, ...]) -> vsm.TracePage:
     try:
-        return vsm.trace(program, testcase, pes=pes, dirty=options.dirty, hardware=options.hardware)
+        return page_of(job, pes)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
 

@@ -34,6 +34,7 @@ class Request(NamedTuple):
     effort: int = 1
     seed: int = 0
     terse: bool = False
+    waits: bool = False  # the score is the goal, but MVs are to be waited for
 
 
 def _live_out(block: Block, request: Request, name: str) -> Sequence[Range]:
@@ -60,7 +61,7 @@ def _options(block: Block, request: Request) -> Options:
         "cycles" if request.hardware else "words",
         foreign=frozenset(each.wait for each in places.suffix_of(request.testcase)),
         visible=host_tags(block) if for_board else frozenset(),
-        waits=for_board and bool(tags_of(block)),
+        waits=request.waits or (for_board and bool(tags_of(block))),
         ties=request.terse,
     )
 

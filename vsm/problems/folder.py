@@ -114,7 +114,7 @@ def _tensor(name: str, table: Any, keys: _Keys) -> TensorSpec:
     layout, dtype = parse_layout(table["layout"]), dtype_named(table["dtype"])
     shape = layout.shape or layout.capacity
     placement = Placement(layout, shape, dtype, table.get("base", 0))
-    placement.long_words()  # which refuses what does not fit the chip
+    next(placement.stores(np.zeros(shape, np.uint8)))  # which refuses what does not fit the chip
     tolerances = [float(table.get(key, 0)) for key in ("atol", "rtol")]
     if not all(each >= 0 for each in tolerances):
         raise ValueError("a tolerance is not negative")

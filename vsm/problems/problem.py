@@ -47,6 +47,8 @@ class Problem:
     topic: str
     hints: tuple[str, ...]
     """The gentlest first."""
+    hardware: bool
+    """Whether an MV takes effect only when it is waited for."""
 
     def __init__(self, name_or_folder: files.Path) -> None:
         """Takes a name or a number of the course, or the path of a folder.
@@ -57,9 +59,7 @@ class Problem:
         known = _course_folder(name_or_folder) if isinstance(name_or_folder, str) else None
         if known and Path(name_or_folder, folders.SETTINGS).exists():
             message = "both the course and this folder have a problem of that name"
-            advice = (
-                f"write `./{name_or_folder}` for the folder, or else `{known.name[:2]}`"
-            )
+            advice = f"write `./{name_or_folder}` for the folder, or else `{known.name[:2]}`"
             raise folders.broken(Path(name_or_folder), message, advice)
         self._folder = known or Path(name_or_folder)
         if not known and not os.path.isdir(name_or_folder):
@@ -72,6 +72,7 @@ class Problem:
         self._text = files.read_text(self._folder / folders.STATEMENT).strip()
         self.name = folders.name_of(Path(os.path.abspath(self._folder)))
         self.par, self.topic, self.hints = settings.par, settings.topic, settings.hints
+        self.hardware = settings.hardware
 
     @classmethod
     def course(cls) -> list["Problem"]:
@@ -158,7 +159,7 @@ class Attempt:
 
 def options_for(problem: Problem, seed: int, given: Options = Options()) -> Options:
     """How a solution runs on a seed: from that seed's junk, and to its end."""
-    hardware = given.hardware or problem._settings.hardware
+    hardware = given.hardware or problem.hardware
     return given._replace(dirty=True, hardware=hardware, junk_seed=seed, must_end=True)
 
 

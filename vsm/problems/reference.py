@@ -1,6 +1,5 @@
 """Draws a problem's inputs from a seed, and runs its reference.py on them."""
 
-import runpy
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -49,8 +48,9 @@ class Reference:
     def __init__(self, path: Path, settings: Settings) -> None:
         self.path, self.settings = path, settings
         self._source = Source(files.read_text(path), str(path))
-        with self._blamed():
-            self._names = runpy.run_path(str(path))
+        self._names: dict[str, Any] = {"__name__": path.stem, "__file__": str(path)}
+        with self._blamed():  # not imported, which would cache it and leave files in its folder
+            exec(compile(self._source.text, str(path), "exec"), self._names)
         if not callable(self._names.get("reference")):
             raise broken(path, "it defines no function `reference`")
 

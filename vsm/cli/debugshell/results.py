@@ -62,13 +62,15 @@ def why(session: Session, *words: str) -> None:
     """Show the lines that produced an operand, back to the inputs.
 
     It takes what `print` takes, and `all` for more than a screenful. Without an operand, it
-    explains the first wrong value of the whole run, as `vsm why` does.
+    explains the first wrong value of the whole run, as `vsm why` does; `Out(0)[3,4]` names another.
     """
     limits = RowLimits() if "all" in words else jobs.screen(3)
     limits = limits._replace(advice="`all` after the command shows them")
     state, position = session.debugger.engine.state, session.debugger.position
-    if not (named := [word for word in words if word != "all"]):
-        say(*answer.of_output(session.job, _comparisons(session), "", limits, session.tick))
+    named = [word for word in words if word != "all"]
+    if not named or named[0].startswith("Out("):
+        index = "".join(named)
+        say(*answer.of_output(session.job, _comparisons(session), index, limits, session.tick))
         return
     probe = Probe.parse(named, session.pe, session.dtype)
     where = probe.reach(state)

@@ -3,6 +3,7 @@
 from vsm.arch.chip import LEVELS
 from vsm.arch.statements import Move, Operand, Step
 from vsm.cli.debugshell.session import AROUND, Session, decimal, say, shortened
+from vsm.cli.debugshell.tensors import names_tensor, print_tensor
 from vsm.debug.probes import FORMATS, Probe, moved, parse_format
 from vsm.debug.tracing.records import input_type, result_type
 from vsm.ir.lower import lower
@@ -20,7 +21,12 @@ def print_(session: Session, *words: str) -> None:
               x (hex), b (binary), or a Dtype such as Byte or E4M3; also as print/FORMAT
     LOCATION  levels that replace those of the chosen PE: m3, n1p2; p* is all four PEs of the
               MAB, and * the whole chip
+
+    In(0), Out(0) and Out(0)[3,4] show what lies now in the place of a testcase's tensor.
     """
+    if words and names_tensor(words[0]):
+        print_tensor(session, "".join(words))
+        return
     chosen = FORMATS.get(" ".join(words).lower())  # a format alone is for every operand
     if words and not chosen:
         session.show(Probe.parse(list(words), session.pe, session.dtype))
