@@ -30,8 +30,12 @@ def fresh_seed() -> int:
     return random.SystemRandom().randrange(10**5, 10**6)
 
 
+def _course_folders() -> list[Path]:
+    return sorted(COURSE.glob("[0-9][0-9]-*"))
+
+
 def _course_folder(word: str) -> Path | None:
-    for number, folder in enumerate(sorted(COURSE.iterdir()), 1):
+    for number, folder in enumerate(_course_folders(), 1):
         if word.lower() in (folder.name, folders.name_of(folder), str(number), f"{number:02}"):
             return folder
     return None
@@ -64,7 +68,7 @@ class Problem:
         self._folder = known or Path(name_or_folder)
         if not known and not os.path.isdir(name_or_folder):
             word = os.fspath(name_or_folder)
-            advice = suggestion(word, map(folders.name_of, COURSE.iterdir()))
+            advice = suggestion(word, map(folders.name_of, _course_folders()))
             message = f"{quoted(word)} is neither a problem of the course nor a folder"
             advice = advice or "`vsm problems` lists the course"
             raise InputError(Diagnostic("J8", message, "", help=advice))
@@ -77,7 +81,7 @@ class Problem:
     @classmethod
     def course(cls) -> list["Problem"]:
         """The problems that come with vsm, in the order in which they teach."""
-        return [cls(folder) for folder in sorted(COURSE.iterdir())]
+        return [cls(folder) for folder in _course_folders()]
 
     @property
     def title(self) -> str:
