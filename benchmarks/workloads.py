@@ -32,6 +32,8 @@ def whole_chip(name, steps):
     count = {"Double": 32, "Float": 64, "Half": 128}[dtype]
     for memory in "LM0", "LM1", "GRF1":
         machine.set(memory, 0, chance.normal(size=(4, 2, 8, 16, 4, count)), dtype=dtype)
+    if dtype == "Half":  # whose addends are singles
+        machine.set("GRF1", 0, chance.normal(size=(4, 2, 8, 16, 4, 64)), dtype="Float")
     machine.set("MASK", 1, chance.integers(0, 16, (4, 2, 8, 16, 4, 4)), dtype="UInt")
     if name in _BLOCK_FORMS:
         lines = [f"{_BLOCK_FORMS[name]} $lm{a}v $lm{a}v" for a in range(0, 64, 8)]
