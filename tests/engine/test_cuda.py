@@ -129,6 +129,21 @@ def test_a_ranking_on_several_processes(gpu):
         assert [entry.status for entry in entries] == ["accepted"] * 3
 
 
+def test_a_machine_stays_on_its_own_gpu(gpu):
+    import cupy
+
+    devices = [cupy.cuda.Device(k) for k in (0, cupy.cuda.runtime.getDeviceCount() - 1)]
+    machines = []
+    for device in devices:
+        with device:
+            machines.append(vsm.Machine(engine="cuda"))
+    for machine, own, other in zip(machines, devices, reversed(devices), strict=True):
+        with other:
+            machine.run("iinc $r0 $r0")
+            assert (machine.get("GRF0") == 1).all()
+        assert machine._state.array("r").buffer.words.device == own
+
+
 def test_two_blocks_fit_in_the_64_kb_of_a_turing_sm():
     shared = re.findall(rb"\.shared .*\.b8 \S+\[(\d+)\]", compiled_kernel())
     assert 0 < sum(map(int, shared)) <= 32 << 10
