@@ -159,6 +159,25 @@ def test_products_near_their_addends(each_build, kind, seed):
         assert_twins(each_build, "\n".join(lines), x=rows, r=x, m=c)
 
 
+@pytest.mark.parametrize("case", ["beyond a tie", "hidden product", "minus zero"])
+def test_sums_that_the_host_would_get_wrong(each_build, case, seed):
+    """In L1B k the addend is 2**(k / 2), and the factors have the exponent 0."""
+    prec, n = ("h", 4) if case == "hidden product" else ("g", 2)
+    gaps = np.arange(MABS)[:, None, None] // 32
+    c = np.broadcast_to(127 + gaps << 23, (4, MABS, 4, n)).astype("u4")
+    rows, x = (np.full((count, MABS, 4, n), 127 << 23, "u4") for count in (4 * n, 4))
+    if case == "beyond a tie":  # half the addend's last place, and then the product's last bit
+        rows[:, :, 0, 0] |= 1 << 22
+        x[:, :, 0, 0] |= (1 << np.clip(gaps[:, 0, 0] - 2, 5, 22)).astype("u4")
+        rows[:, :, 1, 0] |= 1 << 5
+        x[:, :, 1, 0] |= 1 << 5
+    elif case == "hidden product":  # nearly -64, which a correct sum would show
+        rows, x = np.full(rows.shape, 0xBFFF, "u2"), np.full(x.shape, 0x3FFF, "u2")
+    else:
+        rows, c = rows | 0x80400000, np.full(c.shape, 1 << 31, "u4")
+    assert_twins(each_build, f"{prec}mfma $lx $lr0v4 $llm0v $lln0v", x=rows, r=x, m=c)
+
+
 @pytest.mark.parametrize("opcode", BLOCK_OPCODES)
 def test_block_floats(compiled, opcode, seed):
     rng, prec = seeded(opcode, seed), opcode[0]

@@ -63,3 +63,29 @@ def test_every_malformed_block_is_met_and_no_stale_matrix(compiled, seed, monkey
     monkeypatch.setattr(cuda, "BYTES_PER_MEETING", seed % 2 << 40)  # with and without a copy
     program = vsm.assemble("\n".join(lines(random.Random(seed))), check=False)
     assert_agree(program, [Choice(compiled, 1 + seed % 4)], lambda: state(seed))
+
+
+SPOILERS = [
+    "gbfn/$imr1 $lr0v $lm0v",  # zeros in some PEs
+    "zero $lm0v | gbfn $lr0v $lm0v/$imr1",
+    "gbfn $lr0v $lm0v | lpassa $ls0v $lmt64v",  # T leads it back to address 0
+    "gbfn $lr0v $lm0v | lpassa $s0 $m3",
+    "gbfn $lr0v $lm0v | msl $ls0v $lm0v",
+    "fbfn $ls0v $lm0v",
+    "hbfn/9 $ls0v $lm0v",
+    "gbfn $lr0v $lm0v | gbfn/$imr1 $lr0v $nowrite | gmwrite $aluf $lx4",
+    "gbfn $lr0v $lm0v | gmwrite $ls0v $lx0",
+]
+
+
+@pytest.mark.parametrize("spoiler", SPOILERS)
+def test_a_block_that_is_spoiled_after_bfn_is_a_fault(compiled, spoiler):
+    def spoiled():
+        made = state(0)
+        made.array("omr")[:, 4:8] = 15
+        made.array("omr")[-1, 4:8, 2, 11] = 0
+        made.array("t")[...] = 4096 - 64
+        return made
+
+    source = f"gmmul $lx $lr0v $ln0v | {spoiler} | gmmul $lx $lm0v $ln0v".replace(" | ", "\n")
+    assert "R2" in assert_agree(vsm.assemble(source, check=False), [Choice(compiled)], spoiled)

@@ -50,6 +50,11 @@ PLACES = {
 ADDRESSES = {"l1bmp": (5, 8184), "l1bmm": (28, 8184), "l1bmm4": (100, 8160), "l1bmd": (64, 8128)}
 
 
+def addresses(name, operand):
+    step = 8 if operand == "$llb" and name != "l1bmp" else 1
+    return [a - a % step for a in ADDRESSES[name]]
+
+
 def shifts(name):
     return ["", "+1", "-3", "+15", "+0", "-255", "127"] if name == "l1bmd" else [""]
 
@@ -59,7 +64,7 @@ def test_l1bm_to_the_pes(name, operand):
     chip, place = Chip("GRF0", "L1BM"), PLACES[name, operand]
     last = [8190] * ((name, operand) == ("l1bmp", "$lb"))
     for shift in shifts(name):
-        for a in [*ADDRESSES[name], *last]:
+        for a in [*addresses(name, operand), *last]:
             for c, m, p, half in np.ndindex(4, 16, 4, 2):
                 x = a + place(c, (m - int(shift or 0)) % 16, p) + 4 * half
                 value = NUMBERED["L1BM"][..., x % L1BM] if half < long_words(operand) else 0
@@ -79,7 +84,7 @@ def test_the_pes_to_l1bm(name, operand):
     }
     for suffix, mabs in senders[name].items():
         shift = int(suffix or 0) if name == "l1bmd" else 0
-        for a in ADDRESSES[name]:
+        for a in addresses(name, operand):
             for m in mabs:
                 for c, p, half in np.ndindex(4, 4, long_words(operand)):
                     x = (a + place(c, (m + shift) % 16, p) + 4 * half) % L1BM
@@ -92,7 +97,7 @@ def test_the_pes_to_l1bm(name, operand):
 def test_l1bm_reductions_keep_pes_cycles_and_l1bs_apart(four, op, operand):
     chip, place, count = Chip("GRF0", "L1BM"), PLACES[f"l1bmm{four}", operand], int(four or 16)
     combine = np.add if op == "liadd" else np.bitwise_or
-    for a in ADDRESSES[f"l1bmm{four}"]:
+    for a in addresses(f"l1bmm{four}", operand):
         for c, q, p, half in np.ndindex(4, 16 // count, 4, long_words(operand)):
             given = NUMBERED["GRF0"][..., count * q : count * (q + 1), p, 2 * c + half]
             x = (a + place(c, count * q, p) + 4 * half) % L1BM
