@@ -88,6 +88,7 @@ def test_optimize_reaches_par_and_keeps_the_waits(call, name):
     [
         "judge --problem 1 t.vsm right.vsm",
         "judge --problem 1 --csv right.vsm",
+        "judge increment right.vsm",
         "judge --seed 1 t.vsm right.vsm",
         "why --problem 1 t.vsm right.vsm",
         "trace --problem 1 --no-check right.vsm",

@@ -104,6 +104,11 @@ def judge(
     if len(paths) < 2:
         raise click.UsageError("Missing argument 'SOLUTION...'. Give a TESTCASE or --problem too.")
     testcase, *solutions = paths
+    if not os.path.exists(testcase):
+        from vsm.problems.problem import course_folder
+
+        if course_folder(testcase):
+            raise click.UsageError(f"there is no file {testcase}; write `--problem {testcase}`")
     if ranks or len(solutions) > 1 or os.path.isdir(testcase) or os.path.isdir(solutions[0]):
         if watch or flags.verbose:
             raise click.UsageError("--watch and -v are for one verdict, not for a ranking")

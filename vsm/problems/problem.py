@@ -34,7 +34,7 @@ def _course_folders() -> list[Path]:
     return sorted(COURSE.glob("[0-9][0-9]-*"))
 
 
-def _course_folder(word: str) -> Path | None:
+def course_folder(word: str) -> Path | None:
     for number, folder in enumerate(_course_folders(), 1):
         if word.lower() in (folder.name, folders.name_of(folder), str(number), f"{number:02}"):
             return folder
@@ -60,7 +60,7 @@ class Problem:
         Raises `InputError` if it is unknown or broken. The folder's reference.py is Python, and
         runs when the first testcase is made.
         """
-        known = _course_folder(name_or_folder) if isinstance(name_or_folder, str) else None
+        known = course_folder(name_or_folder) if isinstance(name_or_folder, str) else None
         if known and Path(name_or_folder, folders.SETTINGS).exists():
             message = "both the course and this folder have a problem of that name"
             advice = f"write `./{name_or_folder}` for the folder, or else `{known.name[:2]}`"
