@@ -58,6 +58,7 @@ def looped_program(chance, count, valid=False):
     while len(lines) < count:
         for line in body:
             comment = chance.choice(["", "", " # $lm8 wait i01", "! [1,2]", "\n\n# $lr0"])
+            line = line.replace(" ", chance.choice([" ", " ", " \t "]), 1)
             lines += [_moved(line, chance, oddness) + comment] * (chance.random() < 0.9)
             lines += [f"nop/{chance.choice([1, 3, 3])}"] * (chance.random() < pauses)
     return "\n".join(lines) + "\n"

@@ -21,7 +21,7 @@ from vsm.assembler.lint import diagnose
 from vsm.assembler.machinecode import binary, read_asm, read_binary
 from vsm.assembler.program import listing_of, records
 from vsm.encoding.decode import decode
-from vsm.encoding.shapes import WordShapes
+from vsm.encoding.splitting import WordShapes
 from vsm.encoding.words import Word
 from vsm.engine import engine
 from vsm.engine.choice import Choice
@@ -113,7 +113,7 @@ def test_lines_that_differ_in_addresses_tags_and_comments_share_a_shape():
         lines += [
             f"mvp/n64i{k:02x} $d{16 * k}@1 $lc{64 * k}@0.1  # {k}",
             f"fvadd $lm{2 * k}v $lr[0,2,{8 * k},10] $lm{2 * k}v/$imr1; wait i{k:02X}",
-            f"l2bmb $lc{16 * k} $lb{16 * k}; l1bmp $lb{4096 + k} $ls{2 * k}v4 ! {k}",
+            f"{' ' * k}l2bmb\t$lc{16 * k}{' ' * k}$lb{16 * k}; l1bmp $lb{k + 4096} $t ! {k}",
             "nop/2",
         ]
     program = vsm.assemble("\n".join(lines))

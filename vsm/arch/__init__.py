@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -63,20 +62,23 @@ REACH = 3  # no rule of hazards.tsv looks back further than this many steps
 SPOILABLE = frozenset(("aluf", "mauf"))  # the forwarding registers that can be invalid
 
 
-@dataclass(eq=False, repr=False)
 class Opcode:
     """One spelling of one table row. There is a single object for each."""
 
-    mnemonic: str
-    unit: str
-    row: Row
-    precision: str = ""
-    reduction: str = ""
-    half: str = ""  # u or d: the two PEs that multiply doubles
-    rounds: bool = False  # the r suffix
-
-    def __post_init__(self) -> None:
-        self.name = self.row["name"]
+    def __init__(
+        self,
+        mnemonic: str,
+        unit: str,
+        row: Row,
+        precision: str = "",
+        reduction: str = "",
+        half: str = "",
+        rounds: bool = False,
+    ) -> None:
+        self.mnemonic, self.unit, self.row, self.name = mnemonic, unit, row, row["name"]
+        self.precision, self.reduction = precision, reduction
+        self.half = half  # u or d: the two PEs that multiply doubles
+        self.rounds = rounds  # the r suffix
 
     @property
     def unsigned(self) -> bool:

@@ -17,7 +17,8 @@ from vsm.assembler.program import (
     shapes_of,
     translate,
 )
-from vsm.encoding.shapes import Encoded, WordShapes
+from vsm.encoding.shapes import Encoded
+from vsm.encoding.splitting import WordShapes
 from vsm.encoding.words import Word, layout
 from vsm.syntax import bulk, printer
 from vsm.syntax.datalines import LETTERS

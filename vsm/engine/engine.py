@@ -11,7 +11,7 @@ from typing import Any
 from vsm.arch import FORWARDS
 from vsm.arch.shapes import templates
 from vsm.arch.statements import DebugGet, HostLine
-from vsm.engine import cells, debug, interpreter, native, validity
+from vsm.engine import cells, debug, native
 from vsm.engine.choice import Choice, settled
 from vsm.engine.debug import Reading
 from vsm.engine.plan import Plan
@@ -149,6 +149,8 @@ class Engine:
 
     def _ops(self, ops: Sequence[Op], origin: SourceLine) -> dict[str, tuple[Cause, ...]]:
         """All read, then all write. Returns why results that are forwarded are invalid."""
+        from vsm.engine import interpreter, validity  # which most runs never need
+
         state, forwarded, pending = self.state, {}, []
         for op in ops:
             outcome = interpreter.evaluate(state, op)

@@ -14,6 +14,7 @@ from vsm.arith.lanes import Array
 from vsm.arith.masks import enables
 from vsm.engine import access
 from vsm.engine.access import Write
+from vsm.engine.operation import operation_of
 from vsm.engine.shape import lanes_by_column
 from vsm.engine.state import State
 from vsm.ir.ops import Access, Kind, Op
@@ -109,13 +110,6 @@ def _blocks(state: State, op: Op, inputs: list[Array]) -> Outcome:
     result, (keep, extended) = _blank(state), op.values
     blocks.to_blocks(op.precision, keep, bool(extended), inputs[0], result)
     return Outcome(result)
-
-
-def operation_of(op: Op) -> mau.Operation:
-    negated = [port for port, each in zip(op.ports, op.inputs, strict=True) if each.negate]
-    window = (mau.MATRIX_WINDOWS if op.kind == Kind.MATRIX else mau.VECTOR_WINDOWS)[op.precision]
-    signs = ("a" in negated) != ("b" in negated), "c" in negated
-    return mau.Operation(op.precision, op.rounds, *signs, op.pes.start, op.pes.stop, *window)
 
 
 def _multiply_add(state: State, op: Op, inputs: list[Array]) -> Outcome:

@@ -19,7 +19,7 @@ from vsm.arch.shapes import Row, Shape
 from vsm.arch.statements import Mask
 from vsm.arith import alu
 from vsm.arith.lanes import Array
-from vsm.engine.interpreter import operation_of
+from vsm.engine.operation import operation_of
 from vsm.ir.effects import slot_of
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access, Index, Kind, Op

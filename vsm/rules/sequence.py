@@ -13,14 +13,14 @@ from vsm.arch.shapes import Row, Shape, Shaped
 from vsm.arch.statements import Move, Step
 from vsm.ir.lower import Lowered, lower
 from vsm.rules.hazards import BREAKABLE, Overlap, distance, footprint, overlaps
-from vsm.rules.reports import Reporter
 from vsm.rules.window import Earlier, Window, unfilled_lbf
 from vsm.text import limits
 from vsm.text.clock import Tick, batches
 from vsm.text.diagnostics import Diagnostic
 from vsm.text.listing import Listing
 
-_KEPT_STATES = 1 << 15
+# How many transitions are kept during a check, and from one to the next.
+_MOST_TRANSITIONS, _KEPT_TRANSITIONS = 1 << 15, 1 << 11
 # An `Overlap`, after the number of steps but nops that lie between its writer and the reader.
 _Test = tuple[int, int, int, bytes]
 
@@ -37,6 +37,8 @@ class _Transition(NamedTuple):
 
 
 class _Automaton(dict[Window, _State]):
+    size = 0  # its transitions
+
     def __missing__(self, window: Window) -> _State:
         return self.setdefault(window, _State(window, {}))
 
@@ -51,13 +53,20 @@ class _Automaton(dict[Window, _State]):
             target = self[window.after(shape, lowered)]
             found = _Transition(target, _tests(window, shape, lowered), isinstance(template, Step))
         state.transitions[shape] = found
+        self.size += 1
         return found
 
-    def forget(self) -> None:
-        """States refer to each other, which would leave them to the garbage collector."""
-        for state in self.values():
-            state.transitions.clear()
-        self.clear()
+    def bound(self, most: int) -> None:
+        """Starts anew if it is larger. A state that is in use stays right, with no transition."""
+        if self.size > most:
+            for state in list(self.values()):  # they refer to each other
+                state.transitions.clear()
+            self.clear()
+            self.size = 0
+
+
+# An editor or a judge checks nearly the same shapes again and again.
+_shared = _Automaton()
 
 
 def _tests(window: Window, shape: Shape, reader: Lowered) -> list[_Test] | None:
@@ -86,29 +95,36 @@ def _overlaps(writer: Earlier, reader: Earlier, found: int) -> tuple[Overlap, ..
 
 
 def check(listing: Listing, tick: Tick | None = None) -> list[Diagnostic]:
-    statements, reporter, automaton = Shaped.of(listing.statements), Reporter(listing), _Automaton()
+    recurs = isinstance(listing.statements, Shaped)
+    automaton = _shared if recurs else _Automaton()
+    try:
+        return _check(listing, automaton, tick)
+    finally:
+        automaton.bound(_KEPT_TRANSITIONS * recurs)
+
+
+def _check(listing: Listing, automaton: _Automaton, tick: Tick | None) -> list[Diagnostic]:
+    statements, reporter = Shaped.of(listing.statements), None
+    shapes, rows, transition = statements.shapes, statements.rows, automaton.transition
     state = automaton[Window()]
     recent: tuple[Row, Row, Row] = (), (), ()  # of the steps but nops in the window, the last first
     for batch in batches(len(statements), tick, 1024):
-        if len(automaton) > _KEPT_STATES:
-            automaton.forget()
-        for index, shape, row in zip(
-            count(batch.start), statements.shapes[batch], statements.rows[batch]
-        ):
-            target, tests, works = state.transitions.get(shape) or automaton.transition(
-                state, shape
-            )
+        automaton.bound(_MOST_TRANSITIONS)
+        for index, shape, row in zip(count(batch.start), shapes[batch], rows[batch]):
+            target, tests, works = state.transitions.get(shape) or transition(state, shape)
             suspect = tests is None
             for between, written, read, table in tests or ():
                 if table[row[read] - recent[between][written]]:
                     suspect = True
             if suspect:
+                from vsm.rules.reports import Reporter
+
+                reporter = reporter or Reporter(listing)
                 window = reporter.examine(index, state.window)
-                target = automaton.transition(automaton[window], shape).target
+                target = transition(automaton[window], shape).target
                 if reporter.errors > limits.ERRORS:
                     return reporter.found
             state = target
             if works:
                 recent = row, recent[0], recent[1]
-    automaton.forget()
-    return reporter.found
+    return reporter.found if reporter else []

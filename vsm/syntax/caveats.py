@@ -4,7 +4,7 @@ What only the spelling shows, the parser notes in the statement's `caveats`. The
 """
 
 from collections.abc import Callable, Collection, Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 from vsm import arch
 from vsm.arch import ALU, COLLECT, EMIT, MAU, MREAD, MWRITE, PLACES
@@ -153,6 +153,11 @@ def _found(statement: Statement) -> _Found:
     return _move(statement) if isinstance(statement, Move) else iter(())
 
 
+@lru_cache(maxsize=1 << 12)
+def _names(template: Step | Move) -> frozenset[str]:
+    return frozenset(name for name, _ in _found(template))
+
+
 def warnings(listing: Listing, codes: Collection[str], once: bool = False) -> Iterator[Diagnostic]:
     """Those with one of `codes`, of the statements as they were parsed. `once`: for each form.
 
@@ -160,7 +165,8 @@ def warnings(listing: Listing, codes: Collection[str], once: bool = False) -> It
     """
     statements = Shaped.of(listing.statements)
     wanted = {name for name, row in _rows().items() if row["code"] in codes}
-    names = {each: {name for name, _ in _found(each.template)} for each in set(statements.shapes)}
+    coded = (each for each in set(statements.shapes) if isinstance(each.template, Step | Move))
+    names = {each: _names(each.template) for each in coded}
     for position in statements.positions(each for each in names if names[each] & wanted):
         if names[statements.shapes[position]].isdisjoint(wanted):
             continue

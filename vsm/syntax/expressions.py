@@ -1,6 +1,5 @@
 """One PE expression from its words: the opcode, its suffixes and its operands (SDM 3.6)."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 
 from vsm import arch
@@ -21,11 +20,11 @@ _MAX_SHIFT = 255
 _LEAST_HALF_BITS = 6
 
 
-@dataclass
 class Problems(Exception):
     """Several independent problems of one line."""
 
-    problems: list[Problem]
+    def __init__(self, problems: list[Problem]) -> None:
+        self.problems = problems
 
 
 def parse_expression(words: list[Token]) -> Expression:

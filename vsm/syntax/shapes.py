@@ -57,7 +57,7 @@ class Spelt(Shaped):
 
     def statement(self, position: int) -> Statement:
         template = self.shapes[position].template
-        if not self.rows[position]:
+        if not isinstance(template, Step | Move):
             return template
         statement = parse_line(self._source.line(self._lines[position])).content
         assert isinstance(statement, Step | Move)
@@ -104,7 +104,8 @@ def _skeleton(skeleton: str) -> tuple[int, int, _Pattern | None]:
     lists, tags = skeleton.count("[" + _ADDRESS_HOLE), skeleton.count(_TAG_HOLE)
     addresses = skeleton.count(_ADDRESS_HOLE) + (CYCLES - 1) * lists
     too_long = len(skeleton) + (_DIGITS + 1) * addresses + tags > limits.STATEMENT_CHARACTERS
-    is_data = skeleton.lstrip(" \t")[:2].rstrip(" \t") in LETTERS
+    skeleton = " ".join(filter(None, skeleton.replace("\t", " ").split(" ")))
+    is_data = skeleton[:2].rstrip(" ") in LETTERS
     plain = is_data or too_long or "%" in skeleton or tags > 1
     return addresses, tags, None if plain else _pattern(skeleton)
 

@@ -13,7 +13,7 @@ from vsm.arch.chip import CYCLES, L1B_PES, PES
 from vsm.arch.formats import FLOATS, WIDTHS, lane_count
 from vsm.arch.statements import Mask
 from vsm.arith.lanes import Array
-from vsm.engine.interpreter import operation_of
+from vsm.engine.operation import operation_of
 from vsm.engine.shape import columns
 from vsm.ir.flow import lane_bits
 from vsm.ir.ops import Access, Kind, Op
