@@ -6,7 +6,7 @@ the reservation table checks ports and hazards in both directions.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import count
 
 from vsm import arch
@@ -21,6 +21,7 @@ from vsm.optimizer.scheduling.padding import nops
 from vsm.optimizer.scheduling.port_assignment import PortAssignment, PortOptions
 from vsm.optimizer.scheduling.reservation_table import ReservationTable
 
+_NEVER = 1 << 62
 _PROBES = 96  # holes that a chain tries before it goes to the end; this keeps the time linear
 _REFUSALS = 12  # chains that do not fit a hole, before later ones stop trying it
 
@@ -38,15 +39,19 @@ class ListScheduler:
         self._busy: defaultdict[str, bytearray] = defaultdict(bytearray)  # to find holes quickly
         self._refusals = Counter[tuple[str, int]]()
 
-    def fill(self, chains: Iterable[Chain]) -> bool:
-        """False if a run of `l2bmdars` cannot be kept together, or a value finds no memory."""
-        if not all(map(self._place, chains)):
-            return False
+    def fill(self, chains: Iterable[Chain], deadlines: Mapping[Chain, int]) -> bool:
+        """False if a chain starts after its deadline or finds no place.
+
+        The latter happens if a run of `l2bmdars` cannot stay together, or a value finds no memory.
+        """
+        for chain in chains:
+            if not self._place(chain) or self.times[chain.number] > deadlines.get(chain, _NEVER):
+                return False
         if arch.WAIT in self._busy:
             self._delay_waits()
         return True
 
-    def _ready(self, bundle: Bundle, first: int = 1 << 62) -> int:
+    def _ready(self, bundle: Bundle, first: int = _NEVER) -> int:
         """The earliest step that dependences allow, not counting those on node `first` or later."""
         times, index, ready = self.times, bundle[0].index, 0
         for node in bundle:

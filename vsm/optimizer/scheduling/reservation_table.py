@@ -14,6 +14,8 @@ from vsm.optimizer.scheduling.nodes import Mode, Part
 from vsm.rules.hazards import BREAKABLE, Footprint, distance
 from vsm.syntax import coissue
 
+_DISTANCES = [steps for steps in range(1, REACH + 1) if BREAKABLE[steps]]  # that can be too short
+
 
 class Slot:
     __slots__ = "claimed", "exclusive", "mode", "parts", "passing", "reads", "writes"
@@ -38,6 +40,11 @@ class Slot:
         self.exclusive |= part.exclusive
         self.reads |= part.footprint.reads
         self.writes |= part.footprint.writes
+
+    def pop(self, masks: tuple[int, int, int, int]) -> None:
+        """Takes back the last `add`, given the masks before it."""
+        self.parts.pop()
+        self.claimed, self.exclusive, self.reads, self.writes = masks
 
     def remove(self, part: Part) -> None:
         parts, self.parts = self.parts, []
@@ -72,17 +79,18 @@ class ReservationTable(defaultdict[int, Slot]):
         slot, own = self[time], part.footprint
         if not slot.admits(part) or ((own.reads or own.writes) and self._has_hazard(own, time)):
             return False
+        self.journal.append((slot.pop, (slot.claimed, slot.exclusive, slot.reads, slot.writes)))
         slot.add(part)
-        self.journal.append((slot.remove, part))
         return True
 
     def _has_hazard(self, own: Footprint, time: int) -> bool:
-        for steps in range(1, REACH + 1):
-            if (rules := own.reads & BREAKABLE[steps]) and self[time - steps].writes & rules:
+        for steps in _DISTANCES if own.reads else ():
+            if rules := own.reads & BREAKABLE[steps] & self[time - steps].writes:
                 for part in self[time - steps].parts:
                     if part.footprint.writes & rules and distance(part.footprint, own) > steps:
                         return True
-            if (rules := own.writes & BREAKABLE[steps]) and self[time + steps].reads & rules:
+        for steps in _DISTANCES if own.writes else ():
+            if rules := own.writes & BREAKABLE[steps] & self[time + steps].reads:
                 for part in self[time + steps].parts:
                     if part.footprint.reads & rules and distance(own, part.footprint) > steps:
                         return True

@@ -74,7 +74,10 @@ class Candidate:
 
     def attempt(self, urgency: dict[Chain, float], port_options: PortOptions) -> None:
         scheduler = ListScheduler(self.nodes, self.plan, port_options)
-        if scheduler.fill(in_order(self.chains, urgency.__getitem__)):
+        # Branch and bound: a chain that starts too late to match the best schedule ends the try.
+        length = self.best.scheduler.length if self.best else 0
+        deadlines = {x: length - height for x, height in self.heights.items()} if self.best else {}
+        if scheduler.fill(in_order(self.chains, urgency.__getitem__), deadlines):
             words = self.moves + scheduler.length
             if words < self.words:
                 self.equals.clear()
