@@ -176,3 +176,11 @@ def test_a_problem_is_judged_and_traced_on_the_seed_that_failed(shell, cell):
     junk = shell.user_ns["first"].judge("linc $lr0 $ln0", seed=4).verdict.mismatches[0].actual
     assert str(junk) in str(cell("--judge first --seed 4 --trace", "linc $lr0 $ln0"))
     assert shell.user_ns["judged"].read("((1:1))@LM1", "Long")[0] == junk
+
+
+def test_named_values_leave_the_results_of_earlier_cells_alone(cell):
+    cell("--reset", 'imm i"7" $lr0v $ls0v')
+    cell("", 'imm i"1" %a\niadd %a %a %b\niadd %a %b $ln0v')
+    checks = [("r0", 7), ("s0", 7), ("n0", 3)]
+    result = cell("", "\n".join(f"d getf ${x}n0c0b0m0p0 1 # expect=[{k}] / Int" for x, k in checks))
+    assert (result.correct, result.wrong) == (3, 0)

@@ -295,6 +295,7 @@ def test_named_values_get_the_errors_of_the_optimizer(editor):
     assert buffer.diagnostics() == []
     assert buffer.hints()[0].label == "score 3 before `vsm optimize`"
     assert "GRF0" not in buffer.hover("%a") and "cycle 3: 6 to 7" in buffer.hover("$ln0v")
+    assert "written by line 1 and read by line 2" in buffer.hover("%a")
     assert buffer.actions(types.Range(*[buffer.after("%a")] * 2)) == {}
     assert [each.text for each in buffer.painted(buffer.tokens().data) if "named" in each] == [
         *["%a"] * 3,

@@ -49,7 +49,8 @@ def test_examples_of_a_rule(code, run):
     for key, expected in ("rejected", [code]), ("accepted", []):
         Path("example.vsm").write_text(rule[key], "utf-8")
         status, printed = run(*rule.get("command", "vsm check").split()[1:], "example.vsm")
-        assert re.findall(r"(?:error|warning)\[(\w+)\]", printed) == expected, printed
+        heads = r"(?m)(?:error|warning|^\[1/1\].* )"  # the last is that of a ranking
+        assert re.findall(heads + r"\[(\w+)\]", printed) == expected, printed
         assert bool(status) == (key == "rejected" and not manual.is_warning(code)), printed
 
 

@@ -5,7 +5,7 @@ from itertools import islice
 
 from vsm.arch.shapes import templates
 from vsm.arch.statements import Statement
-from vsm.assembler.program import in_order, program_of, word_kind
+from vsm.assembler.program import Reader, in_order, program_of, word_kind
 from vsm.ir.stream import stream
 from vsm.rules.faults import sure_faults
 from vsm.rules.races import missing_waits
@@ -39,12 +39,13 @@ def diagnose(
     hardware: bool,
     inputs: Iterable[Statement] = (),
     tick: Tick | None = None,
+    reader: Reader = parse_shapes,
 ) -> list[Diagnostic]:
     """`inputs` are the data lines of a testcase, whose addresses count as written."""
     try:
         source = Source(text, name)
         kind = word_kind(mode)
-        listing, problems = parse_shapes(source, tick)
+        listing, problems = reader(source, tick)
         found = list(program_of(listing, problems, kind, tick=tick).warnings)
     except Error as error:
         return list(error.diagnostics)

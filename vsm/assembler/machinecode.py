@@ -10,6 +10,7 @@ from vsm.arch.shapes import Row, Shape, Shaped, instance
 from vsm.arch.statements import DataLine, DebugGet, is_padding
 from vsm.assembler.program import (
     Program,
+    Reader,
     check_size,
     in_order,
     listing_of,
@@ -23,6 +24,7 @@ from vsm.encoding.words import Word, layout
 from vsm.syntax import bulk, printer
 from vsm.syntax.datalines import LETTERS
 from vsm.syntax.parse import parse_line
+from vsm.syntax.shapes import parse_shapes
 from vsm.text import limits
 from vsm.text import source as files
 from vsm.text.clock import Tick, ticking
@@ -55,14 +57,19 @@ def is_machine_code(source: Source) -> bool:
 
 
 def from_bytes(
-    data: bytes, name: str, mode: str = "flat", check: bool = True, tick: Tick | None = None
+    data: bytes,
+    name: str,
+    mode: str = "flat",
+    check: bool = True,
+    tick: Tick | None = None,
+    reader: Reader = parse_shapes,
 ) -> Program:
     if data.startswith(BINARY_MAGIC):
         return read_binary(data, name, tick)
     source = Source(files.decode(data, name), name)
     if is_machine_code(source):
         return read_asm(source, tick)
-    return translate(source, mode, check, tick)
+    return translate(source, mode, check, tick, reader=reader)
 
 
 def _program(found: list[_Record], lines: list[int], source: Source) -> Program:

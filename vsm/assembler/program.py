@@ -21,6 +21,9 @@ from vsm.text.listing import Listing
 from vsm.text.progress import progress
 from vsm.text.source import Source
 
+# Gives the statements of a source, and what is wrong with them. It may raise AssemblyError.
+Reader = Callable[[Source, Tick | None], tuple[Listing, list[Diagnostic]]]
+
 
 class Program:
     """Machine words and debug statements, each with its source line.
@@ -154,10 +157,11 @@ def translate(
     check: bool = True,
     tick: Tick | None = None,
     select: Callable[[Listing], Listing] | None = None,
+    reader: Reader = parse_shapes,
 ) -> Program:
     """Assembles, or raises AssemblyError. `select` may drop statements after the checks."""
     kind = word_kind(mode)
-    return program_of(*parse_shapes(source, tick), kind, check, tick, select)
+    return program_of(*reader(source, tick), kind, check, tick, select)
 
 
 def program_of(

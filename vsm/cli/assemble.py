@@ -4,8 +4,9 @@ import sys
 
 import click
 
+from vsm import named
 from vsm.assembler import machinecode
-from vsm.assembler.program import asm_lines
+from vsm.assembler.program import asm_lines, listing_of
 from vsm.cli import options, terminal
 from vsm.text.diagnostics import printable
 from vsm.text.output import write_file
@@ -27,8 +28,8 @@ from vsm.text.progress import progress
 @options.no_check
 def asm(file: str, output: str | None, mode: str, form: str, no_check: bool) -> None:
     """Assemble FILE into machine code."""
-    program = machinecode.load(file, mode=mode, check=not no_check)
-    terminal.report_briefly(program.warnings)
+    program = named.load(file, mode, not no_check)
+    terminal.report_briefly([*program.warnings, *named.unoptimized(listing_of(program))])
     if form == "listing":
         terminal.deliver(
             (printable(line[:-1]) + "\n" for line in machinecode.listing_lines(program)), output
@@ -53,7 +54,7 @@ def disasm(file: str, output: str | None) -> None:
     """
     from vsm.assembler.disassemble import disassemble
 
-    program = machinecode.load(file)
+    program = named.load(file)
     with progress("disassembling"):
         text = disassemble(program)
     terminal.deliver([text], output)

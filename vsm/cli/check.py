@@ -4,6 +4,7 @@ import json
 
 import click
 
+from vsm import named
 from vsm.arch.statements import Statement
 from vsm.assembler.lint import diagnose
 from vsm.cli import options, terminal
@@ -62,7 +63,7 @@ def check(
             if path is not None and number:
                 text, name = files.read_text(path), files.display_name(path)
                 with progress("checking") as tick:
-                    found += diagnose(text, name, mode, hardware, inputs, tick)
+                    found += diagnose(text, name, mode, hardware, inputs, tick, named.read)
             elif path is not None:
                 inputs, found = _testcase(path)
         except InputError as error:

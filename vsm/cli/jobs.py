@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from vsm.assembler import machinecode
+from vsm import named
 from vsm.cli import options, terminal
 from vsm.debug.causes.table import RowLimits
 from vsm.debug.job import Job
@@ -97,7 +97,7 @@ def load(
     if problem is not None:
         job = _solving(problem, file, given["seed"], flags)
     elif solution is None:
-        program = machinecode.load(file, mode=given["mode"], check=not given["no_check"])
+        program = named.load(file, given["mode"], not given["no_check"])
         initial = starting(given["dirty"], given["seed"] or 0)
         job = Job(program, initial, given["host_tags"], None, flags)
     else:

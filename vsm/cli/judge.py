@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from vsm import named
 from vsm.cli import options, terminal, wrong
 from vsm.cli.main import REJECTED, WRONG_VALUES
 from vsm.cli.options import LAUNCHER_MARK
@@ -79,6 +80,7 @@ def judge(
     problem: str | None,
     seed: int | None,
     watch: bool,
+    stands_in: bool = False,
     **given: Any,
 ) -> None:
     """Judge SOLUTION on TESTCASE as the contest does.
@@ -119,7 +121,7 @@ def judge(
     loaded = lru_cache(1)(lambda stamp: judging.load_beside(testcase, solutions[0]))
 
     def judge_file() -> int:
-        return _judge_on_testcase(loaded(_stamp(testcase)), solutions[0], flags)
+        return _judge_on_testcase(loaded(_stamp(testcase)), solutions[0], flags, stands_in)
 
     if watch and "-" not in paths:
         loaded(_stamp(testcase))
@@ -150,10 +152,14 @@ def _conclude(verdict: Verdict, line: str) -> int:
     return _STATUS.get(verdict.status, REJECTED)
 
 
-def _judge_on_testcase(testcase: Testcase, path: str, flags: Options) -> int:
-    text = files.read_text(path)
+def _judge_on_testcase(testcase: Testcase, path: str, flags: Options, stands_in: bool) -> int:
+    """`stands_in` for the vendor's judge, which rejects named values."""
+    text, name = files.read_text(path), files.display_name(path)
     with progress("judging") as tick:
-        verdict = judging.judge(testcase, text, files.display_name(path), flags, tick)
+        if stands_in:
+            verdict = judging.judge(testcase, text, name, flags, tick)
+        else:
+            verdict = named.Solution(text, name).judge(testcase, flags, tick)
     _report(testcase, text, verdict, flags)
     if verdict.wrong and sys.stderr.isatty() and not flags.verbose:
         wrong.show_tensors(verdict)

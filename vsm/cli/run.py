@@ -2,7 +2,7 @@
 
 import click
 
-from vsm.assembler.machinecode import load
+from vsm import named
 from vsm.assembler.program import listing_of
 from vsm.cli import options, terminal, wrong
 from vsm.cli.main import WRONG_VALUES
@@ -46,7 +46,7 @@ def run(
 
     `d get` lines go to stdout in the vendor's format. Their `# expect=` comments are checked.
     """
-    program = load(file, mode=mode, check=not no_check)
+    program = named.load(file, mode, not no_check)
     terminal.report_briefly(program.warnings)
     with progress("running") as tick:
         printer: Printer = (lambda lines: None) if tensors else terminal.write_lines

@@ -3,6 +3,7 @@
 import click
 
 from vsm.cli import options, terminal
+from vsm.optimizer.in_order import without_names
 from vsm.optimizer.schedule import checked, shorten
 from vsm.text import source as files
 from vsm.text.progress import progress
@@ -22,7 +23,7 @@ def schedule(file: str, output: str | None, nops_only: bool, hardware: bool) -> 
 
     Both versions are run on random state first; if they differ, nothing is written.
     """
-    source = files.read_source(file)
+    source = without_names(files.read_source(file))
     with progress("scheduling") as tick:
         text = shorten(source, nops_only, tick, hardware)
         before, after, uncovered = checked(source, text, hardware)

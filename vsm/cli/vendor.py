@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import click
@@ -170,7 +171,9 @@ def command_of(tool: str) -> click.Command:
         return tools[tool]
     from vsm.cli.judge import judge
 
-    return _Abbreviating(tool, callback=judge.callback, params=judge.params, help=judge.help)
+    assert judge.callback
+    callback = partial(judge.callback, stands_in=True)
+    return _Abbreviating(tool, callback=callback, params=judge.params, help=judge.help)
 
 
 def main(tool: str, arguments: list[str]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from vsm.arch.chip import Location
 from vsm.arch.statements import Mask
-from vsm.debug.probes import Probe, Sample
+from vsm.debug.probes import Locate, Probe, Sample
 from vsm.debug.tracing.records import TYPES
 from vsm.engine.access import Write
 from vsm.engine.state import State
@@ -58,12 +58,14 @@ class Condition(NamedTuple):
     number: int | float
 
     @classmethod
-    def parse(cls, text: str, pe: Location, dtype: str) -> "Condition":
+    def parse(
+        cls, text: str, pe: Location, dtype: str, locate: Locate | None = None
+    ) -> "Condition":
         pieces = _COMPARISON.split(text)
         if len(pieces) != 3 or not pieces[0].strip():
             advice = f"the comparisons are {' '.join(_COMPARISONS)}"
             raise Problem("", "expected a condition such as `$lr0 f p* > 1.5`", help=advice)
-        probe = Probe.parse(pieces[0].split(), pe, dtype)
+        probe = Probe.parse(pieces[0].split(), pe, dtype, locate)
         return cls(probe, pieces[1], _typed(pieces[2].strip(), probe))
 
     def units(self, sample: Sample) -> list[tuple[int, ...]]:

@@ -4,13 +4,14 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from vsm.arch.statements import Operand
 from vsm.debug.checkpoints import Checkpoints
 from vsm.debug.conditions import Condition
 from vsm.debug.job import Job
 from vsm.debug.probes import Probe, Sample
 from vsm.engine.access import Write
 from vsm.engine.engine import Engine, Output
-from vsm.text.diagnostics import Diagnostic, RunError
+from vsm.text.diagnostics import Diagnostic, Problem, RunError, quoted, suggestion
 
 CHECKPOINT_BYTES = 512 << 20
 _INTERVAL = 1024  # statements between checkpoints; a run of data lines counts as one
@@ -54,6 +55,25 @@ class Debugger:
     def position_of_step(self, step: int) -> int | None:
         position = bisect_right(self.job.steps, step) - 1
         return position if position < self.end else None
+
+    def locate(self, name: str) -> Operand:
+        """Where a named value lies now, or else where it will first be written."""
+        names = self.job.names
+        if name not in names.writes:
+            message = f"the program has no named value {quoted(name)}"
+            raise Problem("", message, help=suggestion(name, names.writes))
+        return names.latest(name, self.job.steps[self.position])[1]
+
+    def require_held(self, name: str) -> None:
+        """Refuses a name that has no value yet, or whose memory another has taken over."""
+        names, now = self.job.names, self.job.steps[self.position]
+        written, operand = names.latest(name, now)
+        if written >= now:
+            line = self.job.where(bisect_right(self.job.steps, written) - 1)
+            raise Problem("", f"{quoted(name)} has no value before {line}")
+        if names.is_overwritten(operand, range(written + 1, now)):
+            message = f"{quoted(name)} is no longer needed here, and its memory has been reused"
+            raise Problem("", message, help="go back to a line that reads it")
 
     def add(self, point: int | Probe, condition: Condition | None = None) -> int:
         """Sets a breakpoint at a position, or a watch, and returns its number."""

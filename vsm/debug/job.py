@@ -5,8 +5,9 @@ from collections.abc import Collection
 from functools import lru_cache
 from itertools import accumulate, pairwise
 
+from vsm import named
 from vsm.arch import ALU, Opcode
-from vsm.arch.statements import DataLine, Expression, Statement, Step
+from vsm.arch.statements import DataLine, Expression, Operand, Statement, Step
 from vsm.assembler.program import Program, listing_of
 from vsm.engine.access import Write
 from vsm.engine.engine import Engine, Output
@@ -21,10 +22,11 @@ from vsm.judge.selfcheck import Result, Watcher, run_alone
 from vsm.judge.testcase import Options, Testcase
 from vsm.judge.verdict import Verdict
 from vsm.syntax.parse import parse_line
-from vsm.syntax.printer import statement_text
+from vsm.syntax.printer import operand_text, statement_text
 from vsm.text.clock import Tick
 from vsm.text.diagnostics import Diagnostic, RunError
 from vsm.text.listing import Listing
+from vsm.text.names import names_of
 from vsm.text.source import Source, code_of
 
 _WORDS = ("j", "i", "m")
@@ -59,6 +61,7 @@ class Job:
         self.edits: dict[int, list[Write]] = {}
         self.dtype = judging.input_dtype(testcase) if testcase else ""
         main = self._as_written = listing_of(program)
+        self.names = names_of(main.source)
         suffix = judging.suffix_program(testcase, options) if testcase else None
         rest = listing_of(suffix) if suffix else main._replace(statements=[], lines=[])
         self.schedule = Schedule([main, rest], options.hardware)
@@ -76,7 +79,7 @@ class Job:
         cls, testcase: Testcase, solution: Source, options: Options, tick: Tick | None = None
     ) -> "Job":
         """The run that the judge makes."""
-        program = judging.assemble_solution(solution, options, tick)
+        program = judging.assemble_solution(solution, options, tick, named.reader_for(testcase))
         return cls(program, options.initial, (), testcase, options)
 
     def _part(self, position: int) -> tuple[Listing, int]:
@@ -114,8 +117,19 @@ class Job:
 
     def text(self, position: int) -> str:
         """Its source line, or the disassembly of a line of machine code."""
+        is_step = type(self.statements[position]) is Step
+        if is_step and (added := self.names.added.get(self.steps[position])):
+            return added
         text = self.source(position).line(self.lines[position]).strip()
         return statement_text(self.written(position)) if text.split()[0] in _WORDS else text
+
+    def name(self, position: int, operand: Operand | None) -> str:
+        """The named value that an operand of this statement stands for, if any."""
+        return self.names.of(self.steps[position], operand)
+
+    def operand_text(self, position: int, operand: Operand) -> str:
+        name = self.name(position, operand)
+        return operand_text(operand._replace(name=name, addresses=()) if name else operand)
 
     def where(self, position: int) -> str:
         """`line 7`, or `suffix line 7` for a line of the testcase."""
@@ -190,7 +204,7 @@ class Job:
         """What `vsm judge` or `vsm run` says of the whole run."""
         if self.testcase:
             source = self.main.source
-            return judging.judge(self.testcase, source.text, source.name, self.options, tick)
+            return named.Solution(source.text, source.name).judge(self.testcase, self.options, tick)
         watcher = Watcher(self.main, lambda lines: None)
         tags, hardware = list(self.host_tags), self.options.hardware
         result, stall = run_alone(self.program, watcher, self.initial, tags, tick, None, hardware)

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
+from vsm import named
 from vsm.arch.chip import LEVELS, Location
-from vsm.assembler.program import Program, assemble, listing_of
+from vsm.assembler.program import Program, listing_of
 from vsm.debug.causes import question
 from vsm.debug.causes.places import Halves
 from vsm.debug.causes.walk import Walk
@@ -118,7 +119,7 @@ def trace(
         source = Source(program, name) if isinstance(program, str) else listing_of(program).source
         job = Job.solving(testcase, source, options)
     else:
-        program = assemble(program, name=name) if isinstance(program, str) else program
+        program = named.assemble(program, name) if isinstance(program, str) else program
         job = Job(program, starting(options.dirty, 0), options=options)
     return page_of(job, pes, steps, lines)
 

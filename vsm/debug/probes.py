@@ -1,6 +1,7 @@
 """An operand that a debugger prints or watches: where it lies, and what it holds now."""
 
 import re
+from collections.abc import Callable
 from itertools import product
 from typing import NamedTuple
 
@@ -39,6 +40,7 @@ from vsm.tensors.memories import BLOCK_DTYPES
 from vsm.text.diagnostics import Problem, quoted, suggestion
 
 MOST_UNITS = 1 << 16
+Locate = Callable[[str], Operand]  # where a named value lies now
 # Each name of a format: a Dtype, or hex or binary for the bits alone.
 FORMATS = {
     **{name.lower(): name for name in TYPES},
@@ -98,8 +100,19 @@ def _operand(text: str) -> Operand:
 class Probe:
     """Reads the whole chip's state. A unit is one cycle of the operand, or one of `count`."""
 
-    def __init__(self, operand: Operand, location: Location, dtype: str, count: int = 0) -> None:
-        self.operand, self.dtype, self.count = operand, dtype, count
+    def __init__(
+        self,
+        operand: Operand,
+        location: Location,
+        dtype: str,
+        count: int = 0,
+        locate: Locate | None = None,
+    ) -> None:
+        self._given, self._locate, self.dtype, self.count = operand, locate, dtype, count
+        self.name = operand.name
+        operand = self.operand
+        if self.name and count:
+            raise Problem("", "a named value has its four cycles, and takes no count")
         place = PLACES[operand.place]
         if place.kind == "nowrite":
             raise Problem("", "`$nowrite` holds nothing")
@@ -115,8 +128,15 @@ class Probe:
         self._by_cycle = not count and place.kind in ("grf", "lm")
         self._by_cycle &= operand.indirect or len(set(operand.addresses)) > 1
 
+    @property
+    def operand(self) -> Operand:
+        """A name may lie elsewhere each time that it is written."""
+        return self._locate(self.name) if self.name and self._locate else self._given
+
     @classmethod
-    def parse(cls, words: list[str], pe: Location, dtype: str) -> "Probe":
+    def parse(
+        cls, words: list[str], pe: Location, dtype: str, locate: Locate | None = None
+    ) -> "Probe":
         """An operand, then a count, a format and a location in any order, each optional."""
         text, *rest = words
         if suffixed := _SUFFIXED.fullmatch(text):  # as in `d get`
@@ -130,7 +150,7 @@ class Probe:
                 pe = moved(pe, word)
             else:
                 dtype = parse_format(word)
-        return cls(operand, pe, dtype, count)
+        return cls(operand, pe, dtype, count, locate)
 
     def _ports(self, state: State) -> Ports:
         """Of an expression that would read the operand now."""
@@ -243,8 +263,8 @@ class Probe:
 
     def label(self, sample: Sample, location: int, unit: int) -> str:
         kind, address = self.operand.kind, sample.addresses[location, unit]
-        name = memory_name(self.operand.place)
-        if kind in ("t", "forward", "turnaround"):
+        name = self.name or memory_name(self.operand.place)
+        if self.name or kind in ("t", "forward", "turnaround"):
             name += f" cycle {unit}"
         elif kind == "matrix":
             name += f" row {address}"

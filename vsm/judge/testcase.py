@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from vsm.arch.shapes import templates
 from vsm.arch.statements import DebugGet, DebugSet, HostLine
-from vsm.assembler.program import Program, in_order, listing_of, translate
+from vsm.assembler.program import Program, Reader, in_order, listing_of, translate
 from vsm.engine import cells
 from vsm.engine.debug import Reading
 from vsm.engine.engine import Engine, Output
@@ -245,7 +245,9 @@ def needs_of(testcase: Testcase) -> Needs:
     return testcase._needs.copy()
 
 
-def assemble_solution(source: Source, options: Options, tick: Tick | None) -> Program:
+def assemble_solution(
+    source: Source, options: Options, tick: Tick | None, parse: Reader = parse_shapes
+) -> Program:
     """Without the data lines that the judge drops, but with a warning about them."""
     kinds = (
         HostLine,
@@ -259,7 +261,7 @@ def assemble_solution(source: Source, options: Options, tick: Tick | None) -> Pr
         dropped.extend(compress(listing.lines, drops))
         return listing.take([k for k, drop in enumerate(drops) if not drop]) if dropped else listing
 
-    program = translate(source, options.mode, True, tick, select)
+    program = translate(source, options.mode, True, tick, select, parse)
     # Some people paste their solution into a copy of the testcase, which is fine.
     if not program.score and files.INSERTION_MARKER in source.lines:
         line = source.first + source.lines.index(files.INSERTION_MARKER)
@@ -300,12 +302,17 @@ def _boundary_warnings(solution: Source, suffix: Source, tick: Tick | None) -> l
 
 
 def judge(
-    testcase: Testcase, text: str, name: str, options: Options, tick: Tick | None = None
+    testcase: Testcase,
+    text: str,
+    name: str,
+    options: Options,
+    tick: Tick | None = None,
+    parse: Reader = parse_shapes,
 ) -> Verdict:
     suffix = suffix_program(testcase, options)
     try:
         source = Source(text, name)
-        program = assemble_solution(source, options, tick)
+        program = assemble_solution(source, options, tick, parse)
     except (AssemblyError, InputError) as error:
         return Verdict(REJECTED, None, 0, error.diagnostics)
     warnings, size = list(program.warnings), byte_count(source.lines)

@@ -3,18 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from vsm import named
 from vsm.assembler import machinecode
 from vsm.assembler.lint import diagnose
 from vsm.assembler.program import listing_of
 from vsm.lsp.document import Document
-from vsm.optimizer.allocation.declarations import declared
-from vsm.optimizer.source.reading import located_in, read
 from vsm.syntax.parse import parse
 from vsm.text.diagnostics import Diagnostic, Error, counted
 from vsm.text.listing import Listing
+from vsm.text.names import has_names
 from vsm.text.source import INSERTION_MARKER, Source
-
-_NEEDS_OPTIMIZER = "X3"
 
 
 class Settings(NamedTuple):
@@ -50,21 +48,8 @@ def analyse(document: Document, settings: Settings) -> Findings:
             return Findings(document, (), listing_of(machinecode.read_asm(source)))
     except Error as error:
         return Findings(document, error.diagnostics)
-    found: Sequence[Diagnostic] = diagnose(
-        source.text, source.name, settings.mode, settings.hardware
-    )
-    has_names = any(each.code == _NEEDS_OPTIMIZER for each in found)
-    found = _optimizer_errors(source) if has_names else found
-    return Findings(document, found, parse(source, names=True)[0], True, has_names)
-
-
-def _optimizer_errors(source: Source) -> Sequence[Diagnostic]:
-    try:
-        with located_in(source):
-            declared(read(source, names=True).block)
-    except Error as error:
-        return error.diagnostics
-    return ()
+    found = diagnose(source.text, source.name, settings.mode, settings.hardware, reader=named.read)
+    return Findings(document, found, parse(source, names=True)[0], True, has_names(source.text))
 
 
 def _testcase_warnings(source: Source) -> list[Diagnostic]:

@@ -8,6 +8,7 @@ from lsprotocol import types
 
 from vsm.arch import PLACES
 from vsm.arch.chip import CYCLES
+from vsm.arch.statements import Operand, Step
 from vsm.assembler.disassemble import disassemble
 from vsm.assembler.machinecode import read_asm
 from vsm.ir.effects import cells, extent
@@ -21,8 +22,10 @@ from vsm.lsp.words import STATEMENTS
 from vsm.syntax import manual
 from vsm.text import limits
 from vsm.text.diagnostics import Error
+from vsm.text.listing import Listing
 from vsm.text.source import Source, code_of
 
+_MOST_LINES = 8
 _WORD = re.compile(r"^[ \t]*d[ \t]+[a-z]+|[^ \t;]+")  # `d get` is one word
 _LOCATION = re.compile(r"(?<=[0-9txy])(?:[ncbmp][0-9]+)+$")
 _BY_CYCLE = ("grf", "lm", "l1bm", "l2bm")  # the kinds whose addresses an operand spells
@@ -64,6 +67,33 @@ def _touched(lowered: Lowered, start: int) -> Iterator[str]:
                     yield _addresses(verb, each)
 
 
+def _named_value(listing: Listing, index: int, start: int) -> Iterator[str]:
+    """The lines that make the value, and those that read it."""
+    uses = [
+        (line, writes, operand)
+        for step, line in zip(listing.statements, listing.lines, strict=True)
+        if isinstance(step, Step)
+        for writes, operands in ((False, step.inputs()), (True, step.outputs()))
+        for operand in operands
+        if operand.name
+    ]
+    here = next((x for x in uses if x[0] == listing.lines[index] and x[2].span[0] == start), None)
+    values: list[list[tuple[int, bool, Operand]]] = [[]]
+    for use in (each for each in uses if here and each[2].name == here[2].name):
+        if use[1] and not use[2].mask:  # a masked write keeps the rest of the old value
+            values.append([])
+        values[-1].append(use)
+    own = next((each for each in values if here in each), [])
+
+    def lines(writes: bool) -> str:
+        numbers = [str(k) for k in dict.fromkeys(x[0] for x in own if x[1] == writes)]
+        text = ", ".join(numbers[:_MOST_LINES]) + " and more" * (len(numbers) > _MOST_LINES)
+        return f"line{'s' * (len(numbers) > 1)} {text}" if numbers else "no line"
+
+    yield f"A named value, written by {lines(True)} and read by {lines(False)}."
+    yield "`vsm optimize` forwards it, or chooses a memory for it."
+
+
 def _in_program(analysis: Findings, line: int, word: re.Match[str]) -> Iterator[str]:
     """What only the statement and those before it tell."""
     listing = analysis.listing
@@ -72,7 +102,7 @@ def _in_program(analysis: Findings, line: int, word: re.Match[str]) -> Iterator[
         return
     *earlier, lowered = stream(listing.statements[: index + 1])
     if word[0].lstrip("-")[:1] == "%":
-        yield "A named value. `vsm optimize` forwards it, or chooses a memory for it."
+        yield from _named_value(listing, index, word.start())
         return
     yield from dict.fromkeys(_touched(lowered, word.start()))
     for op in lowered.ops:

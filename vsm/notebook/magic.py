@@ -3,21 +3,27 @@
 import os
 import shlex
 from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
 import click
 
 import vsm
+from vsm import named
+from vsm.arch import PLACES
+from vsm.assembler.program import listing_of
 from vsm.cli import terminal
 from vsm.debug.job import Job
 from vsm.debug.page import page_of
 from vsm.engine.cursor import Cursor
 from vsm.engine.engine import Engine
 from vsm.engine.initial import starting
-from vsm.judge.testcase import Options, judge
+from vsm.judge.testcase import Options
 from vsm.problems.problem import attempt, options_for
 from vsm.text import markup
+from vsm.text.names import names_of
 from vsm.text.progress import progress
+from vsm.text.source import Source
 
 
 @click.command("%%vsm")
@@ -85,19 +91,19 @@ def _cell(
                 options = options_for(judged_on, shown.seed, options)
                 judged_on, verdict = shown.testcase, shown.verdict
             else:
-                shown = verdict = judge(judged_on, source, "<cell>", options, tick)
+                shown = verdict = named.Solution(source, "<cell>").judge(judged_on, options, tick)
         if not verdict.program:
             return shown
         if output:
             variables[output] = verdict.program
-        job = Job(verdict.program, options.initial, (), judged_on, options)
+        job = Job.solving(judged_on, Source(source, "<cell>"), options)
         _replace(variables, machine or "judged", _after_judging(job))
         return _page(job, pes) if action == "trace" else shown
     if action == "profile":  # which takes a cell with hazards too
         if output:
-            variables[output] = vsm.assemble(source, name="<cell>", check=not no_check)
+            variables[output] = named.assemble(source, "<cell>", not no_check)
         return vsm.profile(source, name="<cell>")
-    program = vsm.assemble(source, name="<cell>", check=not no_check)
+    program = named.assemble(source, "<cell>", not no_check)
     if output:
         variables[output] = program
     if action == "check":
@@ -109,7 +115,21 @@ def _cell(
     is_new = reset or dirty or hardware or machine not in variables
     chosen = vsm.Machine(dirty=dirty, hardware=hardware) if is_new else variables[machine]
     _replace(variables, machine, chosen)
-    return variables[machine].run(program)
+    return _run(chosen, program)
+
+
+def _run(machine: vsm.Machine, program: vsm.Program) -> vsm.Result:
+    """Named values only borrow their memory, which may hold the results of earlier cells."""
+    borrowed = []
+    for place, words in names_of(listing_of(program).source).words.items():
+        for _, run in groupby(enumerate(sorted(words)), lambda pair: pair[1] - pair[0]):
+            memory, own = PLACES[place].title, [word for _, word in run]
+            borrowed.append((memory, own[0], machine.get(memory, own[0], len(own))))
+    try:
+        return machine.run(program)
+    finally:
+        for memory, first, values in borrowed:
+            machine.set(memory, first, values, dtype="UInt")
 
 
 def _chosen(

@@ -16,6 +16,7 @@ from vsm.optimizer.block import (
     synchronized,
 )
 from vsm.optimizer.form import Block
+from vsm.optimizer.in_order import without_names
 from vsm.optimizer.scheduling.padding import padded
 from vsm.optimizer.scheduling.synchronization import host_tags, is_safe
 from vsm.optimizer.source import printing
@@ -111,7 +112,7 @@ def schedule(
     Raises `AssemblyError` for errors that nops cannot mend, `RunError` if `source` faults.
     Issues a `UserWarning` if it shortens a gap that alone covers an MV on a board.
     """
-    given = Source(source, name)
+    given = without_names(Source(source, name))
     with progress("scheduling") as tick:
         text = shorten(given, nops_only, tick, hardware)
         uncovered = checked(given, text, hardware)[2]

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from vsm.judge.testcase import Options, Testcase, judge
+from vsm.judge.testcase import Options, Testcase
 from vsm.judge.verdict import Verdict
 from vsm.judge.writer import testcase_text
+from vsm.named import Solution
 from vsm.problems import folder as folders
 from vsm.problems.reference import Reference
 from vsm.problems.statement import data_section
@@ -179,10 +180,10 @@ def attempt(
     seeds = [SAMPLE, *(fresh_seed() for _ in range(FRESH_SEEDS))]
     if seed is not None:
         seeds = [arguments.whole("seed", seed, least=0)]
-    tried = []
+    solution, tried = Solution(text, name), []
     for each in seeds:
         testcase = problem.testcase(each)
-        verdict = judge(testcase, text, name, options_for(problem, each, given), tick)
+        verdict = solution.judge(testcase, options_for(problem, each, given), tick)
         tried.append((verdict, each, testcase))
         if not verdict:
             return Attempt(problem, *tried[-1], tuple(seeds[: len(tried)]))
@@ -202,6 +203,6 @@ def likely_cause(failed: Attempt, text: str, given: Options, tick: Tick | None) 
     }
     for cause, change in laxer.items():
         options = Options(**{**strict._asdict(), **change})
-        if options != strict and judge(failed.testcase, text, "", options, tick):
+        if options != strict and Solution(text, "").as_written(failed.testcase, options, tick):
             return cause
     return ""

@@ -106,7 +106,7 @@ def _without_names(line: ParsedLine) -> ParsedLine:
     for operand in (*step.inputs(), *step.outputs()) if isinstance(step, Step) else ():
         if operand.name:
             message = f"the named value {quoted(operand.name)} has no memory yet"
-            advice = "a file with named values needs `vsm optimize` first"
+            advice = "a contest rejects names: `vsm optimize` gives them memory"
             return ParsedLine(_QUIT, [Problem("X3", message, operand.span, advice)])
     return line
 

@@ -3,7 +3,6 @@
 from vsm.cli.debugshell.moves import report
 from vsm.cli.debugshell.session import FEW_UNITS, Session, UsageProblem
 from vsm.debug.conditions import assignment
-from vsm.debug.probes import Probe
 
 
 def set_(session: Session, *words: str) -> None:
@@ -16,7 +15,7 @@ def set_(session: Session, *words: str) -> None:
     target, _, texts = (part.split() for part in " ".join(words).partition("="))
     if not (target and texts):
         raise UsageProblem
-    probe = Probe.parse(target, session.pe, session.dtype)
+    probe = session.probe(target)
     session.debugger.edit(assignment(probe, texts, session.debugger.engine.state))
     step = session.job.steps[session.debugger.position]
     session.edits.append(f"set before step {step}: {' '.join(words)}")

@@ -4,7 +4,6 @@ from vsm.arch.chip import location_name
 from vsm.cli.debugshell import views
 from vsm.cli.debugshell.session import Session, UsageProblem, decimal, say, shortened
 from vsm.debug.conditions import Condition
-from vsm.debug.probes import Probe
 from vsm.text.diagnostics import Problem
 
 
@@ -19,7 +18,9 @@ def break_(session: Session, *words: str) -> None:
     place, text = words[:cut], " ".join(words[cut + 1 :])
     if len(place) > 2:
         raise UsageProblem
-    condition = Condition.parse(text, session.pe, session.dtype) if cut < len(words) else None
+    condition = None
+    if cut < len(words):
+        condition = Condition.parse(text, session.pe, session.dtype, session.debugger.locate)
     if condition and not place:
         number = session.debugger.add(condition.probe, condition)
     else:
@@ -36,7 +37,7 @@ def watch(session: Session, *words: str) -> None:
 
     It takes what `print` takes, and stays with the PE that is chosen now.
     """
-    probe = Probe.parse(list(words), session.pe, session.dtype)
+    probe = session.probe(list(words), held=False)
     number = session.debugger.add(probe)
     session.texts[number] = " ".join(words)
     _point(session, number)

@@ -12,7 +12,6 @@ from vsm.debug.causes import answer
 from vsm.debug.causes.labels import CHOSEN, parts_of
 from vsm.debug.causes.table import RowLimits
 from vsm.debug.causes.walk import Seed, Walk
-from vsm.debug.probes import Probe
 from vsm.debug.tracing.records import TYPES
 from vsm.engine import cells
 from vsm.judge.compare import Checked, Comparison, comparisons_of
@@ -72,7 +71,7 @@ def why(session: Session, *words: str) -> None:
         index = "".join(named)
         say(*answer.of_output(session.job, _comparisons(session), index, limits, session.tick))
         return
-    probe = Probe.parse(named, session.pe, session.dtype)
+    probe = session.probe(named)
     where = probe.reach(state)
     labels = np.full((len(where.words), where.words.shape[1] * parts_of(where.space), 1), CHOSEN)
     seed = Seed(position, where, labels.astype(np.uint16))

@@ -75,6 +75,13 @@ class Session:
             raise Problem("", missing)
         return position
 
+    def probe(self, words: list[str], held: bool = True) -> Probe:
+        """Of what `print` takes. `held`: a named value must have its value now."""
+        probe = Probe.parse(words, self.pe, self.dtype, self.debugger.locate)
+        if probe.name and held:
+            self.debugger.require_held(probe.name)
+        return probe
+
     def show(self, probe: Probe, indent: str = "", most: int = _MOST_UNITS) -> None:
         sample = probe.read(self.debugger.engine.state)
         units = list(np.ndindex(sample.addresses.shape))

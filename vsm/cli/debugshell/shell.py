@@ -53,10 +53,12 @@ class Shell(Session):
             known = [each.usage.split()[0] for each in _COMMANDS]
         elif not command:
             known = []
+        elif word[:1] == "%":
+            known = list(self.job.names.writes)
         elif word[:1] == "$" or (given[-1:] in ([], ["if"]) and "OPERAND" in command.usage):
             near = range(max(0, self.debugger.position - AROUND), self.debugger.end)[: 2 * AROUND]
             text = " ".join(code_of(self.job.text(position)) for position in near)
-            known = [*re.findall(r"\$[^\s;/]+", text), *_OPERANDS]
+            known = [*re.findall(r"\$[^\s;/]+|%\w+", text), *_OPERANDS]
         else:
             known = [each for each in ("step", "if") if f"{each} " in command.usage[5:]]
             known += list(FORMATS) * ("FORMAT" in command.usage or "if" in given)

@@ -7,7 +7,6 @@ from vsm.cli.debugshell.tensors import names_tensor, print_tensor
 from vsm.debug.probes import FORMATS, Probe, moved, parse_format
 from vsm.debug.tracing.records import input_type, result_type
 from vsm.ir.lower import lower
-from vsm.syntax.printer import operand_text
 from vsm.text.diagnostics import Problem
 
 
@@ -15,7 +14,8 @@ def print_(session: Session, *words: str) -> None:
     """Show an operand; without one, the operands of the next statement.
 
     OPERAND   as in an instruction: $lm0, $lr8v, $lmt16v4, $t, $aluf, $imr1, $mb, $lx, $lb0,
-              $lbi, $lc0, $p0, $d0, $dar0, $peid; or as in `d get`: $lm0n0c0b0m1p2
+              $lbi, $lc0, $p0, $d0, $dar0, $peid; or as in `d get`: $lm0n0c0b0m1p2;
+              or a named value: %sum
     COUNT     that many from the address on; without it, one for each cycle that differs
     FORMAT    d f h (floats), l i s (integers), ul ui us, bd bf bg bh (block floats),
               x (hex), b (binary), or a Dtype such as Byte or E4M3; also as print/FORMAT
@@ -29,11 +29,11 @@ def print_(session: Session, *words: str) -> None:
         return
     chosen = FORMATS.get(" ".join(words).lower())  # a format alone is for every operand
     if words and not chosen:
-        session.show(Probe.parse(list(words), session.pe, session.dtype))
+        session.show(session.probe(list(words)))
         return
     for operand, own in _operands(session):
         dtype = chosen or own
-        say(f"{operand_text(operand)} as {dtype}")
+        say(f"{session.job.operand_text(session.debugger.position, operand)} as {dtype}")
         session.show(Probe(operand, session.pe, dtype), "  ")
 
 

@@ -11,7 +11,6 @@ from vsm.debug.causes.walk import Seed, Walk
 from vsm.debug.job import Job
 from vsm.judge.compare import Comparison
 from vsm.judge.pattern import pattern
-from vsm.syntax.printer import operand_text
 from vsm.text.clock import Tick
 from vsm.text.diagnostics import printable
 
@@ -79,7 +78,6 @@ def of_fault(job: Job, limits: RowLimits, tick: Tick | None = None) -> list[str]
     if not (malformed := question.malformed_factor(walk)):
         return [advice]
     seed, operand = malformed
-    head = [
-        f"{job.where(seed.position)} needs a block float in {operand_text(operand)}, and gets this:"
-    ]
+    factor = job.operand_text(seed.position, operand)
+    head = [f"{job.where(seed.position)} needs a block float in {factor}, and gets this:"]
     return [*of_place(walk, seed, job.dtype, limits, head), advice]

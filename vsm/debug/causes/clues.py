@@ -22,6 +22,8 @@ def _nearest_write(found: Explanation, index: int, touch: Touch) -> Iterator[str
     for position, lowered in enumerate(found.walk.lowered[:stop]):
         for op in lowered.ops:
             for write in (w for w in op.outputs if w.space == halves.space and w.operand):
+                if found.job.name(position, write.operand):  # no address can have meant it
+                    continue
                 first, length = extent(write)
                 distance = max(0, first - address, address - first - length + 1)
                 # It carries the expected value elsewhere, or nothing reads its result.

@@ -36,7 +36,7 @@ def number(job: Job, position: int) -> str:
 
 def statement(job: Job, position: int, op: Op | None) -> str:
     text = _expression(job.text(position), op.unit if op else "")
-    if len(text) > _STATEMENT and op and op.expression and op.inputs:
+    if len(text) > _STATEMENT and op and op.expression and op.inputs and "%" not in text:
         text = expression_text(op.expression)  # which spells lists of addresses as strides
     return text if len(text) <= _STATEMENT else text[: _STATEMENT - 3] + "..."
 

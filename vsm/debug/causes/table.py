@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
+
 from vsm.arch import ALU, PRODUCERS
 from vsm.debug.causes import naming
 from vsm.debug.causes.clues import MOST_CLUES
@@ -16,7 +18,8 @@ from vsm.debug.causes.walk import Link
 from vsm.debug.tracing.records import DATA, EDIT, INITIAL, INPUT, UNIT
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.spaces import CONSTANTS, FLAGS
-from vsm.syntax.printer import mask_text, operand_text
+from vsm.judge.ranges import cover
+from vsm.syntax.printer import mask_text
 from vsm.text.diagnostics import counted
 
 _VALUES = 32  # characters
@@ -69,16 +72,30 @@ def _origins(found: Explanation, seen: Sighting) -> str:
     return ", ".join(names)
 
 
-def _read(found: Explanation, op: Op, seen: Sighting, members: str) -> str:
+def _name(found: Explanation, position: int, seen: Sighting) -> str:
+    access = seen.touch.access
+    return found.job.name(position, access.operand) if isinstance(access, Access) else ""
+
+
+def _place(found: Explanation, link: Link, seen: Sighting) -> str:
+    """A named value goes by its name and its cycles, since the user chose no address."""
+    if name := _name(found, link.position, seen):
+        return f"{name} cycle {cover(np.flatnonzero(seen.touch.chosen.any(axis=(1, 2))))[1]}"
+    return seen.lanes.addresses(link.op.precision if link.op else "")
+
+
+def _read(found: Explanation, link: Link, op: Op, seen: Sighting, members: str) -> str:
     """The place leaves out what the operand, or the row's own `members`, say already."""
     access = seen.touch.access
     assert isinstance(access, Access)
-    name = operand_text(access.operand) if access.operand else op.unit
+    name = found.job.operand_text(link.position, access.operand) if access.operand else op.unit
     if not any(access is each for each in op.inputs):
         mask = access.operand.mask if access.operand else op.flush
         name = f"mask {mask_text(mask)}" if access.space == FLAGS and mask else f"index of {name}"
-    named = access.space in CONSTANTS or access.space in PRODUCERS
-    place = [] if named else [seen.lanes.addresses(op.precision)]
+    is_register = access.space in CONSTANTS or access.space in PRODUCERS
+    place = [_place(found, link, seen)]
+    if is_register or _name(found, link.position, seen):
+        place = []
     if (own := seen.lanes.members(found.shape)) != members:
         place.append(own)
     text = f"{name} = {_values(seen)}" + f" in {' '.join(place)}" * bool(place)
@@ -93,7 +110,7 @@ def _row(
     op, members = link.op, (wrote or spared)[0].lanes.members(found.shape)
     results = [
         f"{_values(seen) if k < len(wrote) else 'MASKED OFF'} in "
-        f"{seen.lanes.addresses(op.precision if op else '')} {seen.lanes.members(found.shape)}"
+        f"{_place(found, link, seen)} {seen.lanes.members(found.shape)}"
         for k, seen in enumerate([*wrote, *spared])
     ]
     if (
@@ -118,7 +135,7 @@ def _row(
         number = "! " * (index in found.suspects) + naming.number(found.job, link.position)
         head = number, naming.statement(found.job, link.position, op)
     rows: list[tuple[str, ...]] = [(*head, results[0]), *(("", "", r) for r in results[1:])]
-    lines = dict.fromkeys(_read(found, op, seen, members) for seen in reads if op)
+    lines = dict.fromkeys(_read(found, link, op, seen, members) for seen in reads if op)
     return rows + [("", "  " + line) for line in lines]
 
 

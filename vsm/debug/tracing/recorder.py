@@ -89,7 +89,9 @@ class Recorder:
         elif not total and space == "b" and len(words) > 2:
             note = _joined(f"and L1BM[{addresses[-1]}]", note)
         return Value(
-            operand_text(access.operand) if access.operand else unit,
+            self.origins.job.operand_text(self.position, access.operand)
+            if access.operand
+            else unit,
             memory_name(space) + f" {location_name(part.holder)}" * (unit == MV),
             None if space in _NO_ADDRESS else int(addresses[0]),
             tuple(bus[part.pick].ravel()[:_SHOWN].tolist()),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from vsm.optimizer.analysis.constraints import Constraints
 from vsm.optimizer.analysis.liveness import has_explicit_forwarding, liveness
+from vsm.optimizer.analysis.names import as_spelt
 from vsm.optimizer.analysis.regions import Range
 from vsm.optimizer.form import Block
 from vsm.text.listing import Listing
@@ -30,5 +31,5 @@ def dead_stores(listing: Listing, kept: Sequence[Range]) -> Iterator[DeadStore]:
         for demand in () if lowered.signal else demands:
             for write, used in zip(demand.op.outputs, demand.stored, strict=True):
                 if write.operand and not used:
-                    text = listing.source.line(line)[slice(*write.span)]
+                    text = as_spelt(write.name) or listing.source.line(line)[slice(*write.span)]
                     yield DeadStore(line, text, bool(demand.grid))

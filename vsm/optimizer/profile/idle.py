@@ -16,6 +16,7 @@ from vsm.arch import PLACES, PRODUCERS, REACH
 from vsm.ir.effects import touched
 from vsm.ir.lower import Lowered
 from vsm.ir.ops import Access
+from vsm.optimizer.analysis.names import as_spelt
 from vsm.optimizer.scheduling.dependences import forwarding_form
 from vsm.optimizer.scheduling.nodes import CodeNode, Form, Mode
 from vsm.rules.hazards import Footprint, distance, hazards
@@ -60,7 +61,9 @@ def _shared(first: list[Access], second: list[Access]) -> str:
     """The name of a memory or register in which they overlap, if there is one."""
     for one in first:
         for other in second:
-            if one.space == other.space in PLACES and touched(one) & touched(other):
+            if one.name and one.name == other.name:
+                return as_spelt(one.name)
+            if one.memory == other.memory in PLACES and touched(one) & touched(other):
                 return f"${one.space}" if one.space in PRODUCERS else PLACES[one.space].title
     return ""
 
@@ -83,7 +86,9 @@ def _taken(held: coissue.Claims, form: Form) -> str:
     """The first part that the step cannot give it, if any."""
     for claim in form.claims:
         if coissue.merged(held, [claim]) is None:
-            return claim.part if claim.part in held else "a third of MAU, mwrite and mread"
+            return (
+                as_spelt(claim.part) if claim.part in held else "a third of MAU, mwrite and mread"
+            )
     return ""
 
 

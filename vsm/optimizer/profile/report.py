@@ -17,6 +17,7 @@ from vsm.arch.formats import MATRIX_SIZES
 from vsm.arch.statements import Step
 from vsm.assembler.program import check_size, translate, word_kind
 from vsm.ir.lower import lower
+from vsm.optimizer.allocation.declarations import declared
 from vsm.optimizer.profile import summary
 from vsm.optimizer.profile.dead_stores import DeadStore
 from vsm.optimizer.profile.details import UNITS, Details, Line, Nop
@@ -24,12 +25,13 @@ from vsm.optimizer.profile.idle import IdleSlot, nearest
 from vsm.optimizer.profile.picture import picture
 from vsm.optimizer.profile.timeline import Stall, Timeline
 from vsm.optimizer.profile.trace_events import trace_events
-from vsm.optimizer.source.reading import sequential
+from vsm.optimizer.source.reading import located_in, read, sequential
 from vsm.rules import sequence as rules
 from vsm.syntax.shapes import parse_shapes
 from vsm.text import markup
 from vsm.text.diagnostics import counted
 from vsm.text.listing import Listing
+from vsm.text.names import has_names
 from vsm.text.output import write_file
 from vsm.text.progress import progress
 from vsm.text.source import Path, Source, encode
@@ -193,9 +195,11 @@ class Profile:
             if count and unit != arch.MV
         ]
         sizes = f"{counted(self.steps, 'step')}, {counted(self.busy[arch.MV], 'MV')}"
+        remark = "; nops are missing, see `vsm check`" * (not self.legal)
+        if has_names(self._timeline.source.text):
+            remark = ", as written; `vsm optimize` gives the real score of named values"
         lines = [
-            f"score {self.score:,}: {sizes}"
-            + "; nops are missing, see `vsm check`" * (not self.legal),
+            f"score {self.score:,}: {sizes}{remark}",
             f"busy: {', '.join(shares) or 'nothing'}",
         ]
         if self.flops:
@@ -255,9 +259,18 @@ def grid(
     return ["line", *units, "notes"], rows, spare
 
 
+def _with_names(source: Source) -> Listing:
+    """They get no memory, whose ports would only be those of one choice among many."""
+    with located_in(source):
+        block = declared(read(source, names=True).block)
+    return Listing(block.statements, [each.lines[0] for each in block.notes], source)
+
+
 def _statements(source: Source, mode: str) -> tuple[Listing, bool]:
     """And whether they have all their nops. Raises AssemblyError for any other error."""
     with progress("reading") as tick:
+        if has_names(source.text):
+            return _with_names(source), False
         listing, problems = parse_shapes(source, tick)
         problems += rules.check(listing, tick)
         legal = all(each.severity != "error" for each in problems) and not check_size(listing)
@@ -276,7 +289,7 @@ def profile(
     mode: str = "flat",
     details: bool = False,
 ) -> Profile:
-    """Profiles VSM source text without running it. It may lack nops.
+    """Profiles VSM source text without running it. It may lack nops, and have named values.
 
     A store is dead if it is overwritten unused, or with a `testcase`, if no output depends on it.
     `mode` sets the distance of the MV slots. The summary and the grid of a long program explain
