@@ -97,14 +97,14 @@ def free_space(block: Block, constraints: Constraints) -> Space:
             used[space] |= (1 << stop) - (1 << start)
     for space in {lm for each in program for lm in each.after.based}:
         used[space] = (1 << SPACES[space].size) - 1
-    return {
-        space: [
-            quad
-            for quad in range(SPACES[space].size // BUS_WORDS)
-            if not cells >> BUS_WORDS * quad & 0b1111
-        ]
-        for space, cells in used.items()
-    }
+    return {space: _free_quads(cells, SPACES[space].size) for space, cells in used.items()}
+
+
+@lru_cache(maxsize=1 << 6)
+def _free_quads(used: int, words: int) -> list[int]:
+    """A quad is one hexadecimal digit of the set of words."""
+    digits = f"{used:0{words // BUS_WORDS}x}"[::-1]
+    return [quad for quad, digit in enumerate(digits[: words // BUS_WORDS]) if digit == "0"]
 
 
 def _claims(step: Statement) -> coissue.Claims:

@@ -6,6 +6,7 @@ join a step that has `noforward`.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from vsm.arch import PRODUCERS
 from vsm.ir.lower import ALWAYS_FILLED, Lowered, filling
@@ -30,11 +31,15 @@ def effective_ops(lowered: Lowered, live: Registers) -> list[Op]:
     return [op for op in ops if not op.hidden or live & written_by([op])]
 
 
+@lru_cache(maxsize=1 << 14)
+def _live_before(lowered: Lowered, live: Registers) -> Registers:
+    ops = effective_ops(lowered, live)
+    return (live - written_by(ops) - lowered.spoils) | read_by(ops)
+
+
 def live_registers(program: Sequence[Lowered], at_end: Registers = frozenset()) -> list[Registers]:
     """Before each statement, and last at the end of the program."""
     found = [at_end]
     for lowered in reversed(program):
-        live = found[-1]
-        ops = effective_ops(lowered, live)
-        found.append((live - written_by(ops) - lowered.spoils) | read_by(ops))
+        found.append(_live_before(lowered, found[-1]))
     return found[::-1]

@@ -1,6 +1,7 @@
 """The uses of named values, and fresh names."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
@@ -27,8 +28,13 @@ def named_uses(expressions: Iterable[Expression]) -> list[Use]:
     return list(dict.fromkeys(found))
 
 
-def uses_of(statement: Statement) -> list[Use]:
-    return named_uses(statement.expressions) if isinstance(statement, Step) else []
+@lru_cache(maxsize=1 << 14)
+def _uses_of(step: Step) -> Sequence[Use]:
+    return named_uses(step.expressions)
+
+
+def uses_of(statement: Statement) -> Sequence[Use]:
+    return _uses_of(statement) if isinstance(statement, Step) else ()
 
 
 def has_names(block: Block) -> bool:

@@ -71,9 +71,8 @@ def _can_cut(program: Sequence[Lowered]) -> list[bool]:
     """Before each statement: whether no register and no named value is live there."""
     first: dict[str, int] = {}
     last: dict[str, int] = {}
-    names = cache(uses_of)
     for index, lowered in enumerate(program):
-        for use in names(lowered.statement):
+        for use in uses_of(lowered.statement):
             first.setdefault(use.operand.name, index)
             last[use.operand.name] = index
     changes = [0] * (len(program) + 1)

@@ -89,9 +89,15 @@ def _starts(
         wanted = [(k, x) for k, x in enumerate(words[own : own + BUS_WORDS]) if x is not None]
         if any(k >= length and x != ZERO for k, x in wanted):
             return None
+        if length <= limit and result[own : own + length] == words[own : own + length]:
+            found.append(own)
+            continue
+        inside = [(k, x) for k, x in wanted if k < length]
+        if inside and inside[0][1] not in result:
+            return None
         for start in (own, *range(0, len(result), step)):
             if start % BUS_WORDS + length <= limit and all(
-                k >= length or result[start + k] == x for k, x in wanted
+                result[start + k] == x for k, x in inside
             ):
                 found.append(start)
                 break
