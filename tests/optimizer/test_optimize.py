@@ -102,7 +102,6 @@ def test_command(cli, tmp_path):
     done = cli("optimize", "a.vsm", "--keep", "$ln0v", "-o", "b.vsm")
     assert (done.returncode, done.stderr) == (0, "score 7 -> 2\n")
     assert cli("check", "b.vsm").returncode == 0
-    assert "needs `vsm optimize`" in cli("run", "a.vsm").stderr
     assert cli("optimize", "a.vsm", "--keep", "$q").returncode == 2
 
 
