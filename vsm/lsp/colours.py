@@ -5,7 +5,8 @@ from itertools import chain
 
 from lsprotocol import types
 
-from vsm.lsp.document import Document, common_ends, units
+from vsm.lsp.document import Document
+from vsm.lsp.positions import common_ends, margin, units
 from vsm.lsp.words import COLOURED, COLOURS
 from vsm.text import limits
 
@@ -20,11 +21,11 @@ Rows = list[tuple[int, tuple[int, ...]]]
 
 
 @lru_cache(maxsize=1 << 15)
-def _numbers(line: str, encoding: str, margin: int) -> tuple[int, ...]:
+def _numbers(line: str, encoding: str, indent: int) -> tuple[int, ...]:
     numbers: list[int] = []
     previous = 0
     for match in COLOURED.finditer(line, 0, limits.STATEMENT_CHARACTERS):
-        step = units(line[previous : match.start()], encoding) + (0 if numbers else margin)
+        step = units(line[previous : match.start()], encoding) + (0 if numbers else indent)
         numbers += 0, step, units(match[0], encoding), *_CLASSES[match.lastgroup or ""]
         previous = match.start()
     return tuple(numbers[1:])
@@ -34,7 +35,7 @@ def rows(document: Document, first: int = 0, stop: int = MOST_LINES) -> Rows:
     """Of these lines, which count from 0."""
     found, previous = [], 0
     for index, line in enumerate(document.lines[first : min(stop, first + MOST_LINES)], first):
-        if numbers := _numbers(line, document.encoding, 0 if index else document.margin(1)):
+        if numbers := _numbers(line, document.encoding, 0 if index else margin(document, 1)):
             found.append((index - previous, numbers))
             previous = index
     return found

@@ -1,8 +1,7 @@
 """The words that can stand at the cursor."""
 
 import re
-
-from lsprotocol import types
+from typing import NamedTuple
 
 from vsm import arch
 from vsm.lsp.document import Document
@@ -12,7 +11,6 @@ from vsm.syntax import manual
 from vsm.text import limits
 from vsm.text.source import code_of
 
-_Kind = types.CompletionItemKind
 TRIGGERS = ["$", "%"]
 # Each word with the few words shown beside it.
 _EXPRESSIONS = {
@@ -35,38 +33,31 @@ def _named_values(document: Document, typed: str) -> dict[str, str]:
     return {name: "named value" for name in names if name != typed}
 
 
-def complete(document: Document, position: types.Position) -> list[types.CompletionItem]:
-    line, column = document.place(position)
+class Completion(NamedTuple):
+    start: int  # the column from which a word replaces what is typed
+    words: dict[str, str]  # each with the few words shown beside it, the common ones first
+    are_keywords: bool = False
+
+
+def complete(document: Document, line: int, column: int) -> Completion:
     before = document.line(line)[:column]
     if code_of(before) != before or column > limits.STATEMENT_CHARACTERS:
-        return []
+        return Completion(column, {})
     typed = re.split(r"[\s;/-]", before)[-1]
     head = before.removesuffix(typed)
-    kind = _Kind.Variable
-    if not head.rpartition(";")[2].strip():
-        words, kind = _EXPRESSIONS if ";" in head else _LINE_STARTS, _Kind.Keyword
+    are_keywords = not head.rpartition(";")[2].strip()
+    if are_keywords:
+        words = _EXPRESSIONS if ";" in head else _LINE_STARTS
     elif head.endswith("/"):
         words = _MASKS if typed[:1] == "$" else {}
     elif typed[:1] == "%":
         words = _named_values(document, typed)
     else:
         words = _OPERANDS if typed[:1] in ("", "$") else {}
-    where = document.range(line, len(head), column)
     # The client narrows the list as typing goes on; the first character already rules out most.
-    return [
-        types.CompletionItem(
-            word,
-            kind=kind,
-            detail=detail,
-            sort_text=f"{rank:04}",
-            text_edit=types.TextEdit(where, word),
-        )
-        for rank, (word, detail) in enumerate(words.items())  # the tables put the common ones first
-        if word.startswith(typed[:1])
-    ]
+    fitting = {word: detail for word, detail in words.items() if word.startswith(typed[:1])}
+    return Completion(len(head), fitting, are_keywords)
 
 
-def documented(item: types.CompletionItem, style: PlainText) -> types.CompletionItem:
-    if pages := manual.lookup(item.label):
-        item.documentation = style.content(map(style.page, pages))
-    return item
+def documentation(word: str, style: PlainText) -> str:
+    return style.content(map(style.page, manual.lookup(word)))

@@ -3,8 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-
-from lsprotocol import types
+from typing import NamedTuple
 
 from vsm.arch import PLACES
 from vsm.arch.chip import CYCLES
@@ -134,10 +133,14 @@ def _pages(code: str, word: re.Match[str]) -> list[manual.Page]:
     ]
 
 
-def hover(analysis: Findings, position: types.Position, style: PlainText) -> types.Hover | None:
-    document = analysis.document
-    line, column = document.place(position)
-    code = code_of(document.line(line))[: limits.STATEMENT_CHARACTERS]
+class Hover(NamedTuple):
+    text: str
+    start: int  # the columns of the word
+    end: int
+
+
+def hover(analysis: Findings, line: int, column: int, style: PlainText) -> Hover | None:
+    code = code_of(analysis.document.line(line))[: limits.STATEMENT_CHARACTERS]
     word = next(
         (each for each in _WORD.finditer(code) if each.start() <= column < each.end()), None
     )
@@ -155,4 +158,4 @@ def hover(analysis: Findings, position: types.Position, style: PlainText) -> typ
     }
     parts += (style.page(manual.rule_page(each)._replace(examples=())) for each in codes)
     content = style.content(parts)
-    return types.Hover(content, document.range(line, *word.span())) if content.value else None
+    return Hover(content, *word.span()) if content else None

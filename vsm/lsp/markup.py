@@ -3,15 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from lsprotocol import types
-
 from vsm.syntax import manual
 
 _MARKUP = re.compile(r"(?P<code>`[^`]*`)|\\|(?<! )\*|\*(?! )|<(?=[A-Za-z/])")
 
 
 class PlainText:
-    kind = types.MarkupKind.PlainText
+    kind = "plaintext"
     rule = "\n\n"
 
     def prose(self, text: str) -> str:
@@ -32,12 +30,12 @@ class PlainText:
         parts = f"`{page.name}`: {self.prose(page.title)}", self.prose(page.text), "\n".join(facts)
         return "\n\n".join(filter(None, (*parts, *examples)))
 
-    def content(self, parts: Iterable[str]) -> types.MarkupContent:
-        return types.MarkupContent(self.kind, self.rule.join(filter(None, parts)))
+    def content(self, parts: Iterable[str]) -> str:
+        return self.rule.join(filter(None, parts))
 
 
 class Markdown(PlainText):
-    kind = types.MarkupKind.Markdown
+    kind = "markdown"
     rule = "\n\n---\n\n"
 
     def prose(self, text: str) -> str:
@@ -51,6 +49,6 @@ class Markdown(PlainText):
         return f"```vsm\n{text}\n```"
 
 
-def preferred(declared: Sequence[types.MarkupKind] | None) -> PlainText:
+def preferred(declared: Sequence[str] | None) -> PlainText:
     """A client lists its formats best first. One that lists none gets plain text."""
     return Markdown() if declared and declared[0] == Markdown.kind else PlainText()

@@ -18,7 +18,7 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
 import vsm
-from vsm.lsp import colours, completion, markup, problems
+from vsm.lsp import colours, completion, markup, positions, problems
 from vsm.lsp.analysis import Findings, Settings, analyse
 from vsm.lsp.document import Document
 from vsm.lsp.hover import hover
@@ -144,7 +144,7 @@ class _Server(LanguageServer):
         if text is not None and text.split("\n") != document.lines:
             # The client may report our own edit as a change before it answers.
             self.files[document.uri].rewriting = None
-            if not await self.apply(document, document.rewrite(text), rewrite.title):
+            if not await self.apply(document, positions.rewrite(document, text), rewrite.title):
                 return
         for warning in warnings:  # some are about what was lost, so the new text cannot show them
             self.tell(warning, types.MessageType.Warning)
@@ -174,27 +174,54 @@ def _closed(ls: _Server, params: types.DidCloseTextDocumentParams) -> None:
     ls.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
 
 
+def _content(style: markup.PlainText, text: str) -> types.MarkupContent:
+    return types.MarkupContent(types.MarkupKind(style.kind), text)
+
+
 async def _hover(ls: _Server, params: types.HoverParams) -> types.Hover | None:
     analysis = await ls.analysis(params.text_document.uri)
     style = markup.preferred(ls.declared("text_document.hover.content_format"))
-    return hover(analysis, params.position, style) if analysis else None
+    if analysis is None:
+        return None
+    line, column = positions.place(analysis.document, params.position)
+    if (found := hover(analysis, line, column, style)) is None:
+        return None
+    where = positions.span(analysis.document, line, found.start, found.end)
+    return types.Hover(_content(style, found.text), where)
 
 
 def _complete(ls: _Server, params: types.CompletionParams) -> list[types.CompletionItem]:
-    file = ls.files.get(params.text_document.uri)
-    return completion.complete(file.document, params.position) if file else []
+    if (file := ls.files.get(params.text_document.uri)) is None:
+        return []
+    line, column = positions.place(file.document, params.position)
+    start, words, are_keywords = completion.complete(file.document, line, column)
+    where = positions.span(file.document, line, start, column)
+    kind = types.CompletionItemKind.Keyword if are_keywords else types.CompletionItemKind.Variable
+    return [
+        types.CompletionItem(
+            word,
+            kind=kind,
+            detail=detail,
+            sort_text=f"{rank:04}",
+            text_edit=types.TextEdit(where, word),
+        )
+        for rank, (word, detail) in enumerate(words.items())
+    ]
 
 
 def _documented(ls: _Server, item: types.CompletionItem) -> types.CompletionItem:
     formats = ls.declared("text_document.completion.completion_item.documentation_format")
-    return completion.documented(item, markup.preferred(formats))
+    style = markup.preferred(formats)
+    if text := completion.documentation(item.label, style):
+        item.documentation = _content(style, text)
+    return item
 
 
 async def _score(ls: _Server, params: types.InlayHintParams) -> list[types.InlayHint]:
     analysis = await ls.analysis(params.text_document.uri)
     if not (analysis and analysis.score) or params.range.start.line:
         return []
-    end = analysis.document.position(1, len(analysis.document.line(1)))
+    end = positions.position(analysis.document, 1, len(analysis.document.line(1)))
     return [types.InlayHint(end, analysis.score, padding_left=True)]
 
 
@@ -203,7 +230,7 @@ def _quick_fixes(ls: _Server, analysis: Findings, where: types.Range) -> Iterato
     document = analysis.document
     for found in analysis.diagnostics:
         if any(where.start.line <= label.line - 1 <= where.end.line for label in found.labels):
-            for rank, (title, edit) in enumerate(problems.fixes(document, found)):
+            for rank, (title, edit) in enumerate(problems.edits(document, found)):
                 ends = list(problems.ends(document, found))
                 action = types.CodeAction(title, _Kind.QuickFix, ends, is_preferred=rank == 0)
                 if ls.declared(_ACTION_LITERALS):
