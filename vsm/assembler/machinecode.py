@@ -200,6 +200,18 @@ def read_binary(data: bytes, name: str, tick: Tick | None = None) -> Program:
     return _program(found, list(range(1, len(found) + 1)), Source("\n".join(texts), name))
 
 
+def busy_fields(word: Word) -> dict[str, list[str]]:
+    """Those that are not idle, by their group, each as `name=value`."""
+    shape = layout(word.kind)
+    groups: dict[str, list[str]] = {}
+    for name, value in shape.unpack(word.bits).items():
+        if value != shape.idle[name]:
+            group, _, field = name.rpartition(".")
+            digits = value if "adr" in field or field == "nw" else f"{value:0{shape.widths[name]}b}"
+            groups.setdefault(group or word.kind, []).append(f"{field}={digits}")
+    return groups or {word.kind: ["(idle)"]}
+
+
 def listing_lines(program: Program) -> Iterator[str]:
     """Each source line beside the fields of its word that are not idle."""
     source = listing_of(program).source
@@ -208,15 +220,6 @@ def listing_lines(program: Program) -> Iterator[str]:
         if word is None:
             yield text + "\n"
             continue
-        shape = layout(word.kind)
-        groups: dict[str, list[str]] = {}
-        for name, value in shape.unpack(word.bits).items():
-            if value != shape.idle[name]:
-                group, _, field = name.rpartition(".")
-                digits = (
-                    value if "adr" in field or field == "nw" else f"{value:0{shape.widths[name]}b}"
-                )
-                groups.setdefault(group or word.kind, []).append(f"{field}={digits}")
-        for group, fields in (groups or {word.kind: ["(idle)"]}).items():
+        for group, fields in busy_fields(word).items():
             yield f"{text:<50} | {group:<4} {' '.join(fields)}\n"
             text = ""

@@ -27,7 +27,7 @@ from vsm.text import limits
 from vsm.text.diagnostics import Problem, suggestion
 
 # Each name: its array in the state, and the words that one address counts.
-_NAMES = {
+NAMES = {
     **{title: (name, 1 if PLACES[name].level == "p" else 2) for title, name in MEMORIES.items()},
     "T": ("t", 1),
     "X": ("x", 2),
@@ -111,10 +111,10 @@ class Region(NamedTuple):
 def region(memory: str, address: int, bits: int, at: str, whole: int = 1) -> Region:
     """`whole`: the region is a multiple of this many words."""
     address, at = arguments.whole("address", address), arguments.text("at", at)
-    if arguments.text("memory", memory) not in _NAMES:
-        advice = suggestion(memory.upper(), _NAMES) or f"the memories are {', '.join(_NAMES)}"
+    if arguments.text("memory", memory) not in NAMES:
+        advice = suggestion(memory.upper(), NAMES) or f"the memories are {', '.join(NAMES)}"
         raise ValueError(f"there is no memory {memory!r}; {advice}")
-    place, unit = _NAMES[memory]
+    place, unit = NAMES[memory]
     try:  # unlike `d get`, any level may be given by itself
         location = parse_location(at) if at[:1] == "n" else (None, *parse_location("n0" + at)[1:])
     except Problem as problem:
@@ -137,6 +137,12 @@ def region(memory: str, address: int, bits: int, at: str, whole: int = 1) -> Reg
 
 def _element(name: str) -> Dtype:
     return dtype_named(BLOCK_DTYPES[name][1] if name in BLOCK_DTYPES else name)
+
+
+def addresses(memory: str, address: int, count: int, dtype: str) -> list[int | None]:
+    """Of consecutive values from an address on. None for one that does not start an address."""
+    steps = (divmod(k * _element(dtype).width, 32 * NAMES[memory][1]) for k in range(count))
+    return [None if within else address + offset for offset, within in steps]
 
 
 def _decoded(state: State, where: Region, dtype: str) -> Array:
