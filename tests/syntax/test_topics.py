@@ -32,6 +32,29 @@ def test_a_learners_words(question, entry):
     assert entry in dict(page.facts)
 
 
+@pytest.mark.parametrize(
+    ("question", "topic"),
+    [
+        ("/1001", "zero flush"),
+        ("write mask", "zero flush"),
+        ("v", "stride"),
+        ("even", "odd"),
+        ("bus", "long word"),
+        ("expression", "step"),
+        ("j", "score"),
+        ("bytes", "score"),
+        ("seed", "junk"),
+    ],
+)
+def test_the_words_of_statements_and_verdicts(question, topic):
+    assert [page.name for page in topics.search(question)] == [topic]
+
+
+def test_the_place_of_a_wrong_value_is_read_out():
+    (page,) = topics.search("$lr2n3c1b7m15p2")
+    assert dict(page.facts)["n3c1b7m15p2"] == "PE 2 of MAB 15 of L1B 7 of L2B 1 of group 3"
+
+
 def test_a_name_or_an_instruction_is_not_taken_for_a_question():
     assert [page.name for page in topics.search("fvmul $lr0 $lm0 $ln0")] == ["vmul"]
     assert topics.search("add")[0].title == "ALU"

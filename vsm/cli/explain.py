@@ -80,7 +80,7 @@ def explain(words: tuple[str, ...]) -> None:
     if not query:
         click.echo("\n".join(_contents()))
         return
-    is_layout = re.search(r"\(\s*[0-9]", query)
+    is_layout = re.search(r"\(\s*[0-9]", query) and not re.match(r"-?\$[a-z]+\(", query)
     pages = [_layout_page(query)] if is_layout else topics.search(query)
     if not pages:
         advice = manual.advice(query) or "`vsm explain` lists all that it knows"

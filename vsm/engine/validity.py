@@ -76,7 +76,7 @@ def _fault(state: State, cause: Cause, hit: Array, place: str, origin: SourceLin
         note = f"this step does not use the {unit}, so `${cause.register}` is invalid after it"
         advice = "a forwarding register lasts one step; `nop` and `noforward` steps do not count"
         if cause.origin is None:
-            advice = f"no earlier step has used the {unit}"
+            advice = f"it comes from the step before, and no earlier step has used the {unit}"
         elif cause.origin == state.updated and (filled := SPOILABLE - state.invalid):
             advice = f"the result of that step is in `${min(filled)}`"
     else:

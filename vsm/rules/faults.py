@@ -58,7 +58,7 @@ def _invalid_store(
     unit = PRODUCERS[register]
     labels = [source.label(read_line, (start, end), "invalid here")]
     labels.insert(0 if line != read_line else 1, source.label(line, store, "stored here"))
-    advice, fixes = f"no earlier step has used the {unit}", []
+    advice, fixes = f"it comes from the step before, and no earlier step has used the {unit}", []
     if cause.before >= 0:
         note = f"this step does not use the {unit}"
         labels.append(source.label(listing.lines[cause.before], None, note))

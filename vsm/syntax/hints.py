@@ -7,7 +7,10 @@ from vsm.arch import PLACES, PREFIXES
 from vsm.text.diagnostics import Problem, quoted, suggestion
 
 COMMENTS = "comments start with `#`"
-MASKS = "a mask is four binary digits, one for each cycle, or `$imr` and an entry: `/$imr1`"
+MASKS = (
+    "a mask is four binary digits, one for each cycle, or `$imr` and an entry: `/$imr1`; "
+    "it cannot be inverted"
+)
 _COMMENT = r"(?://|/\*|--|%).*"
 _MULTIPLIERS = "two PEs of a MAB multiply doubles at a time: "
 # The first pattern that matches the whole token gives the advice.
@@ -24,8 +27,10 @@ _OPCODE_HINTS = (
     (r"gv(add|mul|fma|passa)", r"`g` is for matrix products only; write `fv\1`"),
     (r"mul|fma", r"the MAU multiplies floats: `fv\g<0>`, `hv\g<0>`, `dv\g<0>u`, `dv\g<0>d`"),
     (r"u?[lis]mul", "there is no integer multiplication: shift and add, or multiply floats"),
-    (r"u?[lisdfh]?v?div", "there is no division; `frsqrt` gives a first guess to iterate from"),
+    (r"u?([lis])(div|mod|rem)", r"there is no division; for a power of two, `\1lsr` or `\1and`"),
+    (r"[dfh]?v?div", "there is no division; `frsqrt` gives a first guess to iterate from"),
     (r"([dfh])v?sqrt", r"there is no square root; `\1rsqrt` gives 5 bits of its reciprocal"),
+    (r"u?[lisdfh]?(cmp|eq)|if", "compare through flags and masks: see `vsm explain compare`"),
     (r"[a-z]?(move?|copy)", "`lpassa` copies"),
     (
         r"l1bmr4?|l2bmr2?|mvr[24]?",
@@ -34,10 +39,25 @@ _OPCODE_HINTS = (
 )
 _OPERAND_HINTS = (
     (_COMMENT, COMMENTS),
-    (r"-?\$(ll)?imr.*", "`$imr` is read only as a mask, after `/`: `$lr0/$imr1`"),
+    (r"-?\$(ll)?imr.*", "`$omr1` stores flags; `$imr1` is read only as a mask: `$lr0/$imr1`"),
+    (r"/.*", "a mask follows an output or the opcode without a blank: `$lr0/1000`"),
+    (r"-?\$?l*grf.*", "GRF0 is `$r` and GRF1 is `$s`, each with an address: `$lr0`, `$ls0`"),
     (r"(-?)(l{0,2}([rsmnbcxy][0-9].*|t|bi)|aluf|mauf|lbf|nowrite)", r"write `\1$\2`"),
     (r"[-+]?[0-9.].*", 'a number enters through `imm`, as in `imm i"42" $lr0`'),
     (r"(?!-?\$).*", "operands start with `$`"),
+)
+# For an operand that starts well.
+_MALFORMED_HINTS = (
+    (r".*v-[0-9].*", "a stride is not negative; to go down, list the addresses: `$lm[6,4,2,0]`"),
+    (
+        r"-?(\$l*[rsmn])\(.*",
+        r"an address is a number, not a formula; `\g<1>0v` moves on in each cycle",
+    ),
+    (
+        r"\$l*[a-z]+[0-9]+([ncbmp][0-9]+)+",
+        "all PEs run an instruction; only `d get` and `d set` name one",
+    ),
+    (r"-?(\$(aluf|mauf|lbf|mreadf))v.*", r"`\1` has a value for each cycle, and needs no `v`"),
 )
 
 
@@ -68,14 +88,20 @@ def opcode_advice(text: str) -> str:
 
 def unknown_opcode(text: str) -> Problem:
     name = re.sub(r"[^a-z0-9].*", "", text)
-    return Problem("S1", f"unknown opcode {quoted(name or text)}", help=opcode_advice(text))
+    advice = opcode_advice(text) or "an expression starts with an opcode; `vsm explain` lists them"
+    return Problem("S1", f"unknown opcode {quoted(name or text)}", help=advice)
 
 
 def ends_operands(text: str) -> bool:
     """Whether the tokens after this faulty one are not meant as operands."""
     if text in arch.OPCODES or re.fullmatch(_COMMENT, text):
         return True
-    return text.count("[") > text.count("]")
+    return text.count("[") > text.count("]") or text.count("(") > text.count(")")
+
+
+def malformed_advice(text: str) -> str:
+    """Advice for an operand with a part that does not parse, or nothing."""
+    return _hint(_MALFORMED_HINTS, text)
 
 
 def unknown_operand(text: str) -> Problem:

@@ -34,6 +34,7 @@ FAMILIES = {
     "C": "Compiling",
 }
 _CHECK = "vsm check"
+_LEVEL_NAMES = {"n": "group", "c": "L2B", "b": "L1B", "m": "MAB", "p": "PE"}
 # Memories by the manual's names, such as `dram`.
 _TITLES = {p.title.lower(): f"${PREFIXES[p.lengths[0]]}{p.name}" for p in reversed(PLACES.values())}
 
@@ -254,6 +255,11 @@ def _operand_facts(operand: Operand) -> Iterator[tuple[str, str]]:
         yield "/" + printer.mask_text(operand.mask), _mask_text(operand.mask)
 
 
+def _location_text(location: str) -> str:
+    parts = re.findall("([a-z])([0-9]+)", location)
+    return " of ".join(f"{_LEVEL_NAMES[level]} {index}" for level, index in reversed(parts))
+
+
 def _operand_pages(word: str) -> list[Page]:
     text = re.sub(r"^(-?)\$?", r"\1$", word)
     name = ""
@@ -264,9 +270,13 @@ def _operand_pages(word: str) -> list[Page]:
         with suppress(Problem, KeyError):
             name = split_place(text[1:])[0].name
     else:
+        # A wrong value is shown with its place on the chip, as `d get` takes it.
+        located = re.fullmatch(r"(\$l*[a-z]+[0-9]+)((?:[ncbmp][0-9]+)+)", text)
+        text = located[1] if located else text
         with suppress(Problem):
             operand = parse_operand(Token(text, (0, len(text))))
             name, more = operand.place, tuple(_operand_facts(operand))
+            more += ((located[2], _location_text(located[2])),) if located else ()
     return [row_page("operands", row, more) for row in rows("operands") if row["name"] == name]
 
 
@@ -295,7 +305,7 @@ def advice(query: str) -> str:
         try:
             parse_operand(Token(word, (0, len(word))))
         except Problem as problem:
-            return str(problem)
+            return "; ".join(filter(None, [problem.message, problem.help]))
     names = [row["name"] for table in TABLES for row in rows(table)]
     return hints.opcode_advice(word) or suggestion(word, dict.fromkeys(names))
 

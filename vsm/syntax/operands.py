@@ -6,7 +6,7 @@ from vsm.arch import LENGTHS, PLACES, PREFIXES, Place
 from vsm.arch.chip import BUS_WORDS, CYCLES, GROUPS, L2BS_PER_GROUP, PES
 from vsm.arch.statements import FIXED_ENTRIES, Mask, Operand, named, strided
 from vsm.syntax.grammar import Addresses, OperandParts, Token, parse
-from vsm.syntax.hints import MASKS, unknown_operand
+from vsm.syntax.hints import MASKS, malformed_advice, unknown_operand
 from vsm.syntax.lalr import Unexpected
 from vsm.text.diagnostics import At, Problem, counted, quoted, suggestion
 
@@ -105,7 +105,7 @@ def _malformed(text: str, column: int) -> Problem:
     names = [f"${place.name}" for place in PLACES.values() if not place.size]
     advice = "operands are separated by blanks, not commas" if text[column] == "," else ""
     message = f"unexpected {quoted(text[column:])} after {quoted(text[:column])}"
-    return Problem("S3", message, help=advice or suggestion(text, names))
+    return Problem("S3", message, help=advice or malformed_advice(text) or suggestion(text, names))
 
 
 def _check_modifiers(place: Place, found: OperandParts) -> None:
@@ -147,11 +147,14 @@ def _addresses(
     if any(number % length for number in (*given.numbers, stride)):
         message = f"addresses and strides of `{found.place}` are multiples of {length}"
         advice = f"they count 32-bit words, and this operand is {counted(length, 'word')} long"
+        if place.name == "m" and given.numbers == (1,):
+            advice += f"; the memory LM1 is `${PREFIXES[length]}n0`"
         raise Problem("S9", message, help=advice)
     if given.form != "listed":
         return strided(place.name, given.numbers[0], stride), stride
     if len(given.numbers) != CYCLES:
-        raise Problem("S10", "a list has four addresses, one for each cycle")
+        advice = "more need another step" if len(given.numbers) > CYCLES else "one may be repeated"
+        raise Problem("S10", "a list has four addresses, one for each cycle", help=advice)
     return given.numbers, None
 
 

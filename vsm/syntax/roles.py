@@ -27,6 +27,7 @@ _WRITE_ADVICE = {
     "l1bm": "an L1BM expression sends data there, as in `l1bmd $lr0v $lb0`",
     "matrix": "`mwrite` stores rows there, as in `fmwrite $lr0v $lx0`",
     "flags": "only the ALU and MAU arithmetic produce flags",
+    "forward": "every result is forwarded anyway; to store it nowhere else, write `$nowrite`",
 }
 
 
@@ -51,7 +52,7 @@ def validated(expression: Expression) -> Expression:
         raise Problem(
             "S4",
             f"`{opcode.mnemonic}` takes {wanted} and then at least one output",
-            help="`$nowrite` is the output of a result that is only forwarded",
+            help="an input or the output is missing; `$nowrite` is an output that stores nothing",
         )
     for operand in expression.inputs:
         if operand.mask:
@@ -111,7 +112,8 @@ def _check_input(expression: Expression, operand: Operand, modifiers: str) -> No
         if modifier not in modifiers:
             allowed = ", ".join(f"`{each}`" for each in modifiers) or "no modifier"
             message = f"`{modifier}` is not allowed on this input of {name}"
-            advice = "only the MAU negates" if modifier == "-" else f"it takes {allowed}"
+            negation = "only the MAU negates, and only floats; `sub` subtracts integers"
+            advice = negation if modifier == "-" else f"it takes {allowed}"
             raise Problem("S28", message, operand.span, advice)
 
 
