@@ -1,10 +1,12 @@
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
 import vsm
 from tests.problems.classroom import answer, hard_coded
+from vsm.problems.problem import course_folder
 
 HALF_DONE = "imax $lm0v $ln0v $ls0v"  # of `lanes`
 
@@ -39,6 +41,38 @@ def test_the_written_testcase_is_a_plain_one(call):
 def test_verdicts(call, name, source, status, said):
     done = call("judge", "--problem", name, "-", stdin=source)
     assert done.status == status and said in done.out + done.err
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "cause"),
+    [
+        ("2", "lsub $lm0 $ln0 $lr0", "the wrong values are what memory held before the run"),
+        ("2", "lsub $lm0v $ln0v $lr0", "3 of the 4 wrong values are what memory held"),
+        ("2", "lsub $lm0v $ls0v $lr0v", "wrong values change with the junk"),
+        ("2", "ladd $lm0v $ln0v $lr0v", ""),
+    ],
+)
+def test_junk_is_blamed_only_where_it_shows(call, name, source, cause):
+    said = call("judge", "--problem", name, "-", stdin=source).err
+    assert cause in said and ("memory" in said) == bool(cause)
+
+
+def test_a_folder_of_problems_is_listed(call):
+    for name, folder in ("lanes", "10-late"), ("increment", "9-early"):
+        shutil.copytree(course_folder(name), f"set/{folder}")
+    rows = [line.split()[:3] for line in call("problems", "set").out.splitlines()[1:]]
+    assert rows == [["9", "early", "1"], ["10", "late", "2"]]
+
+
+@pytest.mark.parametrize(
+    ("query", "advice"), [("$lm(2i)", "not a formula"), ("$lm28v-4", "list the addresses")]
+)
+def test_explain_gives_the_advice_for_a_malformed_operand(call, query, advice):
+    assert advice in call("explain", query).err
+
+
+def test_a_layout_that_starts_like_an_operand_is_still_one(call):
+    assert "A layout for shape [4]" in call("explain", "$lm[0:8],((4:1))").out
 
 
 def test_why_sees_the_values_of_the_seed_that_failed(call):

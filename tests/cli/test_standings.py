@@ -97,6 +97,30 @@ def test_the_best_of_several_entries_counts_and_equals_share_a_rank(call):
     assert "skipped d/increment.vsm: it is a link" in done.err and not Path("ran").exists()
 
 
+def test_a_number_names_a_problem_if_no_name_does_and_only_one_has_it(call):
+    shutil.copytree(COURSE / "01-increment", "own/04-mine")
+    problems = {
+        "2.vsm": "difference",
+        "P02.vsm": "difference",
+        "problem 3.vsm": "lanes",
+        "3/2.vsm": "lanes",
+        "lanes/2.vsm": "lanes",
+        "1.vsm": "",  # the first of this contest is number 2
+        "4.vsm": "",  # two have this number
+        "2b.vsm": "",
+    }
+    write({f"s/a/{name}": "nop" for name in problems})
+    found = json.loads(call("standings", "2-4,own", "s", "--json", "-j", 1).out)["submissions"]
+    assert {x["file"][2:]: x["problem"] or "" for x in found} == problems
+    assert "as in `difference.vsm`" in found[0]["message"]
+
+
+def test_swapped_arguments_are_pointed_out(call):
+    write({"s/a/1.vsm": "nop"})
+    done = call("standings", "s", "1-2")
+    assert done.status == 2 and "the order is" in done.err
+
+
 def test_names_stay_text_in_html_and_csv(standings):
     tags, texts, parser = set(), [], HTMLParser()
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
@@ -127,7 +151,7 @@ def test_a_folder_of_problems_is_taken_in_the_order_of_its_numbers(standings):
         ("s", "s", "has no problem.toml"),
         ("1,increment", "s", "two problems are called"),
         ("1", "s/bob", "no folder of a person"),
-        ("1", "missing", "cannot read the folder"),
+        ("1", "missing", "there is no such folder"),
         ("3-1", "s", "names no problem"),
     ],
 )

@@ -1,16 +1,21 @@
 """`vsm problems`."""
 
+from collections.abc import Sequence
+
 import click
 
 from vsm.cli import terminal
-from vsm.problems.problem import SAMPLE, Problem
+from vsm.problems.folder import number_of
+from vsm.problems.problem import SAMPLE, Problem, course_folder, folder_of
+from vsm.problems.submissions import problems_inside
 from vsm.text.diagnostics import counted
 
 
-def _list_course() -> None:
-    rows = [(k, x.name, x.par, x.topic, x.title) for k, x in enumerate(Problem.course(), 1)]
+def _list(found: Sequence[Problem], first: str) -> None:
+    rows = [(number_of(folder_of(x)) or "", x.name, x.par, x.topic, x.title) for x in found]
     terminal.table(("", "name", "par", "topic", "title"), rows, left=(1, 3, 4))
-    terminal.write(f"\n`vsm problems {rows[0][1]}` shows the first statement.\n", err=True)
+    command = f"vsm problems {terminal.argument(first)}"
+    terminal.write(f"\n`{command}` shows the first statement.\n", err=True)
 
 
 def _show_hints(problem: Problem, count: int) -> None:
@@ -35,7 +40,7 @@ def _show_hints(problem: Problem, count: int) -> None:
 def problems(
     name: str | None, hint: int | None, answer: bool, testcase: str | None, seed: int | None
 ) -> None:
-    """List the problems of the course, or show the statement of one.
+    """List the problems of the course or of a folder, or show the statement of one.
 
     `vsm judge --problem NAME SOLUTION` judges a solution.
     """
@@ -45,7 +50,10 @@ def problems(
     if name is None:
         if asks:
             raise click.UsageError("name a problem first, as in `vsm problems 1 --hint`")
-        return _list_course()
+        course = Problem.course()
+        return _list(course, course[0].name)
+    if not (asks or course_folder(name)) and (inside := problems_inside(name)):
+        return _list([Problem(each) for each in inside], str(inside[0]))
     problem = Problem(name)
     if (hint and not problem.hints) or (answer and problem.answer is None):
         raise click.UsageError(f"{problem.name} has no {'answer' if answer else 'hints'}")

@@ -136,7 +136,8 @@ def _check_apart(tensors: tuple[TensorSpec, ...]) -> None:
     for k, later in enumerate(tensors):
         for earlier in tensors[:k]:
             if earlier.layout.place == later.layout.place and _overlap(earlier, later):
-                raise ValueError(f"the inputs `{earlier.name}` and `{later.name}` overlap")
+                names = f"`{earlier.name}` and `{later.name}`"
+                raise ValueError(f"the inputs {names} overlap; `base` gives one another address")
 
 
 def _overlap(*pair: TensorSpec) -> bool:
@@ -168,7 +169,8 @@ def _settings(table: dict[str, Any]) -> Settings:
 def read_settings(folder: Path) -> Settings:
     path = folder / SETTINGS
     if not path.is_file():
-        raise broken(folder, f"this is not a problem's folder: it has no {SETTINGS}")
+        advice = f"a problem has {STATEMENT}, {SETTINGS} and {REFERENCE}: see docs/problems.md"
+        raise broken(folder, f"this is not a problem's folder: it has no {SETTINGS}", advice)
     try:
         return _settings(tomllib.loads(files.read_text(path)))
     except (ValueError, OverflowError, RecursionError) as error:  # tomllib's names the line
@@ -176,5 +178,10 @@ def read_settings(folder: Path) -> Settings:
 
 
 def name_of(folder: Path) -> str:
-    """A number in front, as in `03-lanes`, only sets the order."""
+    """Without a number in front, as in `03-lanes`."""
     return re.sub("^[0-9]+-(?=.)", "", folder.name)
+
+
+def number_of(folder: Path) -> int | None:
+    found = re.match("([0-9]+)-.", folder.name)
+    return int(found[1]) if found else None

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from vsm.judge.compare import comparisons_of
 from vsm.judge.testcase import Options, Testcase
 from vsm.judge.verdict import Verdict
 from vsm.judge.writer import testcase_text
@@ -191,7 +192,7 @@ def attempt(
 
 
 def likely_cause(failed: Attempt, text: str, given: Options, tick: Tick | None) -> str:
-    """Of wrong values, if a laxer judge would accept them or nothing runs. Else nothing."""
+    """Of wrong values, as far as runs under other conditions show it. Else nothing."""
     if not failed.verdict.wrong:
         return ""
     if not failed.verdict.score:
@@ -205,4 +206,20 @@ def likely_cause(failed: Attempt, text: str, given: Options, tick: Tick | None) 
         options = Options(**{**strict._asdict(), **change})
         if options != strict and Solution(text, "").as_written(failed.testcase, options, tick):
             return cause
+    wrong = failed.verdict.wrong
+    # A few may be the same by chance.
+    if 2 * (kept := _unchanged(failed, "", strict, tick)) >= wrong:
+        share = "the" if kept == wrong else f"{kept:,} of the {wrong:,}"
+        return f"{share} wrong values are what memory held before the run: is a write missing?"
+    if _unchanged(failed, text, strict._replace(junk_seed=failed.seed + 1), tick) < wrong:
+        return "wrong values change with the junk: they come from memory that nothing has written"
     return ""
+
+
+def _unchanged(failed: Attempt, text: str, options: Options, tick: Tick | None) -> int:
+    """How many of the wrong values another run gives too."""
+    other = Solution(text, "").as_written(failed.testcase, options, tick)
+    pairs = zip(
+        comparisons_of(failed.verdict), comparisons_of(other), strict=False
+    )  # a fault has none
+    return sum(int((a.wrong & (a.actual == b.actual)).sum()) for a, b in pairs)

@@ -1,5 +1,6 @@
 """Draws a problem's inputs from a seed, and runs its reference.py on them."""
 
+import inspect
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -85,16 +86,28 @@ class Reference:
                 raise Problem("J8", f"`inputs` gives `{spec.name}` a value outside its range")
         return stored
 
+    def _check_parameters(self, inputs: Mapping[str, Array]) -> None:
+        try:
+            inspect.signature(self._names["reference"]).bind(**inputs)
+        except TypeError:
+            wanted = f"`def reference({', '.join(inputs)})`"
+            raise Problem("J8", f"`reference` takes the inputs by name: write {wanted}") from None
+        except ValueError:  # a function written in C may have no signature
+            pass
+
     def tensors(self, seed: int) -> tuple[list[Tensor], list[Tensor]]:
         """The inputs of a seed, and the outputs that they must give."""
         specs = self.settings.outputs
         with self._blamed(f"on seed {seed}, "):
             inputs = self._inputs(seed)
+            self._check_parameters(inputs)
             # Copies, since a reference may work in place.
             result = self._names["reference"](**{k: each.copy() for k, each in inputs.items()})
             results = result if isinstance(result, tuple) else (result,)
-            if result is None or len(results) != len(specs):
+            if result is None or isinstance(result, Mapping) or len(results) != len(specs):
                 wanted = ", ".join(spec.name for spec in specs)
-                raise Problem("J8", f"`reference` does not return {wanted}")
+                raise Problem(
+                    "J8", f"`reference` does not return {wanted}: write `return {wanted}`"
+                )
             outputs = [_tensor(x, _stored(x, each)) for x, each in zip(specs, results, strict=True)]
         return [_tensor(spec, inputs[spec.name]) for spec in self.settings.inputs], outputs

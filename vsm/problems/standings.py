@@ -116,7 +116,7 @@ def standings(
     run: Callable[[Sequence[Batch]], Iterable[Entry]],
 ) -> Standings:
     """`folder` has a folder for each person. `run` judges batches of paths, with fingerprints."""
-    people, files = submitted(folder, [problem.name for problem in problems])
+    people, files = submitted(folder, problems)
     order = {problem.name: k for k, problem in enumerate(problems)}
     judged = sorted((file for file in files if not file.status), key=lambda x: order[x.problem])
     paths = {file: os.path.join(folder, file.path) for file in judged}

@@ -35,6 +35,7 @@ def data_section(settings: Settings) -> str:
     for title, specs in ("Inputs", settings.inputs), ("Outputs", settings.outputs):
         items = [line for k, x in enumerate(specs) for line in _item(x, k, title == "Inputs")]
         lines += [f"## {title}", "", *items, ""] * bool(items)
+    junk = "All other memory starts as junk: random bits, not zeros."
     waits = " An MV takes effect only when it is waited for." * settings.hardware
-    lines.append(f"Par is {counted(settings.par, 'line')}. All other memory starts as junk.{waits}")
+    lines.append(f"Par is {counted(settings.par, 'line')}. {junk}{waits}")
     return "\n".join(lines)

@@ -3,16 +3,17 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from vsm.judge.folders import HIDDEN, NOT_VSM, files_below, listed, why_skipped
-from vsm.problems.folder import SETTINGS, broken
+from vsm.problems.folder import SETTINGS, broken, number_of
 from vsm.problems.problem import Problem, folder_of
 from vsm.text.diagnostics import Diagnostic, InputError, quoted, suggestion
 
 MISNAMED, SKIPPED = "misnamed", "skipped"
+_Names = Mapping[str, int | None]  # of the problems, each with its number if it has one
 
 
 class File(NamedTuple):
@@ -36,9 +37,15 @@ def _is_problem(folder: str | Path) -> bool:
     return Path(folder, SETTINGS).exists()
 
 
+def problems_inside(folder: str) -> list[Path]:
+    """The folders in a folder of problems; none if this is a problem itself, or no folder."""
+    inside = _subfolders(folder) if os.path.isdir(folder) and not _is_problem(folder) else []
+    return inside if any(map(_is_problem, inside)) else []
+
+
 def _named(text: str) -> Iterator[str | Path]:
     for item in [text] if os.path.isdir(text) else text.split(","):
-        if os.path.isdir(item) and not _is_problem(item) and (inside := _subfolders(item)):
+        if inside := problems_inside(item):
             yield from inside
         elif numbers := re.fullmatch("([0-9]{1,3})-([0-9]{1,3})", item.strip()):
             yield from map(str, range(int(numbers[1]), int(numbers[2]) + 1))
@@ -51,9 +58,11 @@ def contest_problems(text: str, submissions: str) -> list[Problem]:
 
     None of their code has run when this returns, and none of it lies among the submissions.
     """
+    advice = "the order is `vsm standings PROBLEMS SUBMISSIONS`"
+    if not os.path.exists(submissions):
+        raise InputError(Diagnostic("T1", "there is no such folder", submissions, help=advice))
     people = _subfolders(submissions)
     if _is_problem(submissions) or (people and all(map(_is_problem, people))):
-        advice = "the order is `vsm standings PROBLEMS SUBMISSIONS`"
         raise broken(Path(submissions), "this folder holds problems, not submissions", advice)
     problems = [Problem(each) for each in _named(text)]
     if not problems:
@@ -72,16 +81,24 @@ def _plain(name: str) -> str:
     return re.sub("[ _]", "-", name.casefold())
 
 
-def _problem_of(path: PurePath, names: Sequence[str]) -> str:
-    """The longest name with which the file's name starts, or else that of a folder above it."""
-    for part in map(_plain, reversed(path.parts)):
+def _problem_of(path: PurePath, names: _Names) -> str:
+    """The longest name with which the file's name starts, or else that of a folder above it.
+
+    Failing both, the one problem whose number is all of such a name, as in `3.vsm` or `p03/a.vsm`.
+    """
+    parts = [_plain(part) for part in reversed(path.parts)]
+    for part in parts:
         for name in sorted(names, key=len, reverse=True):
             if re.match(rf"([0-9]+-)?{re.escape(_plain(name))}(?![^\W\d])", part):
                 return name
+    for part in reversed(parts):  # `3/1.vsm` is a first try at problem 3
+        if found := re.fullmatch(r"(?:p|problem)?-?([0-9]+)(?:\..*)?", part):
+            numbered = [name for name, number in names.items() if number == int(found[1])]
+            return numbered[0] if len(numbered) == 1 else ""
     return ""
 
 
-def _files_of(person: os.DirEntry[str], names: Sequence[str]) -> Iterator[File]:
+def _files_of(person: os.DirEntry[str], names: _Names) -> Iterator[File]:
     for found, reason in sorted(files_below(person.path)):
         path = PurePath(found).relative_to(person.path)
         file = File((person.name / path).as_posix(), person.name, _problem_of(path, names))
@@ -89,7 +106,8 @@ def _files_of(person: os.DirEntry[str], names: Sequence[str]) -> Iterator[File]:
             yield file
         elif reason is None:
             near = suggestion(_plain(path.name).partition(".")[0], names)
-            reason = "; ".join(filter(None, ["its name is that of no problem", near]))
+            advice = near or f"name it after one, as in {quoted(f'{next(iter(names))}.vsm')}"
+            reason = f"its name is that of no problem; {advice}"
             yield file._replace(status=MISNAMED, reason=reason)
         elif reason == NOT_VSM and _problem_of(PurePath(path.name), names):
             yield file._replace(status=MISNAMED, reason=reason)
@@ -97,8 +115,9 @@ def _files_of(person: os.DirEntry[str], names: Sequence[str]) -> Iterator[File]:
             yield file._replace(status=SKIPPED, reason=reason)
 
 
-def submitted(folder: str, names: Sequence[str]) -> tuple[list[str], list[File]]:
+def submitted(folder: str, problems: Sequence[Problem]) -> tuple[list[str], list[File]]:
     """The people, each of whom has a folder, and all files."""
+    names = {each.name: number_of(folder_of(each)) for each in problems}
     people, files = [], list[File]()
     for each in sorted(listed(folder), key=lambda each: each.name):
         reason = why_skipped(each)
