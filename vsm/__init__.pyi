@@ -8,8 +8,10 @@ from .assembler.program import assemble as assemble
 from .compiler.kernel import Kernel as Kernel
 from .compiler.kernel import compile as compile
 from .compiler.origin import CompileError as CompileError
+from .debug.calls import trace as trace
+from .debug.calls import why as why
+from .debug.causes.explanation import Explanation as Explanation
 from .debug.page import TracePage as TracePage
-from .debug.page import trace as trace
 from .judge.batch import judge_many as judge_many
 from .judge.compare import Mismatch as Mismatch
 from .judge.entry import Entry as Entry

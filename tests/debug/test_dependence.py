@@ -6,8 +6,8 @@ import pytest
 import vsm
 from tests.mixed import mixed_program
 from vsm.debug.causes.evidence import Witness
-from vsm.debug.causes.explanation import Explanation
 from vsm.debug.causes.labels import CHOSEN
+from vsm.debug.causes.slicing import Slice
 from vsm.debug.causes.walk import Seed, Walk
 from vsm.debug.job import Job
 from vsm.engine.access import Reach, Write
@@ -75,7 +75,7 @@ def test_what_has_no_label_does_not_matter(seed):
 @pytest.mark.parametrize("seed", range(4, 7))
 def test_the_origins_of_each_read_are_links(seed):
     job, seeds, _ = questioned(seed)
-    found = Explanation(Walk(job, L2B, len(job.statements)), seeds, "Int")
+    found = Slice(Walk(job, L2B, len(job.statements)), seeds, "Int")
     evidence = Witness(found.walk, found.links, range(len(found.links)), "Int").testify()
     reads = [(k, seen) for k, each in evidence.items() for seen in each.reads]
     initial = {k for k, seen in reads if any(each.kind == "initial" for each in seen.origins)}

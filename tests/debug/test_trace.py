@@ -347,3 +347,19 @@ def test_untyped_values_take_the_dtype_of_the_testcase(cli, tmp_path):
     (tmp_path / "copy.vsm").write_text("lpassa $lm0 $ln0\n")
     assert "Int 51 -92" in cli("trace", "case.vsm", "copy.vsm").stdout
     assert "51 -92" in cli("debug", "case.vsm", "copy.vsm", stdin="p $lm0\n").stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "across"),
+    [
+        ("gmmul $lx $lr0v $ls0v", [f"n0c0b1m5p{pe}" for pe in range(4)]),
+        ("fmwrite $lr0v $lx0", [f"n0c0b1m5p{pe}" for pe in range(4)]),
+        ("l1bmr4ffadd $lr0v $lb0", [f"n0c0b1m{mab}p2" for mab in range(4, 8)]),
+        ("l1bmrffadd $lr0v $lbi", [f"n0c0b1m{mab}p2" for mab in range(16)]),
+        ("l2bmr2ffadd $lb0 $lc0", ["n0c0b0", "n0c0b1"]),
+        ("l1bmd $lr0v $lb0", None),
+    ],
+)
+def test_a_read_names_all_who_make_the_result_together(line, across):
+    found = records(line + "\nd get $lc0n0c0 1", "n0c0b1m5p2")
+    assert [each["reads"][-1].get("across") for each in found] == [across] * 4

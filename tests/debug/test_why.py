@@ -1,4 +1,6 @@
+import json
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -193,3 +195,28 @@ def test_a_verdict_has_the_pattern_on_a_terminal_only(call, monkeypatch):  # noq
     assert "they are" not in call("judge", "t.vsm", "wrong.vsm").err
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert "wrong: Out(0)[6:8]\nthey are zero\n" in call("judge", "t.vsm", "wrong.vsm").err
+
+
+def test_the_explanation_is_data_and_the_text_of_the_command(call):  # noqa: F811
+    source = planted("$ln8v", "$ln10v", (PROGRAMS / "matmul/solution.vsm").read_text())
+    Path("s.vsm").write_text(source)
+    testcase = PROGRAMS / "matmul/testcase.vsm"
+    found = vsm.why(source, vsm.Testcase.load(testcase), height=None)
+    assert f"{found}\n" == call("why", "--all", testcase, "s.vsm").out
+    assert json.loads(json.dumps(found.to_dict())) == json.loads(
+        call("why", "--json", testcase, "s.vsm").out
+    )
+    assert (found.status, found.rows[0].line, found.clues[0].lines) == ("wrong", 20, (11,))
+    assert [(x.operand, x.lines) for x in found.rows[0].reads] == [("$ly", (16,)), ("$lr0v", (10,))]
+
+
+def test_a_problem_is_explained_without_the_libraries_of_the_front_ends():
+    script = """import sys
+sys.modules.update(dict.fromkeys(["click", "rich", "pebble"]))
+import vsm
+source = "ladd $lm0v $lr0v %a\\nladd %a $lm0v $ln0v"
+attempt = vsm.Problem("triple").judge(source)
+print(vsm.why(source, attempt), "<html" in vsm.trace(source, attempt).html)"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "line 1 reads GRF0[0:2] n0c0b0m0p0, which nothing has written" in printed
+    assert printed.endswith("True\n")

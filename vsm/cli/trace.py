@@ -9,13 +9,15 @@ import click
 
 from vsm.arch.chip import Location
 from vsm.cli import jobs, options, terminal
-from vsm.debug.page import FIRST_PE, opened
+from vsm.debug.page import Page
 from vsm.debug.tracing.formats import FORMATS
 from vsm.debug.tracing.records import TYPES
-from vsm.debug.tracing.tracer import Trace, chosen_pes
+from vsm.debug.tracing.tracer import FIRST_PE, Trace, chosen_pes
 from vsm.syntax.datalines import parse_location
 from vsm.text.diagnostics import Problem, RunError
 from vsm.text.progress import progress
+
+_FORMS = [*FORMATS, "html"]
 
 
 @click.command()
@@ -27,7 +29,7 @@ from vsm.text.progress import progress
     metavar="LOCATION",
     callback=options.each_read_by(lambda text: map(parse_location, text.split(","))),
     help="A PE to follow, or several, as in n0c0b0m1. May be repeated.  "
-    "[default: n0c0b0m0p0; on a page, the PE behind the first wrong value]",
+    "[default: n0c0b0m0p0; on a page, the PEs behind the first wrong value]",
 )
 @click.option(
     "--steps", metavar="A-B", callback=options.span, help="Only these steps, counted from 0."
@@ -36,7 +38,7 @@ from vsm.text.progress import progress
 @click.option(
     "--format",
     "form",
-    type=click.Choice(list(FORMATS)),
+    type=click.Choice(_FORMS),
     help="[default: by the ending of OUT, else text]",
 )
 @click.option(
@@ -64,16 +66,18 @@ def trace(
     """
     job = jobs.load(ctx, **given)
     ending = os.path.splitext(output or "")[1][1:].lower()
-    render = FORMATS[form or (ending if ending in FORMATS else "text")]
+    form, dtype = form or (ending if ending in _FORMS else "text"), dtype or job.dtype
     on_screen = output in (None, "-") and sys.stdout.isatty()
     with nullcontext() if on_screen else progress("tracing") as tick:
         try:
-            if render is FORMATS["html"]:
-                recording = opened(job, locations, steps, lines, tick)
+            if form == "html":
+                page = Page(job, locations, steps, lines, tick)
+                recording, text = page.trace, page.html(dtype)
             else:
                 recording = Trace(job, chosen_pes(locations or [FIRST_PE]), steps, lines, tick)
+                text = FORMATS[form](recording, dtype)
         except Problem as problem:
             raise click.UsageError(str(problem)) from None
-        terminal.deliver(render(recording, dtype or job.dtype), output)
+        terminal.deliver(text, output)
     if recording.fault:
         raise RunError(recording.fault)

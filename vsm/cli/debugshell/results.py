@@ -69,7 +69,8 @@ def why(session: Session, *words: str) -> None:
     named = [word for word in words if word != "all"]
     if not named or named[0].startswith("Out("):
         index = "".join(named)
-        say(*answer.of_output(session.job, _comparisons(session), index, limits, session.tick))
+        found = answer.of_output(session.job, _comparisons(session), index, limits, session.tick)
+        say(*found.text_lines())
         return
     probe = session.probe(named)
     where = probe.reach(state)
@@ -78,4 +79,5 @@ def why(session: Session, *words: str) -> None:
     session.show(probe, most=FEW_UNITS)
     if probe.operand.place not in state.invalid:
         walk = Walk(session.job, state.shape, position, session.tick)
-        say("", *answer.of_place(walk, seed, probe.dtype * (probe.dtype in TYPES), limits))
+        found = answer.of_place(walk, seed, probe.dtype * (probe.dtype in TYPES), limits)
+        say("", *found.text_lines())

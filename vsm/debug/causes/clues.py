@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from vsm.debug.causes import naming
-from vsm.debug.causes.explanation import Explanation
+from vsm.debug.causes.explanation import Clue
 from vsm.debug.causes.places import Halves
+from vsm.debug.causes.slicing import Slice
 from vsm.debug.causes.walk import Touch
 from vsm.ir.effects import extent
 from vsm.ir.spaces import SPACES
@@ -12,7 +13,7 @@ from vsm.ir.spaces import SPACES
 MOST_CLUES = 3  # of one kind, spelt out
 
 
-def _nearest_write(found: Explanation, index: int, touch: Touch) -> Iterator[str]:
+def _nearest_write(found: Slice, index: int, touch: Touch) -> Iterator[Clue]:
     """What is read unwritten was often written at a slightly wrong address."""
     stop = found.links[index].position if index >= 0 else found.position
     halves = Halves.of(touch.where(found.walk.steer(stop)), touch.chosen)
@@ -32,36 +33,39 @@ def _nearest_write(found: Explanation, index: int, touch: Touch) -> Iterator[str
     if writes:
         *_, latest, op = min(writes, key=lambda each: each[:3])
         text = f"{found.job.where(-latest)}: {naming.statement(found.job, -latest, op)}"
-        yield f"  the write that may have been meant is {text}"
+        yield naming.clue(found.job, f"  the write that may have been meant is {text}", -latest)
 
 
-def unwritten_reads(found: Explanation) -> Iterator[str]:
+def unwritten_reads(found: Slice) -> Iterator[Clue]:
     for index, touch in found.unwritten[:MOST_CLUES]:
         if index < 0:
-            yield f"nothing has written {found.place(touch, found.position)}"
+            yield Clue(f"nothing has written {found.place(touch, found.position)}")
         else:
             position, op, *_ = found.links[index]
             place = found.place(touch, position, op)
-            yield f"{found.job.where(position)} reads {place}, which nothing has written"
+            text = f"{found.job.where(position)} reads {place}, which nothing has written"
+            yield naming.clue(found.job, text, position)
         if touch is found.unwritten[0][1]:
             yield from _nearest_write(found, index, touch)
     if more := [found.links[k].position for k, _ in found.unwritten[MOST_CLUES:] if k >= 0]:
-        yield f"so {'does' if len(set(more)) == 1 else 'do'} {naming.lines(found.job, more)}"
+        text = f"so {'does' if len(set(more)) == 1 else 'do'} {naming.lines(found.job, more)}"
+        yield naming.clue(found.job, text, *more)
 
 
-def detour(found: Explanation) -> str:
-    """The lines that the twin passes, and the chosen value does not."""
+def detour(found: Slice) -> list[int]:
+    """The statements that the twin passes, and the chosen value does not."""
     own = {link.position for link in found.links}
-    others = [position for position in found.walk.twin_way if position not in own]
-    return f", by way of {naming.lines(found.job, others)}" if others else ""
+    return [position for position in found.walk.twin_way if position not in own]
 
 
-def idle_lines(found: Explanation) -> Iterator[str]:
+def idle_lines(found: Slice) -> Iterator[Clue]:
     linked = {link.key for link in found.links}  # by what their masks spare
     idle = [(k, op) for k, op in reversed(found.walk.idle) if (k, op.unit) not in linked]
     if len(idle) > MOST_CLUES:
-        yield f"no output depends on {naming.lines(found.job, [position for position, _ in idle])}"
+        positions = [position for position, _ in idle]
+        text = f"no output depends on {naming.lines(found.job, positions)}"
+        yield naming.clue(found.job, text, *positions)
         return
     for position, op in idle:
-        text = naming.statement(found.job, position, op)
-        yield f"no output depends on {found.job.where(position)}: {text}"
+        text = f"{found.job.where(position)}: {naming.statement(found.job, position, op)}"
+        yield naming.clue(found.job, f"no output depends on {text}", position)

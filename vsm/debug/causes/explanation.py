@@ -1,56 +1,107 @@
-"""What a walk has found out about one value: its links, its inputs, and what was never written."""
+"""What `vsm why` says, as data and as plain text."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import asdict, dataclass
+from typing import Any
 
-from vsm.debug.causes.labels import RIGHT_SAMPLES, WRONG_SAMPLES, reach_of
-from vsm.debug.causes.places import Halves, Inputs
-from vsm.debug.causes.walk import Seed, Touch, Walk
-from vsm.debug.tracing.records import precision_of
-from vsm.ir.ops import Op
-from vsm.judge.contents import inputs_of
-from vsm.judge.testcase import stores_of
+from vsm.text import markup
+from vsm.text.diagnostics import Diagnostic, printable
 
-_WRONG, _RIGHT = sum(WRONG_SAMPLES), sum(RIGHT_SAMPLES)
+RIGHT, WRONG, FAULT = "right", "wrong", "fault"
 
 
-class Explanation:
-    """Of the values in the first seed. `dtype` is for those to which no opcode has given a type."""
+@dataclass(frozen=True)
+class Read:
+    """The part of an operand on which the value depends."""
 
-    def __init__(self, walk: Walk, seeds: Sequence[Seed], dtype: str) -> None:
-        self.walk, self.job, self.dtype, self.shape = walk, walk.job, dtype, walk.state.shape
-        self.position = min(seeds[0].position, walk.stop)
-        self.links = list(walk.links(seeds))
-        (self.touch,) = Touch.of(seeds[0].where, seeds[0].labels)
-        testcase = self.job.testcase
-        self.inputs = Inputs(walk.state, inputs_of(testcase) if testcase else [])
-        self.on_inputs = self.inputs.labelled(walk.labels)
-        for store in stores_of(testcase) if testcase else ():
-            if (where := reach_of(walk.state, store.cells)[1]).units.size:
-                walk.labels.take(where)
-        # The reads that find nothing, by their links. Those that no right value shares come first.
-        self.unwritten = sorted(
-            walk.unwritten(self.links, [self.touch]),
-            key=lambda pair: pair[0] >= 0 and self.links[pair[0]].labels & _RIGHT != 0,
+    operand: str
+    values: str
+    place: str  # without what the operand or its row says already
+    origin: str  # such as `line 8`, `In(0)[3]` or `NEVER WRITTEN`; nothing for a constant
+    lines: tuple[int, ...]  # those that `origin` names
+
+    def __str__(self) -> str:
+        text = f"{self.operand} = {self.values}" + f" in {self.place}" * bool(self.place)
+        return text + f" <- {self.origin}" * bool(self.origin)
+
+
+@dataclass(frozen=True)
+class Row:
+    """One expression, MV or data line that has a share in the value."""
+
+    line: int | None  # None for a debugger's `set`
+    in_suffix: bool  # then the line is the testcase's
+    statement: str
+    gives: tuple[str, ...]
+    reads: tuple[Read, ...]
+    suspect: bool  # it leads to each sampled wrong value, and to no sampled right one
+    position: int  # among the statements that run
+    unit: str
+    cycle: int | None  # the first in which it has a share
+    at: tuple[str, ...]  # the first few PEs, or else L1Bs, in which it has one
+
+    @property
+    def label(self) -> str:
+        return (
+            "" if self.line is None else f"{'! ' * self.suspect}{'s' * self.in_suffix}{self.line}"
         )
-        self.compares = False  # whether right and wrong samples were followed
-        self.subject = self.place(self.touch, self.position)
 
-    def place(self, touch: Touch, position: int, op: Op | None = None) -> str:
-        halves = Halves.of(touch.where(self.walk.steer(position)), touch.chosen)
-        return halves.text(self.shape, op.precision if op else precision_of(self.dtype))
 
-    @cached_property
-    def suspects(self) -> set[int]:
-        """The links that lead to every wrong sample and to no right one."""
-        labels = (link.labels & (_WRONG | _RIGHT) for link in self.links)
-        found = {k for k, each in enumerate(labels) if each == _WRONG}
-        return found if self.compares and len(found) < len(self.links) else set()
+@dataclass(frozen=True)
+class Clue:
+    text: str
+    lines: tuple[int, ...] = ()  # those of the program at which it points
 
-    def made_from(self, label: int) -> list[str]:
-        pairs = enumerate(self.on_inputs)
-        return [self.inputs.text(k, (own & label) != 0) for k, own in pairs if (own & label).any()]
 
-    def unused_inputs(self) -> list[str]:
-        pairs = enumerate(self.on_inputs)
-        return [self.inputs.text(k, own == 0) for k, own in pairs if not own.all()]
+def table_lines(rows: Sequence[Row]) -> list[str]:
+    cells: list[tuple[str, ...]] = [("line", "statement", "gives")]
+    for row in rows:
+        cells.append((row.label, row.statement, row.gives[0]))
+        cells += [("", "", each) for each in row.gives[1:]]
+        cells += [("", f"  {each}") for each in row.reads]
+    left = max(len(each[0]) for each in cells)
+    middle = max(len(each[1]) for each in cells if len(each) > 2)
+    lines = (f"{each[0]:>{left}}  {each[1]:<{middle}}  {''.join(each[2:])}" for each in cells)
+    return [line.rstrip() for line in lines] if rows else []
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """The lines that produced a value. `str()` gives the text of `vsm why`."""
+
+    summary: tuple[str, ...] = ()
+    """The value in question, and the pattern of the wrong ones."""
+    rows: tuple[Row, ...] = ()
+    """The latest first: each one's `line`, `statement`, what it `gives`, its `reads`, and whether
+    it is a `suspect`."""
+    left_out: str = ""
+    """Says how many more rows there are, if any."""
+    clues: tuple[Clue, ...] = ()
+    """Each one's `text`, and the `lines` at which it points."""
+    status: str = WRONG
+    """`wrong`; `right` if no value is; or `fault`."""
+    verdict: str = ""
+    """The line of `vsm judge`, or of `vsm run`. After a fault there is none."""
+    diagnostics: tuple[Diagnostic, ...] = ()
+    """Those of the run, such as the fault."""
+
+    def text_lines(self) -> list[str]:
+        """All but the diagnostics."""
+        head = [f"no value is wrong: {self.verdict}"] * (self.status == RIGHT) + [*self.summary]
+        table = table_lines(self.rows) + [self.left_out] * bool(self.left_out)
+        parts = filter(None, (head, table, [each.text for each in self.clues]))
+        return [printable(line) for part in parts for line in ("", *part)][1:]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The form that `vsm why --json` prints."""
+        return asdict(self) | {"diagnostics": [each.to_dict() for each in self.diagnostics]}
+
+    def __str__(self) -> str:
+        return "\n".join([*(f"{each}\n" for each in self.diagnostics), *self.text_lines()])
+
+    def __repr__(self) -> str:
+        return f"<Explanation {printable(self.summary[0]) if self.summary else self.status}>"
+
+    def _repr_html_(self) -> str:
+        text = "\n".join(map(markup.text, self.text_lines()))
+        return f"{markup.notes(self.diagnostics)}<pre>{text}</pre>"

@@ -1,10 +1,11 @@
 """How an explanation names the lines and statements of a job."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby
 
 from vsm.arch.statements import Step
+from vsm.debug.causes.explanation import Clue
 from vsm.debug.job import Job
 from vsm.ir.ops import Op
 from vsm.syntax.parse import parse_line
@@ -30,8 +31,21 @@ def listing(items: Sequence[str], most: int) -> str:
     return ", ".join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)
 
 
-def number(job: Job, position: int) -> str:
+def _number(job: Job, position: int) -> str:
     return job.where(position).replace("suffix line ", "s").removeprefix("line ")
+
+
+def span(job: Job, first: int, last: int) -> str:
+    return f"lines {_number(job, first)} to {_number(job, last)}"
+
+
+def own_lines(job: Job, positions: Iterable[int]) -> tuple[int, ...]:
+    """Those of the program, as opposed to the suffix."""
+    return tuple(dict.fromkeys(job.lines[each] for each in positions if job.in_program(each)))
+
+
+def clue(job: Job, text: str, *positions: int) -> Clue:
+    return Clue(text, own_lines(job, positions))
 
 
 def statement(job: Job, position: int, op: Op | None) -> str:
@@ -45,6 +59,6 @@ def lines(job: Job, positions: Sequence[int]) -> str:
     schedule = job.schedule
     numbers, ordered = [], sorted({schedule.position(job.issued(each)) for each in positions})
     for _, run in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0]):
-        own = [number(job, schedule.index(position)) for _, position in run]
+        own = [_number(job, schedule.index(position)) for _, position in run]
         numbers += own if len(own) < 3 else [f"{own[0]}-{own[-1]}"]
     return f"line{'s' * (len(ordered) > 1)} {listing(numbers, _MOST_LINES)}"

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from vsm.arch import PRODUCERS
-from vsm.arch.chip import CYCLES, L2BS_PER_GROUP
+from vsm.arch.chip import CYCLES
 from vsm.arith.lanes import Array
 from vsm.debug.causes.labels import Labels, parts_of, reach_of
 from vsm.debug.tracing.records import memory_name
-from vsm.debug.tracing.views import MATRICES
+from vsm.debug.tracing.views import MATRICES, locations
 from vsm.engine.access import Reach
 from vsm.engine.cells import Cells
-from vsm.engine.shape import Shape, coordinates
+from vsm.engine.shape import Shape
 from vsm.engine.state import State
 from vsm.ir.ports import matrix_rows
 from vsm.ir.spaces import BASES, FLAGS, SPACES, TURNAROUND
@@ -52,13 +52,7 @@ class Halves(NamedTuple):
 
     def locations(self, shape: Shape) -> Array:
         """[half word, level]"""
-        level = SPACES[self.space].level
-        if level == "p":
-            return coordinates(shape).T[self.units]
-        if level == "b":
-            indices = np.unravel_index(self.units, [len(each) for each in shape])
-            return np.stack(list(map(np.take, shape, indices)), axis=1)
-        return np.stack(np.divmod(self.units, L2BS_PER_GROUP) if level == "c" else [self.units], 1)
+        return locations(shape, self.space, self.units)
 
     def text(self, shape: Shape, precision: str = "") -> str:
         """Such as `LM0[8:16] n0c0b0m3p*`."""
@@ -84,9 +78,9 @@ class Halves(NamedTuple):
 
 def elements(state: State, listed: Expectation) -> tuple[Array, Reach, Array]:
     """Each copy of each listed value: its number, its unit, and its half words in that."""
-    place, length, addresses, locations = listed.cells
+    place, length, addresses, members = listed.cells
     rows, where = reach_of(
-        state, Cells(place, length, addresses[listed.rows], locations[listed.rows])
+        state, Cells(place, length, addresses[listed.rows], members[listed.rows])
     )
     width, bits = listed.notes.dtype.width, 16 * np.arange(2 * length)
     first = width * listed.lanes[rows, None]

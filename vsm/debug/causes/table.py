@@ -9,20 +9,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vsm.arch import ALU, PRODUCERS
+from vsm.arch import ALU, MV, PRODUCERS
+from vsm.arch.chip import location_name
 from vsm.debug.causes import naming
 from vsm.debug.causes.clues import MOST_CLUES
 from vsm.debug.causes.evidence import Evidence, Sighting, Witness
-from vsm.debug.causes.explanation import Explanation
+from vsm.debug.causes.explanation import Read, Row, table_lines
+from vsm.debug.causes.slicing import Slice
 from vsm.debug.causes.walk import Link
 from vsm.debug.tracing.records import DATA, EDIT, INITIAL, INPUT, UNIT
 from vsm.ir.ops import Access, Kind, Op
-from vsm.ir.spaces import CONSTANTS, FLAGS
+from vsm.ir.spaces import CONSTANTS, FLAGS, SPACES
 from vsm.judge.ranges import cover
 from vsm.syntax.printer import mask_text
 from vsm.text.diagnostics import counted
 
 _VALUES = 32  # characters
+_MOST_MEMBERS = 64
 _LEAST_HEIGHT = 8
 _GAPS = 3  # the screen lines of the two blank lines, and of the note on further rows
 
@@ -56,7 +59,7 @@ def _is_move(link: Link) -> bool:
     return bool(op and op.kind != Kind.LITERAL and not op.tree and len(link.reads) < 2)
 
 
-def _origins(found: Explanation, seen: Sighting) -> str:
+def _origins(found: Slice, seen: Sighting) -> str:
     names = []
     for kind, origins in groupby(sorted(seen.origins), lambda origin: origin.kind):
         first, *others = origins
@@ -72,19 +75,19 @@ def _origins(found: Explanation, seen: Sighting) -> str:
     return ", ".join(names)
 
 
-def _name(found: Explanation, position: int, seen: Sighting) -> str:
+def _name(found: Slice, position: int, seen: Sighting) -> str:
     access = seen.touch.access
     return found.job.name(position, access.operand) if isinstance(access, Access) else ""
 
 
-def _place(found: Explanation, link: Link, seen: Sighting) -> str:
+def _place(found: Slice, link: Link, seen: Sighting) -> str:
     """A named value goes by its name and its cycles, since the user chose no address."""
     if name := _name(found, link.position, seen):
         return f"{name} cycle {cover(np.flatnonzero(seen.touch.chosen.any(axis=(1, 2))))[1]}"
     return seen.lanes.addresses(link.op.precision if link.op else "")
 
 
-def _read(found: Explanation, link: Link, op: Op, seen: Sighting, members: str) -> str:
+def _read(found: Slice, link: Link, op: Op, seen: Sighting, members: str) -> Read:
     """The place leaves out what the operand, or the row's own `members`, say already."""
     access = seen.touch.access
     assert isinstance(access, Access)
@@ -98,13 +101,23 @@ def _read(found: Explanation, link: Link, op: Op, seen: Sighting, members: str) 
         place = []
     if (own := seen.lanes.members(found.shape)) != members:
         place.append(own)
-    text = f"{name} = {_values(seen)}" + f" in {' '.join(place)}" * bool(place)
-    return text + f" <- {_origins(found, seen)}" * bool(seen.origins)
+    writers = (each.position for each in sorted(seen.origins) if each.kind in (UNIT, DATA))
+    lines = naming.own_lines(found.job, writers)
+    return Read(name, _values(seen), " ".join(place), _origins(found, seen), lines)
 
 
-def _row(
-    found: Explanation, index: int, evidence: Evidence, places: dict[tuple[int, str], int]
-) -> list[tuple[str, ...]]:
+def _members(found: Slice, seen: Sequence[Sighting]) -> tuple[str, ...]:
+    """The PEs that hold these values, or else the L1Bs."""
+    for level in "pb":
+        own = [each for each in seen if SPACES[each.lanes.space].level == level]
+        rows = (np.unique(each.lanes.locations(found.shape), axis=0) for each in own)
+        names = (location_name(at) for each in rows for at in each[:_MOST_MEMBERS].tolist())
+        if own:
+            return tuple(dict.fromkeys(names))[:_MOST_MEMBERS]
+    return ()
+
+
+def _row(found: Slice, index: int, evidence: Evidence, places: dict[tuple[int, str], int]) -> Row:
     """`places` numbers the rows that are shown."""
     link, (wrote, spared, reads) = found.links[index], evidence
     op, members = link.op, (wrote or spared)[0].lanes.members(found.shape)
@@ -130,28 +143,28 @@ def _row(
             follows = source == places[link.key] + 1
             results[0] += f" <- {_origins(found, reads[0])}" * (not follows)
             reads = []
-    head = "", "`set`"
-    if not link.is_edit:  # which may stand after the last statement
-        number = "! " * (index in found.suspects) + naming.number(found.job, link.position)
-        head = number, naming.statement(found.job, link.position, op)
-    rows: list[tuple[str, ...]] = [(*head, results[0]), *(("", "", r) for r in results[1:])]
-    lines = dict.fromkeys(_read(found, link, op, seen, members) for seen in reads if op)
-    return rows + [("", "  " + line) for line in lines]
+    job, position, touched = found.job, link.position, [*wrote, *spared]
+    in_cycles = op and op.unit != MV
+    return Row(
+        line=None if link.is_edit else job.lines[position],  # one may follow the last statement
+        in_suffix=not (link.is_edit or job.in_program(position)),
+        statement="`set`" if link.is_edit else naming.statement(job, position, op),
+        gives=tuple(results),
+        reads=tuple(dict.fromkeys(_read(found, link, op, seen, members) for seen in reads if op)),
+        suspect=index in found.suspects,
+        position=position,
+        unit=op.unit if op else "",
+        cycle=int(touched[0].touch.chosen.any(axis=(1, 2)).argmax()) if in_cycles else None,
+        at=_members(found, [*touched, *evidence.reads]),
+    )
 
 
-def _aligned(found: Explanation, evidence: dict[int, Evidence], shown: Sequence[int]) -> list[str]:
-    shown = sorted(shown)
-    rows: list[tuple[str, ...]] = [("line", "statement", "gives")]
-    places = {found.links[index].key: k for k, index in enumerate(shown)}
-    for index in shown:
-        rows += _row(found, index, evidence[index], places)
-    left = max(len(row[0]) for row in rows)
-    middle = max(len(row[1]) for row in rows if len(row) > 2)
-    lines = (f"{row[0]:>{left}}  {row[1]:<{middle}}  {''.join(row[2:])}" for row in rows)
-    return [line.rstrip() for line in lines] if shown else []
+def _rows(found: Slice, evidence: dict[int, Evidence], shown: Sequence[int]) -> tuple[Row, ...]:
+    places = {found.links[index].key: k for k, index in enumerate(sorted(shown))}
+    return tuple(_row(found, index, evidence[index], places) for index in sorted(shown))
 
 
-def _ranked(found: Explanation, lines: range | None) -> list[int]:
+def _ranked(found: Slice, lines: range | None) -> list[int]:
     """The links to show, the most telling first."""
     unwritten = [index for index, _ in found.unwritten[:MOST_CLUES]]
     suspects = sorted(found.suspects)
@@ -176,20 +189,20 @@ def _ranked(found: Explanation, lines: range | None) -> list[int]:
     return sorted(inside, key=rank)
 
 
-def table(found: Explanation, limits: RowLimits, beside: Sequence[str]) -> list[str]:
-    """`beside` is the rest of the text, with which it shares the screen."""
+def table(found: Slice, limits: RowLimits, beside: Sequence[str]) -> tuple[tuple[Row, ...], str]:
+    """The rows that fit `beside` the rest of the text, and a note on the others."""
     ranked = _ranked(found, limits.lines)
     wanted, height = len(ranked), limits.height
     if height is not None:
         height = max(_LEAST_HEIGHT, height - limits.height_of(beside) - _GAPS)
     ranked = ranked[:height]
     evidence = Witness(found.walk, found.links, set(ranked), found.dtype).testify()
-    text = _aligned(found, evidence, ranked)
-    while height and limits.height_of(text) > height and len(ranked) > 1:
-        del ranked[-max(1, (limits.height_of(text) - height) // 12) :]
-        text = _aligned(found, evidence, ranked)
-    if len(ranked) < wanted:
-        numbers = [naming.number(found.job, k.position) for k in found.links if not k.is_edit]
-        span = f" on lines {numbers[-1]} to {numbers[0]}" if numbers else ""
-        text.append(f"and {counted(wanted - len(ranked), 'more row')}{span}: {limits.advice}")
-    return text
+    rows = _rows(found, evidence, ranked)
+    while height and (over := limits.height_of(table_lines(rows)) - height) > 0 and len(ranked) > 1:
+        del ranked[-max(1, over // 12) :]
+        rows = _rows(found, evidence, ranked)
+    if len(ranked) == wanted:
+        return rows, ""
+    positions = [each.position for each in found.links if not each.is_edit]
+    span = f" on {naming.span(found.job, positions[-1], positions[0])}" if positions else ""
+    return rows, f"and {counted(wanted - len(ranked), 'more row')}{span}: {limits.advice}"

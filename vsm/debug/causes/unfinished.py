@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from vsm.debug.causes import naming
-from vsm.debug.causes.explanation import Explanation
+from vsm.debug.causes.explanation import Clue
 from vsm.debug.causes.places import Halves
+from vsm.debug.causes.slicing import Slice
 from vsm.debug.causes.walk import Touch
 from vsm.engine.access import reach
 from vsm.engine.hardware import NEVER, Transfer
@@ -33,11 +34,11 @@ _OVERWRITES = "overwrites {place} before the MV on {mv} has read it"
 _WRITES = "writes {place} before the MV on {mv} has finished, which then overwrites it"
 
 
-def _halves(found: Explanation, touch: Touch, position: int) -> Halves:
+def _halves(found: Slice, touch: Touch, position: int) -> Halves:
     return Halves.of(touch.where(found.walk.steer(position)), touch.chosen)
 
 
-def _written(found: Explanation, halves: Halves, write: Access, position: int) -> Halves | None:
+def _written(found: Slice, halves: Halves, write: Access, position: int) -> Halves | None:
     """Those of the half words that the write of a statement reaches, if there are any."""
     if write.space != halves.space:
         return None
@@ -50,7 +51,7 @@ def _written(found: Explanation, halves: Halves, write: Access, position: int) -
     return halves.some(hit) if hit.any() else None
 
 
-def _early_reads(found: Explanation) -> Iterator[Race]:
+def _early_reads(found: Slice) -> Iterator[Race]:
     reads = [(k.position, touch, _READS) for k in reversed(found.links) for touch in k.reads]
     reads.append((found.position, found.touch, _LOOKS))
     transfers, flying = found.job.schedule.transfers[::-1], list[Transfer]()
@@ -68,13 +69,13 @@ def _early_reads(found: Explanation) -> Iterator[Race]:
                 yield Race(position, transfer, clause, stale)
 
 
-def _ops(found: Explanation, position: int) -> Sequence[Op]:
+def _ops(found: Slice, position: int) -> Sequence[Op]:
     """Those of a data line too."""
     lowered = found.walk.lowered[position]
     return (lower(found.job.statements[position]) if lowered is BULK else lowered).ops
 
 
-def _early_writes(found: Explanation) -> Iterator[Race]:
+def _early_writes(found: Slice) -> Iterator[Race]:
     for link in found.links:
         if link.is_edit or not (transfer := found.job.schedule.effects.get(link.position)):
             continue
@@ -87,7 +88,7 @@ def _early_writes(found: Explanation) -> Iterator[Race]:
                         yield Race(position, transfer, clause, lost)
 
 
-def unfinished_moves(found: Explanation) -> list[str]:
+def unfinished_moves(found: Slice) -> list[Clue]:
     """The first race of each MV. The earliest comes first, as later ones may follow from it."""
     job = found.job
     if not job.schedule.transfers:
@@ -95,15 +96,21 @@ def unfinished_moves(found: Explanation) -> list[str]:
     races: dict[int, Race] = {}
     for race in sorted([*_early_reads(found), *_early_writes(found)], key=lambda k: k.position):
         races.setdefault(race.transfer.issued, race)
-    text = []
+    clues = []
     for position, transfer, clause, halves in list(races.values())[:_MOST_RACES]:
         said = clause.format(place=halves.text(found.shape), mv=job.where(transfer.issued))
-        text.append(said if clause is _LOOKS else f"{job.where(position)} {said}")
-        cover = "no wait covers it"
+        if clause is _LOOKS:
+            clues.append(naming.clue(job, said, transfer.issued))
+        else:
+            said = f"{job.where(position)} {said}"
+            clues.append(naming.clue(job, said, position, transfer.issued))
+        cover, waits = "no wait covers it", []
         if transfer.done != NEVER:
-            wait = job.schedule.index(job.schedule.position(transfer.done))
-            cover = f"it takes effect before {job.where(wait)}"
-        text.append(f"  {naming.statement(job, transfer.issued, None)}: {cover}")
+            waits = [job.schedule.index(job.schedule.position(transfer.done))]
+            cover = f"it takes effect before {job.where(waits[0])}"
+        said = f"  {naming.statement(job, transfer.issued, None)}: {cover}"
+        clues.append(naming.clue(job, said, *waits))
     if more := list(races)[_MOST_RACES:]:
-        text.append(f"the value also meets unfinished MVs on {naming.lines(job, more)}")
-    return text
+        said = f"the value also meets unfinished MVs on {naming.lines(job, more)}"
+        clues.append(naming.clue(job, said, *more))
+    return clues

@@ -17,10 +17,10 @@ from vsm.arch import MV
 from vsm.arch.chip import BUS_WORDS, CYCLES
 from vsm.arch.statements import DebugSet, HostLine, Mask, Move
 from vsm.arith.lanes import Array
-from vsm.debug.causes import dependence
-from vsm.debug.causes.dependence import fitted
 from vsm.debug.causes.labels import CHOSEN, TWIN, Labels, Spot, reach_of
 from vsm.debug.job import Job
+from vsm.debug.tracing import dependence
+from vsm.debug.tracing.dependence import fitted
 from vsm.debug.tracing.origins import enabled_halves
 from vsm.engine import debug
 from vsm.engine.access import Reach, Write, enabled, reach, read

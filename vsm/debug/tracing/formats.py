@@ -1,13 +1,15 @@
-"""A trace as text, as JSON Lines and as one HTML page. `dtype` is for values that have none."""
+"""A trace as text and as JSON Lines. `dtype` is for values that have none."""
 
 import json
-from collections.abc import Callable, Hashable, Iterator
-from importlib.resources import files
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
+
+import numpy as np
 
 from vsm import arch
 from vsm.arch.chip import location_name
-from vsm.arch.statements import Move, Step
+from vsm.arch.statements import Move
 from vsm.debug.job import Job
 from vsm.debug.tracing.records import (
     DATA,
@@ -24,13 +26,14 @@ from vsm.debug.tracing.records import (
     values,
 )
 from vsm.debug.tracing.tracer import Trace
+from vsm.judge.ranges import locations_text
 from vsm.text.diagnostics import printable
 
 _LISTED = 4  # origins of one value that the text names
 _EXCERPT = 400  # characters of a source line
 
 
-def _source(job: Job, position: int) -> str:
+def source_text(job: Job, position: int) -> str:
     text = job.text(position)
     return printable(text if len(text) <= _EXCERPT else text[:_EXCERPT] + "...")
 
@@ -44,7 +47,7 @@ def place_text(access: Value) -> str:
     return f"{access.memory}[{access.address}{more}]"
 
 
-def _trimmed(access: Value) -> Value:
+def trimmed(access: Value) -> Value:
     """Without the second long word of a register's bus if that is zero, as it mostly is."""
     whole_bus = access.memory[0] == "$" or access.memory in ("T", "turnaround", "nowhere")
     if not whole_bus or len(access.words) < 4 or any(access.words[2:]):
@@ -55,6 +58,10 @@ def _trimmed(access: Value) -> Value:
 
 def _cut(access: Value) -> str:
     return " ..." * (2 * access.total > len(access.words))
+
+
+def bits_text(access: Value) -> str:
+    return hex_text(access.words) + _cut(access)
 
 
 def value_text(access: Value, dtype: str) -> str:
@@ -68,11 +75,17 @@ def value_text(access: Value, dtype: str) -> str:
     return " ".join(lanes) + _cut(access) * bool(lanes)
 
 
-def _note(access: Value) -> str:
+@lru_cache(maxsize=1 << 8)
+def _members_text(members: tuple[tuple[int, ...], ...]) -> str:
+    return locations_text(np.array(members))
+
+
+def note_text(access: Value) -> str:
     mask = ""
     if access.enabled:
         mask = f"mask {access.enabled}" if "1" in access.enabled else "masked off"
-    return ", ".join(filter(None, [mask, access.note]))
+    across = f"across {_members_text(access.across)}" if access.across else ""
+    return ", ".join(filter(None, [mask, access.note, across]))
 
 
 def origin_text(job: Job, origin: Origin, reader: Record) -> str:
@@ -89,7 +102,7 @@ def origin_text(job: Job, origin: Origin, reader: Record) -> str:
     return f"{where} cycle {origin.cycle} {origin.unit}" + f" of {location_name(origin.at)}" * other
 
 
-def _part(access: Value, share: Share) -> str:
+def part_text(access: Value, share: Share) -> str:
     """Which part of a value a share is, in the largest unit that fits all shares."""
     if len(access.shares) == 1:
         return ""
@@ -99,7 +112,7 @@ def _part(access: Value, share: Share) -> str:
     return f"{name} {first}: " if first == last else f"{name}s {first}-{last}: "
 
 
-def _has_more(access: Value, listed: int) -> bool:
+def has_more(access: Value, listed: int) -> bool:
     """Whether the value has origins beyond its first `listed` shares."""
     shares = access.shares[:listed]
     return bool(shares) and shares[-1].stop < max(4 * access.total, 2 * len(access.words))
@@ -109,15 +122,15 @@ def _access_line(job: Job, record: Record, access: Value, dtype: str) -> str:
     lanes = value_text(access, dtype)
     shown = [f"{access.dtype or dtype} {lanes}"] if lanes else []
     if not (lanes and access.total):  # a transfer is long enough without its bits
-        shown.insert(0, hex_text(access.words) + _cut(access))
+        shown.insert(0, bits_text(access))
     text = f"{access.operand:<12} {place_text(access):<11} {'  '.join(shown)}"
-    if note := _note(access):
+    if note := note_text(access):
         text += f"  [{note}]"
     origins = [
-        _part(access, share) + origin_text(job, share.origin, record)
+        part_text(access, share) + origin_text(job, share.origin, record)
         for share in access.shares[:_LISTED]
     ]
-    origins += ["and more"] * _has_more(access, _LISTED)
+    origins += ["and more"] * has_more(access, _LISTED)
     return text + f"  <- {'; '.join(origins)}" * bool(origins)
 
 
@@ -125,14 +138,16 @@ def text(trace: Trace, dtype: str = "") -> Iterator[str]:
     job = trace.job
     for position, records in trace:
         step = "MV before step" if isinstance(job.statements[position], Move) else "step"
-        lines = [f"{step} {job.steps[position]}, {job.title(position)}: {_source(job, position)}"]
+        lines = [
+            f"{step} {job.steps[position]}, {job.title(position)}: {source_text(job, position)}"
+        ]
         for record in records:
             if not record.cycle:
                 lines.append(f"  {record.unit} {location_name(record.at)}".rstrip())
             cycle = "" if record.cycle is None else f"c{record.cycle} "
             for verb, accesses in ("read ", record.reads), ("write", record.writes):
                 lines += [
-                    f"    {cycle}{verb} {_access_line(job, record, _trimmed(access), dtype)}"
+                    f"    {cycle}{verb} {_access_line(job, record, trimmed(access), dtype)}"
                     for access in accesses
                     # A product reads the same rows in every cycle.
                     if not (
@@ -170,6 +185,7 @@ def _access_json(job: Job, access: Value, dtype: str) -> dict[str, Any]:
         "long_words": access.total,
         "mask": access.enabled,
         "note": access.note,
+        "across": list(map(location_name, access.across)),
         "from": [_share_json(job, share) for share in access.shares],
     }
     return {
@@ -186,7 +202,7 @@ def _access_json(job: Job, access: Value, dtype: str) -> dict[str, Any]:
 def jsonl(trace: Trace, dtype: str = "") -> Iterator[str]:
     job = trace.job
     for position, records in trace:
-        head = {**_position_json(job, position), "source": _source(job, position)}
+        head = {**_position_json(job, position), "source": source_text(job, position)}
         if phase := job.phase(position):
             head["phase"] = phase
         for record in records or [Record(arch.NOP, None, ())]:
@@ -202,83 +218,4 @@ def jsonl(trace: Trace, dtype: str = "") -> Iterator[str]:
         yield json.dumps({"fault": trace.fault.to_dict()}) + "\n"
 
 
-class _Table:
-    """Numbers what the page would otherwise hold many times."""
-
-    def __init__(self) -> None:
-        self.numbers: dict[Hashable, int] = {}
-
-    def __call__(self, item: Hashable) -> int:
-        return self.numbers.setdefault(item, len(self.numbers))
-
-
-def _page_data(trace: Trace, dtype: str) -> dict[str, Any]:
-    """The positional arrays that page.html unpacks."""
-    job, string, number = trace.job, _Table(), _Table()
-    statements: dict[int, tuple[int, ...]] = {}
-
-    def statement(position: int) -> int:
-        if position not in statements:
-            phase = job.phase(position)
-            texts = job.where(position), f"({phase}) " * bool(phase) + _source(job, position)
-            statements[position] = job.steps[position], *map(string, texts)
-        return position
-
-    def share(access: Value, part: Share) -> tuple[int | None, ...]:
-        kind, position, unit, cycle, at = part.origin
-        texts = _part(access, part), kind, unit, location_name(at)
-        return *map(string, texts), None if kind in (INITIAL, INPUT) else statement(position), cycle
-
-    def entry(access: Value) -> int:
-        access = _trimmed(access)
-        bits, lanes = hex_text(access.words) + _cut(access), value_text(access, dtype)
-        texts = (
-            access.operand,
-            place_text(access),
-            bits,
-            access.dtype or dtype,
-            lanes,
-            _note(access),
-        )
-        shares = tuple(share(access, each) for each in access.shares)
-        return number((*map(string, texts), shares, int(_has_more(access, len(shares)))))
-
-    def packed(record: Record) -> list[object]:
-        reads, writes = ([entry(each) for each in side] for side in (record.reads, record.writes))
-        return [string(record.unit), record.cycle, string(location_name(record.at)), reads, writes]
-
-    rows = []
-    for position, records in trace:
-        each = job.written(position)
-        expressions = each.expressions if isinstance(each, Step) else ()
-        opcodes = [job.opcode(position, expression) for expression in expressions]
-        opcodes += [each.opcode] if isinstance(each, Move) else []
-        summaries = {o.unit: string(f"{o.mnemonic}: {o.row['summary']}") for o in opcodes}
-        rows.append([statement(position), summaries, [packed(record) for record in records]])
-    return {
-        "name": printable(job.main.source.name),
-        "pes": [location_name(at) for at in trace.pes],
-        "units": [*arch.WORKING_UNITS, arch.MV],
-        "fault": str(trace.fault or ""),
-        "opening": trace.opening._asdict() | {"pe": location_name(trace.opening.pe)},
-        "faulted": trace.faulted,
-        "statements": statements,
-        "rows": rows,
-        "accesses": list(number.numbers),
-        "strings": list(string.numbers),
-    }
-
-
-def html(trace: Trace, dtype: str = "") -> Iterator[str]:
-    template = files("vsm.debug.tracing").joinpath("page.html").read_text(encoding="utf-8")
-    head, tail = template.split("TRACE_DATA")
-    # With no `<` left, no text of the user's can end the script element.
-    data = json.dumps(_page_data(trace, dtype), separators=(",", ":")).replace("<", "\\u003c")
-    yield from (head, data, tail)
-
-
-FORMATS: dict[str, Callable[[Trace, str], Iterator[str]]] = {
-    "text": text,
-    "jsonl": jsonl,
-    "html": html,
-}
+FORMATS: dict[str, Callable[[Trace, str], Iterator[str]]] = {"text": text, "jsonl": jsonl}

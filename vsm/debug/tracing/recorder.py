@@ -14,12 +14,12 @@ from vsm.arch.chip import BUS_WORDS, CYCLES, L1B_PES, PES, location_name, number
 from vsm.arch.formats import WIDTHS
 from vsm.arith import lanes
 from vsm.arith.lanes import Array
-from vsm.debug.tracing import records
+from vsm.debug.tracing import dependence, records
 from vsm.debug.tracing.origins import Origins, enabled_halves
 from vsm.debug.tracing.records import Record, Value, block_exponents, memory_name, shown_type
-from vsm.debug.tracing.views import DEPTHS, MATRICES, At, Portion, View
+from vsm.debug.tracing.views import DEPTHS, MATRICES, At, Portion, View, locations
 from vsm.engine import interpreter, validity
-from vsm.engine.access import Write, read
+from vsm.engine.access import ABSENT, Write, reach, read
 from vsm.ir.ops import Access, Kind, Op
 from vsm.ir.ports import matrix_rows
 from vsm.ir.spaces import BASES, BUS, CONSTANTS, DAR, DAR_BUFFER, FLAGS, SPACES, TURNAROUND
@@ -33,6 +33,16 @@ _TYPES = {FLAGS: records.FLAGS} | dict.fromkeys((*BASES.values(), DAR, DAR_BUFFE
 
 def _joined(*notes: str) -> str:
     return ", ".join(filter(None, notes))
+
+
+def _runs(addresses: Array) -> tuple[tuple[int, int], ...]:
+    if len(addresses) > _SHOWN:
+        own = np.unique(addresses)
+        parts = np.split(own, np.flatnonzero(np.diff(own) > 1) + 1)
+        return tuple((int(each[0]), int(each[-1]) + 1) for each in parts)
+    held = set(addresses.tolist())  # far quicker for the few words of a PE
+    starts, lasts = (sorted(x for x in held if x + way not in held) for way in (-1, 1))
+    return tuple((start, last + 1) for start, last in zip(starts, lasts, strict=True))
 
 
 def _exponents(bus: Array, part: Portion, dtype: str) -> tuple[int, ...]:
@@ -99,6 +109,7 @@ class Recorder:
             note=note,
             total=total,
             exponents=_exponents(bus, part, _TYPES.get(space, dtype)),
+            runs=() if space in _NO_ADDRESS else _runs(addresses),
         )
 
     def _record(self, at: At, cycle: int | None) -> Record:
@@ -138,6 +149,24 @@ class Recorder:
                 if all(each[:4] != value[:4] for each in self._record(part.at, part.cycle).reads):
                     self._read(view, part, value)
 
+    def _across(self, index: int, at: At) -> tuple[At, ...]:
+        """All whose read of an input goes into the result at `at`, if it is not that one alone."""
+        op, source = self.op, self.op.inputs[index]
+        combines = op.kind == Kind.MATRIX or op.unit == MWRITE or (op.tree and op.unit != MV)
+        if not combines or source.space in (*MATRICES, *CONSTANTS):  # rows are shown whole
+            return ()
+        result = self._view(
+            Access(FORWARDS[op.unit], BUS, BUS_WORDS) if op.unit in FORWARDS else op.outputs[0]
+        )
+        labels = np.zeros(result.where.words.shape, np.uint16)
+        for part in result.parts([at]):
+            labels[part.pick] = 1
+        wanted = dependence.of_inputs(op, labels.repeat(2, axis=1))[index].max(axis=(0, 1)) != 0
+        units = reach(self.state, source).units
+        units = np.unique(np.broadcast_to(units, (CYCLES, 1, len(wanted)))[..., wanted])
+        found = locations(self.state.shape, source.space, units[units != ABSENT]).tolist()
+        return tuple(sorted(map(tuple, found))) if len(found) > 1 else ()
+
     def add_reads(self) -> None:
         op = self.op
         for at in self.owners if op.unit in FORWARDS else ():  # a literal reads nothing
@@ -149,9 +178,10 @@ class Recorder:
             view = self._view(access)
             bus = read(self.state, view.access, WIDTHS[op.precision or "l"])
             for at in self.owners:
+                across = self._across(index, at)
                 for part, dtype in self._typed(index, view, at):
-                    note = self._input_note(access, part)
-                    self._read(view, part, self._value(view, part, bus, dtype, note))
+                    value = self._value(view, part, bus, dtype, self._input_note(access, part))
+                    self._read(view, part, value._replace(across=across))
             self._steering(access)
         for steered in None, *(each for each in op.outputs if each.operand):
             self._steering(steered)

@@ -64,6 +64,9 @@ class Value(NamedTuple):
     note: str = ""
     total: int = 0  # the long words of a transfer of which `words` is only the start
     exponents: tuple[int, ...] = ()  # of BlockHalf: that of each long word's block
+    runs: tuple[tuple[int, int], ...] = ()  # the addresses that it covers, each end excluded
+    # Of a read: all PEs or L1Bs whose reads of this operand make the record's result.
+    across: tuple[tuple[int, ...], ...] = ()
 
 
 @dataclass(slots=True)

@@ -7,12 +7,11 @@ before the engine runs it, while addresses and masks are still those that it wil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
 from vsm.arch import MV, WORKING_UNITS
-from vsm.arch.chip import CYCLES, Location, members
+from vsm.arch.chip import CYCLES, LEVELS, Location, members
 from vsm.arch.statements import Move, Step
 from vsm.debug.job import Job
 from vsm.debug.tracing.origins import Origins
@@ -27,23 +26,13 @@ from vsm.text import limits
 from vsm.text.clock import Tick
 from vsm.text.diagnostics import Diagnostic, InputError, Problem, RunError, counted
 
+FIRST_PE = (0,) * len(LEVELS)
 _MOST_BEHIND = 256  # steps that are marked before the engine runs them all at once
 
 
 def chosen_pes(locations: Sequence[Location]) -> list[tuple[int, ...]]:
     """A level that a location leaves out stands for all of its members."""
     return sorted({at for location in locations for at in product(*members(location, "p"))})
-
-
-class Opening(NamedTuple):
-    """What the page of a testcase shows first: the verdict, and a record to choose."""
-
-    verdict: Sequence[str] = ()
-    accepted: bool = False
-    position: int | None = None
-    unit: str = ""
-    cycle: int | None = None
-    pe: tuple[int, ...] = ()
 
 
 class Trace:
@@ -59,9 +48,8 @@ class Trace:
         steps: range | None = None,
         lines: range | None = None,
         tick: Tick | None = None,
-        opening: Opening | None = None,
     ) -> None:
-        self.job, self.pes, self._tick, self.opening = job, pes, tick, opening or Opening()
+        self.job, self.pes, self._tick = job, pes, tick
         self.fault: Diagnostic | None = None  # known once the rows have ended
         self.faulted: int | None = None  # the position of the fault
         self._owners = {unit: len({at[: DEPTHS.get(unit)] for at in pes}) for unit in WORKING_UNITS}
@@ -76,7 +64,9 @@ class Trace:
             size = f"{counted(job.steps[-1], 'step')}, on lines up to {max(job.main.lines or [0])}"
             raise Problem("", f"no statement lies in the range: the program has {size}")
         self._wanted = set(self.positions)
-        records = sum(self._size(job.statements[position]) for position in self.positions)
+        records = self.records = sum(
+            self._size(job.statements[position]) for position in self.positions
+        )
         if records > limits.TRACE_RECORDS:
             message = (
                 f"a trace holds at most {limits.TRACE_RECORDS:,} records, and this one of "

@@ -14,8 +14,9 @@ from vsm.arch import COLLECT, DARW, L2BM, MV, PLACES
 from vsm.arch.chip import CYCLES, L1BS, L2BS_PER_GROUP, MABS, PES, depth, number
 from vsm.arch.formats import lane_count
 from vsm.arch.statements import L1BSet
+from vsm.arith.lanes import Array
 from vsm.engine.access import ABSENT, Reach, reach
-from vsm.engine.shape import columns, positions
+from vsm.engine.shape import Shape, columns, coordinates, positions
 from vsm.engine.state import State
 from vsm.ir import routes
 from vsm.ir.ops import Access, Op, Taps
@@ -51,6 +52,17 @@ def mab_columns(state: State, at: Sequence[Any]) -> Any:
     """[..., PE]: the columns of a MAB in a bus."""
     by_mab = columns(state.shape.l1b_count).reshape(MABS, PES, -1)
     return by_mab[at[3], :, l1b_column(state, at)]
+
+
+def locations(shape: Shape, space: str, units: Array) -> Array:
+    """[unit, level]: the members that own these units of a space."""
+    level = SPACES[space].level
+    if level == "p":
+        return np.asarray(coordinates(shape).T[units])
+    if level == "b":
+        indices = np.unravel_index(units, [len(each) for each in shape])
+        return np.stack(list(map(np.take, shape, indices)), axis=1)
+    return np.stack(np.divmod(units, L2BS_PER_GROUP) if level == "c" else [units], 1)
 
 
 def senders(op: Op, lane: int) -> Sequence[int]:

@@ -1,6 +1,7 @@
 """Which lanes of an op's inputs make a lane of its result: each kind of op, run backward on labels.
 
-A conversion to block floats counts lane by lane, though its exponent is that of the whole block.
+`vsm why` and the trace both ask here. A conversion to block floats counts lane by lane,
+though its exponent is that of the whole block.
 """
 
 from collections.abc import Callable
