@@ -157,7 +157,7 @@ def test_a_trace_is_inline_in_a_frame_of_its_own(shell, cell, capsys):
     ("given", "error", "message"),
     [
         ({"steps": 3}, TypeError, "`steps` is a range, not int"),
-        ({"testcase": "t.vsm"}, TypeError, "`testcase` is a Testcase, not str"),
+        ({"testcase": "t.vsm"}, TypeError, "`testcase` is a Testcase or an Attempt, not str"),
         ({"pes": 3}, TypeError, "`pes` is a location or a list of them"),
         ({"name": 3}, TypeError, "`name` is text"),
         ({"steps": range(0, 3, 2)}, ValueError, "`steps` counts up by 1"),
