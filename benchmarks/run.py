@@ -104,8 +104,8 @@ def rows(folder, given):
 
     long = cache(Install.long)  # one process gives three rows
 
-    def stage(workload, name, vsm):
-        return long(vsm, workload, 100_000)[name]
+    def stage(workload, lines, name, vsm):
+        return long(vsm, workload, lines)[name]
 
     def check(make, size, *flags):
         return lambda vsm: vsm.process("check", *flags, source(make, size))
@@ -113,8 +113,8 @@ def rows(folder, given):
     small = given.small or [workloads.MATMUL / name for name in ("testcase.vsm", "solution.vsm")]
     return [
         *(
-            (f"100,000 {workload} lines: {name}", 1, partial(stage, workload, name))
-            for workload in ("unrolled", "compiled")
+            (f"{lines:,} {workload} lines: {name}", 1, partial(stage, workload, lines, name))
+            for workload, lines in (("unrolled", 100_000), ("compiled", 20_000))
             for name in ("assemble", "first run", "second run")
         ),
         ("`vsm check`, 100,000 unrolled lines", 1, check(workloads.unrolled, 100_000)),

@@ -7,6 +7,7 @@ import tracemalloc
 from contextlib import suppress
 from unittest import mock
 
+import numpy as np
 import pytest
 from hypothesis import given
 
@@ -154,6 +155,18 @@ def test_programs_with_other_addresses_leave_nothing_behind():
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < 20_000
+
+
+def test_compiles_leave_no_statement_behind():
+    def steps():
+        gc.collect()
+        return sum(type(each) is Step for each in gc.get_objects())
+
+    counts = []
+    for factor in 1.5, 2.5, 3.5:
+        vsm.compile(lambda x, factor=factor: x * factor + 1, np.ones(64, "f4"))
+        counts.append(steps())
+    assert counts[2] <= counts[1]
 
 
 def test_long_work_ticks_all_along():

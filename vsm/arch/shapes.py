@@ -13,12 +13,12 @@ shape by itself, with no slot and an empty row.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from itertools import compress, count
 from operator import attrgetter
 from typing import overload
 
 from vsm.arch import COLLECT, EMIT, MV, PLACES, WAIT, Opcode
+from vsm.arch.caches import statement_cache
 from vsm.arch.statements import Expression, Move, Operand, Statement, Step
 
 Row = tuple[int, ...]
@@ -65,7 +65,7 @@ class Shape:
         return f"<Shape {self.template!r}>"
 
 
-@lru_cache(maxsize=1 << 12)
+@statement_cache(1 << 12)
 def instance(shape: Shape, row: Row) -> Statement:
     """The template with the numbers of a row. It keeps the template's spans."""
 

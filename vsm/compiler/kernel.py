@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from vsm.arch.caches import forgetting_statements
 from vsm.assembler.program import Program, assemble
 from vsm.compiler.front.rules import PRECISIONS
 from vsm.compiler.ports import Port
@@ -111,6 +112,7 @@ def _checked(machine: Machine) -> Machine:
     return machine
 
 
+@forgetting_statements()
 def compile(
     function: Callable[..., Any],
     *examples: Any,

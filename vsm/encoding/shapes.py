@@ -1,9 +1,9 @@
 """Shapes as the machine sees them: a word, and the fields in it that take a row's numbers."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 
 from vsm.arch import PLACES
+from vsm.arch.caches import statement_cache
 from vsm.arch.shapes import Row, Shape
 from vsm.arch.statements import Move, Step
 from vsm.encoding.decode import decode
@@ -48,7 +48,7 @@ class Encoded(Shape):
         return Word(self.kind, bits)
 
 
-@lru_cache(maxsize=1 << 12)  # an editor or a judge assembles nearly the same text again and again
+@statement_cache(1 << 12)  # an editor or a judge assembles nearly the same text again and again
 def encoded(shape: Shape, kind: str) -> Encoded:
     """Of a step or an MV. Raises Problem if no word of this kind can hold it."""
     template = shape.template

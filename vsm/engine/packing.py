@@ -13,6 +13,7 @@ import numpy as np
 
 from vsm import arch
 from vsm.arch import COLLECT, PRODUCERS
+from vsm.arch.caches import statement_cache
 from vsm.arch.chip import CYCLES, L1B_PES, PES
 from vsm.arch.formats import WIDTHS
 from vsm.arch.shapes import Row, Shape
@@ -158,7 +159,7 @@ def _patches(pieces: _Record, shape: Shape) -> Iterator[bytes]:
         start += len(code)
 
 
-@lru_cache(maxsize=1 << 12)
+@statement_cache(1 << 12)
 def pack(lowered: Lowered, shape: Shape | None = None) -> Packed:
     """With a `shape`, what is lowered is its template."""
     local: list[_Record] = []

@@ -18,6 +18,7 @@ from vsm.arch import (
     PRODUCERS,
     SPOILABLE,
 )
+from vsm.arch.caches import statement_cache
 from vsm.arch.chip import BUS_WORDS, CHUNK, CYCLES, L1BS, members, number
 from vsm.arch.formats import WIDTHS
 from vsm.arch.statements import (
@@ -63,7 +64,7 @@ class Lowered:
         return f"<Lowered {self.statement!r}>"
 
 
-@lru_cache(maxsize=1 << 14)
+@statement_cache(1 << 14)
 def lower(statement: Statement, context: Context = START) -> Lowered:
     """Without the hidden ops that fill `$lbf` and `$mreadf`; `stream` adds those that matter."""
     if isinstance(statement, Step):
@@ -177,7 +178,7 @@ _FILLS = {FORWARDS[EMIT]: _hidden_emit, FORWARDS[MREAD]: _hidden_mread}
 ALWAYS_FILLED = frozenset(_FILLS)
 
 
-@lru_cache(maxsize=1 << 14)
+@statement_cache(1 << 14)
 def filling(lowered: Lowered, registers: frozenset[str] = ALWAYS_FILLED) -> Lowered:
     """With the hidden ops that fill those of `registers` whose unit the step does not name."""
     step = lowered.statement

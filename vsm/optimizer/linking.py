@@ -8,12 +8,12 @@ A block reads no forwarding or turnaround register that it has not filled itself
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from itertools import islice, takewhile
 from operator import itemgetter
 
 from vsm import arch
 from vsm.arch import REACH
+from vsm.arch.caches import statement_cache
 from vsm.arch.statements import Expression, Move, Operand, Statement, Step, is_padding, strided
 from vsm.ir.effects import touched
 from vsm.ir.lower import Lowered, lower
@@ -94,7 +94,7 @@ def seam_nops(first: Block, second: Block) -> int:
     return _nops(first.statements, second.statements)
 
 
-@lru_cache(maxsize=1 << 12)
+@statement_cache(1 << 12)
 def _cells(lowered: Lowered) -> tuple[dict[str, int], dict[str, int]]:
     """The addresses that a step reads and that it writes, within an L1B."""
     found: tuple[dict[str, int], dict[str, int]] = {}, {}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from vsm import arch
 from vsm.arch import REACH
+from vsm.arch.caches import statement_cache
 from vsm.arch.chip import CYCLES
 from vsm.arch.shapes import Shape, Slot
 from vsm.arch.statements import has_cycle
@@ -69,7 +70,7 @@ class Footprint:
                     self.writes |= rules
 
 
-@lru_cache(maxsize=1 << 14)
+@statement_cache(1 << 14)
 def footprint(lowered: Lowered) -> Footprint:
     return Footprint(lowered.ops)
 
@@ -125,7 +126,7 @@ def _pairs(writer: Footprint, reader: Footprint) -> Iterator[tuple[Rule, Access,
                 yield rule, write, read
 
 
-@lru_cache(maxsize=1 << 16)
+@statement_cache(1 << 16)
 def distance(writer: Footprint, reader: Footprint, strict: bool = True) -> int:
     """The least number of steps from `writer` to `reader`; 1 if they may be adjacent."""
     return max([1, *(hazard.steps for hazard in hazards(writer, reader, strict))])
@@ -142,7 +143,7 @@ class Overlap(NamedTuple):
     table: bytes
 
 
-@lru_cache(maxsize=1 << 14)
+@statement_cache(1 << 14)
 def overlaps(
     writer: Footprint, written: Shape, reader: Footprint, read: Shape, found: int
 ) -> tuple[Overlap, ...] | None:

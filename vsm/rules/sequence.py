@@ -9,6 +9,7 @@ from itertools import count
 from typing import NamedTuple
 
 from vsm.arch import EMIT
+from vsm.arch.caches import statement_cache
 from vsm.arch.shapes import Row, Shape, Shaped
 from vsm.arch.statements import Move, Step
 from vsm.ir.lower import Lowered, lower
@@ -65,8 +66,10 @@ class _Automaton(dict[Window, _State]):
             self.size = 0
 
 
-# An editor or a judge checks nearly the same shapes again and again.
-_shared = _Automaton()
+@statement_cache(1)
+def _shared() -> _Automaton:
+    """An editor or a judge checks nearly the same shapes again and again."""
+    return _Automaton()
 
 
 def _tests(window: Window, shape: Shape, reader: Lowered) -> list[_Test] | None:
@@ -96,7 +99,7 @@ def _overlaps(writer: Earlier, reader: Earlier, found: int) -> tuple[Overlap, ..
 
 def check(listing: Listing, tick: Tick | None = None) -> list[Diagnostic]:
     recurs = isinstance(listing.statements, Shaped)
-    automaton = _shared if recurs else _Automaton()
+    automaton = _shared() if recurs else _Automaton()
     try:
         return _check(listing, automaton, tick)
     finally:

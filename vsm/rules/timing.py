@@ -7,10 +7,10 @@ for those that this one `follows`. docs/isa/mv.md has the evidence.
 
 from collections import deque
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import product, repeat
 from typing import NamedTuple
 
+from vsm.arch.caches import statement_cache
 from vsm.arch.chip import CLOCK_HZ, CYCLES
 from vsm.arch.shapes import Shaped, templates
 from vsm.arch.statements import Move
@@ -46,7 +46,7 @@ class Extent(NamedTuple):
         return ahead < self.size or ahead + other.size > size
 
 
-@lru_cache(maxsize=1 << 14)
+@statement_cache(1 << 14)
 def extents(lowered: Lowered) -> list[Extent]:
     return [
         Extent(access, writes, members(access, ""), *extent(access))
@@ -142,7 +142,7 @@ class Traffic(Clock):
         return flight
 
 
-@lru_cache(maxsize=1 << 10)
+@statement_cache(1 << 10)
 def held_memories(lowered: Lowered) -> list[tuple[str, int]]:
     """The space and the member of each PDM, DRAM and L2BM that an MV uses."""
     sides = (side for op in lowered.ops for side in op.inputs + op.outputs)

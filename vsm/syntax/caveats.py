@@ -4,10 +4,11 @@ What only the spelling shows, the parser notes in the statement's `caveats`. The
 """
 
 from collections.abc import Callable, Collection, Iterator
-from functools import cache, lru_cache
+from functools import cache
 
 from vsm import arch
 from vsm.arch import ALU, COLLECT, EMIT, MAU, MREAD, MWRITE, PLACES
+from vsm.arch.caches import statement_cache
 from vsm.arch.chip import MABS, PES
 from vsm.arch.shapes import Shaped
 from vsm.arch.statements import Expression, Move, Operand, Span, Statement, Step
@@ -153,8 +154,8 @@ def _found(statement: Statement) -> _Found:
     return _move(statement) if isinstance(statement, Move) else iter(())
 
 
-@lru_cache(maxsize=1 << 12)
-def _names(template: Step | Move) -> frozenset[str]:
+@statement_cache(1 << 12)
+def _names(template: Statement) -> frozenset[str]:
     return frozenset(name for name, _ in _found(template))
 
 

@@ -4,6 +4,7 @@ import math
 import struct
 from functools import lru_cache
 
+from vsm.arch.caches import statement_cache
 from vsm.arch.formats import SINGLE, narrow
 from vsm.syntax.grammar import parts
 from vsm.text.diagnostics import Problem, quoted
@@ -26,7 +27,7 @@ def tag(text: str) -> int:
     return int(text[1:], 16)
 
 
-@lru_cache(maxsize=1 << 12)
+@statement_cache(1 << 12)
 def immediate(text: str) -> tuple[int, tuple[str, ...]]:
     """The 32-bit payload of a literal such as `f"1.5"`, and the caveats of its spelling."""
     if not (found := parts(text, "literal")):

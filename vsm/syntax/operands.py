@@ -1,8 +1,7 @@
 """One operand: its spelling and ranges (SDM 3.6.1), whatever expression it stands in."""
 
-from functools import lru_cache
-
 from vsm.arch import LENGTHS, PLACES, PREFIXES, Place
+from vsm.arch.caches import statement_cache
 from vsm.arch.chip import BUS_WORDS, CYCLES, GROUPS, L2BS_PER_GROUP, PES
 from vsm.arch.statements import FIXED_ENTRIES, Mask, Operand, named, strided
 from vsm.syntax.grammar import Addresses, OperandParts, Token, parse
@@ -59,7 +58,7 @@ def check_alignment(operand: Operand, multiple: int) -> None:
         )
 
 
-@lru_cache(maxsize=1 << 14)
+@statement_cache(1 << 14)
 def _operand(text: str) -> Operand:
     try:
         found: OperandParts = parse(text, "operand")

@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from vsm import arch
 from vsm.arch import REACH
+from vsm.arch.caches import statement_cache
 from vsm.arch.shapes import Row, Shape, Shaped
 from vsm.arch.statements import Expression, Mask, MaskSetting, Statement, Step
 from vsm.syntax import bulk, coissue, grammar
@@ -111,7 +111,7 @@ def _without_names(line: ParsedLine) -> ParsedLine:
     return line
 
 
-@lru_cache(maxsize=1 << 12)
+@statement_cache(1 << 12)
 def _masked_shape(shape: Shape, setting: MaskSetting) -> Shape:
     return Shape(masked(shape.template, setting), shape.slots, shape.tag)
 
@@ -172,7 +172,7 @@ def _line(code: str) -> ParsedLine:
         return ParsedLine(None, [_odd_character(code) or problem])
 
 
-@lru_cache(maxsize=1 << 14)
+@statement_cache(1 << 14)
 def _instruction(code: str) -> ParsedLine:
     stand_in = _PAUSE if code.lstrip().startswith("nop") else UNREADABLE
     if odd := _odd_character(code):

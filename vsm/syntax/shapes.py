@@ -14,6 +14,7 @@ from operator import and_
 from typing import NamedTuple
 
 from vsm.arch import COLLECT, EMIT, MV, PLACES, WAIT, Opcode
+from vsm.arch.caches import statement_cache
 from vsm.arch.chip import CHUNK, CYCLES
 from vsm.arch.shapes import Row, Shape, Shaped, Site, Slot, operands_of, site_of
 from vsm.arch.statements import Move, Operand, Statement, Step
@@ -110,7 +111,7 @@ def _skeleton(skeleton: str) -> tuple[int, int, _Pattern | None]:
     return addresses, tags, None if plain else _pattern(skeleton)
 
 
-@lru_cache(maxsize=1 << 12)  # an editor or a judge assembles nearly the same text again and again
+@statement_cache(1 << 12)  # an editor or a judge assembles nearly the same text again and again
 def _pattern(skeleton: str) -> _Pattern | None:
     """None unless the template is a valid instruction in which each hole has a site."""
     pieces = skeleton.replace(_TAG_HOLE, "01").split(_ADDRESS_HOLE)

@@ -6,9 +6,9 @@ join a step that has `noforward`.
 """
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 
 from vsm.arch import PRODUCERS
+from vsm.arch.caches import statement_cache
 from vsm.ir.lower import ALWAYS_FILLED, Lowered, filling
 from vsm.ir.ops import Op
 from vsm.ir.spaces import TURNAROUND
@@ -31,7 +31,7 @@ def effective_ops(lowered: Lowered, live: Registers) -> list[Op]:
     return [op for op in ops if not op.hidden or live & written_by([op])]
 
 
-@lru_cache(maxsize=1 << 14)
+@statement_cache(1 << 14)
 def _live_before(lowered: Lowered, live: Registers) -> Registers:
     ops = effective_ops(lowered, live)
     return (live - written_by(ops) - lowered.spoils) | read_by(ops)

@@ -1,10 +1,10 @@
 """The uses of named values, and fresh names."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
+from vsm.arch.caches import statement_cache
 from vsm.arch.statements import Expression, Operand, Statement, Step
 from vsm.optimizer.form import Block
 
@@ -28,7 +28,7 @@ def named_uses(expressions: Iterable[Expression]) -> list[Use]:
     return list(dict.fromkeys(found))
 
 
-@lru_cache(maxsize=1 << 14)
+@statement_cache(1 << 14)
 def _uses_of(step: Step) -> Sequence[Use]:
     return named_uses(step.expressions)
 

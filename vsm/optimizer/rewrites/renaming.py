@@ -9,10 +9,10 @@ the webs are placed round robin, so that a place is reused as late as possible.
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
+from vsm.arch.caches import statement_cache
 from vsm.arch.chip import BUS_WORDS, CYCLES
 from vsm.arch.statements import FIXED_ENTRIES, NO_SPAN, Mask, Move, Operand, Statement, Step
 from vsm.arch.transfers import MV_UNIT
@@ -74,7 +74,7 @@ def _is_fixed(access: Access, analysis: Liveness) -> bool:
     return wraps or access.agent == "DEBUG" or access.indexing is not None
 
 
-@lru_cache(maxsize=1 << 14)
+@statement_cache(1 << 14)
 def _memories(lowered: Lowered) -> set[str]:
     return {each.memory for each in accesses([lowered])}
 

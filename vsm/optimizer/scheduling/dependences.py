@@ -10,6 +10,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from vsm import arch
+from vsm.arch.caches import statement_cache
 from vsm.arch.chip import BUS_WORDS, CYCLES
 from vsm.arch.statements import Move, Step
 from vsm.ir.effects import bits, lowest, spelt
@@ -209,7 +210,7 @@ def graph(program: Sequence[Lowered], loose: bool = False, timed: bool = False) 
     return nodes
 
 
-@lru_cache(maxsize=1 << 16)
+@statement_cache(1 << 16)
 def _forwarding_form(
     form: Form, producers: tuple[tuple[int, Form, bool], ...], forwarded: bool
 ) -> Form:

@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import lru_cache
 from itertools import count, groupby
 
 from vsm import arch
 from vsm.arch import COLLECT, FORWARDS, L2BM, PRODUCERS
+from vsm.arch.caches import statement_cache
 from vsm.arch.chip import BUS_WORDS
 from vsm.arch.statements import Expression, HostLine, Move, Step
 from vsm.ir.forwarding import is_steady
@@ -152,7 +152,7 @@ def _barriers(program: Sequence[Lowered], live: list[Registers]) -> set[int]:
     return found
 
 
-@lru_cache(maxsize=1 << 14)
+@statement_cache(1 << 14)
 def _forms(lowered: Lowered, whole: bool) -> list[Form]:
     step = lowered.statement
     if not isinstance(step, Step):

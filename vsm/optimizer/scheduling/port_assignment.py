@@ -8,10 +8,11 @@ forwarded is never stored.
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from vsm.arch import REACH
+from vsm.arch.caches import statement_cache
 from vsm.arch.chip import CYCLES
 from vsm.arch.statements import NOWRITE, Expression, Operand
 from vsm.ir.forwarding import can_forward
@@ -59,7 +60,7 @@ class _Ports(dict[str, Part]):
         return self.setdefault(memory, Part(claims, _footprint(memory, self.use.writes)))
 
 
-@lru_cache(maxsize=1 << 14)
+@statement_cache(1 << 14)
 def _ports_of(form: Form) -> list[_Ports]:
     return list(map(_Ports, form.named))
 

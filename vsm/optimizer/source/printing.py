@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from functools import lru_cache
 
+from vsm.arch.caches import statement_cache
 from vsm.arch.statements import NO_SPAN, DataLine, Expression, Statement, Step, is_padding
 from vsm.optimizer.form import Block, Note
 from vsm.optimizer.source.reading import File
@@ -21,7 +21,7 @@ def _head(expression: Expression) -> Expression:
     return expression._replace(inputs=(), outputs=())
 
 
-@lru_cache(maxsize=1 << 12)
+@statement_cache(1 << 12)
 def _expression_text(expression: Expression, codes: tuple[str, ...]) -> str:
     """In the words of the line that it came from, as far as it is still what stands there."""
     steps = ((code, parse_line(code).content) for code in codes if expression.span != NO_SPAN)
