@@ -23,11 +23,12 @@ import pytest
 from nbclient import NotebookClient
 
 import vsm
+from vsm import named
 
 ROOT = Path(__file__).parent.parent
 PAGES = ["README.md", "programs/README.md", "docs/tutorial.md", "docs/compiler-tutorial.md"]
 PAGES += ["docs/python.md", "docs/shortening.md", "docs/debugging.md", "docs/contest.md"]
-PAGES += ["docs/problems.md"]
+PAGES += ["docs/debugging-reference.md", "docs/problems.md"]
 
 
 def blocks(page):
@@ -47,7 +48,7 @@ def run_vsm(text):
     if rejected := re.match(r"# rejected: (\w+)", text):
         assert rejected[1] in [each.code for each in vsm.check(text) if each.severity == "error"]
     else:
-        assert vsm.Machine().run(text).mismatches == []
+        assert vsm.Machine().run(named.assemble(text, "<block>")).mismatches == []
 
 
 def matches(expected, output):

@@ -109,7 +109,7 @@ def test_numbers_are_whole_and_a_rotation_marks_the_neighbour(browse):
     assert "0 GRF1[8] 3.6047684e-05 3.6047684e-05 …" in shown
     assert "0 LM1[0] 7.209537e-05 7.209537e-05" in shown
     assert (clipped, own) == (0, [])
-    assert links == ["line 1, ALU", "p1 cycle 0"]
+    assert links == ["line 1, ALU", "p1"]
     assert (pe, producer) == ("n0c0b0m0p1", ["0 $aluf 1 1 1 1"])
 
 

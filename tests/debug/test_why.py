@@ -220,3 +220,16 @@ print(vsm.why(source, attempt), "<html" in vsm.trace(source, attempt).html)"""
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "line 1 reads GRF0[0:2] n0c0b0m0p0, which nothing has written" in printed
     assert printed.endswith("True\n")
+
+
+@pytest.mark.parametrize(
+    ("problem", "source", "shown"),
+    [
+        ("increment", "linc $m0 $n0", "whose `$n` is one word; `$ln` is a long word"),
+        ("increment", "linc $m0 $n0", "$m0 = 0x0000003f in LM0[0]"),
+        ("increment", "ldec $lm0 $ln0", "it lies in LM1[0] n0c0b0m0p0"),
+        ("ends", "lpassa $lm0v $ln0v/1001", "the mask of line 1 keeps it from writing there"),
+    ],
+)
+def test_the_slips_of_a_beginner(problem, source, shown):
+    assert shown in str(vsm.why(source, vsm.Problem(problem).judge(source, seed=0)))

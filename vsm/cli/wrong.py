@@ -79,11 +79,13 @@ def show_margin(checked: Checked) -> None:
     terminal.write(f"{max(found)[1] if found else 'every value is exact'}\n", err=True)
 
 
-def list_values(checked: Checked, most: int) -> None:
-    """A line for each wrong value, with its place on the chip."""
+def list_values(checked: Checked, most: int, has_lines: bool = True) -> None:
+    """A line for each wrong value, with its place on the chip. A problem has no lines to show."""
     every = (m for k, each in enumerate(comparisons_of(checked)) for m in each.mismatches(k))
     lines = [
-        f"line {m.line}: {list(m.index)} expected {m.expected!r}, actual {m.actual!r}, "
+        f"line {m.line}: "
+        * has_lines
+        + f"{list(m.index)} expected {m.expected!r}, actual {m.actual!r}, "
         f"at {m.location} lane {m.lane}"
         for m in islice(every, most)
     ]

@@ -21,6 +21,11 @@ from vsm.text.diagnostics import Error, Problem
 _WRONG = 10
 
 
+def _list_values(session: Session, checked: Checked) -> None:
+    is_problem = session.job.options.junk_seed is not None  # whose testcase the user never sees
+    wrong.list_values(checked, _WRONG, has_lines=not is_problem)
+
+
 def verdict(session: Session) -> None:
     """Show what `vsm judge`, or `vsm run` for a file alone, says of the whole run."""
     if session.job.edits:
@@ -32,7 +37,7 @@ def verdict(session: Session) -> None:
         terminal.report(error.diagnostics, err=False)
         return
     sys.stdout.flush()
-    wrong.list_values(outcome, _WRONG)
+    _list_values(session, outcome)
     sys.stderr.flush()
     say(*str(outcome).splitlines())
 
@@ -45,7 +50,7 @@ def _edited_verdict(session: Session) -> None:
     listed = [each.listed for each in outputs_of(testcase)]
     state = session.debugger.engine.state
     checked = Checked([Comparison(each, cells.read(state, each.cells)) for each in listed])
-    wrong.list_values(checked, _WRONG)
+    _list_values(session, checked)
     sys.stderr.flush()
     say(f"with what was set: {checked.correct:,} right, {checked.wrong:,} wrong")
 

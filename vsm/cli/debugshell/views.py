@@ -7,7 +7,7 @@ from vsm.cli.debugshell.tensors import names_tensor, print_tensor
 from vsm.debug.probes import FORMATS, Probe, moved, parse_format
 from vsm.debug.tracing.records import input_type, result_type
 from vsm.ir.lower import lower
-from vsm.text.diagnostics import Problem
+from vsm.text.diagnostics import Problem, quoted
 
 
 def print_(session: Session, *words: str) -> None:
@@ -29,6 +29,9 @@ def print_(session: Session, *words: str) -> None:
         return
     chosen = FORMATS.get(" ".join(words).lower())  # a format alone is for every operand
     if words and not chosen:
+        if session.job.testcase and words[0].partition("[")[0].isidentifier():
+            advice = "a tensor is `In(0)` or `Out(0)`, and an operand starts with `$` or `%`"
+            raise Problem("", f"there is no {quoted(words[0])} to print", help=advice)
         session.show(session.probe(list(words)))
         return
     for operand, own in _operands(session):

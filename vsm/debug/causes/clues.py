@@ -29,11 +29,16 @@ def _nearest_write(found: Slice, index: int, touch: Touch) -> Iterator[Clue]:
                 distance = max(0, first - address, address - first - length + 1)
                 # It carries the expected value elsewhere, or nothing reads its result.
                 signs = (position in way) * 2 + (position in idle)
-                writes.append((-signs, distance, -position, op))
+                writes.append((-signs, distance, -position, op, write))
     if writes:
-        *_, latest, op = min(writes, key=lambda each: each[:3])
-        text = f"{found.job.where(-latest)}: {naming.statement(found.job, -latest, op)}"
-        yield naming.clue(found.job, f"  the write that may have been meant is {text}", -latest)
+        _, distance, latest, op, write = min(writes, key=lambda each: each[:3])
+        where, text = found.job.where(-latest), naming.statement(found.job, -latest, op)
+        said = f"the write that may have been meant is {where}: {text}"
+        if any(link.position == -latest and link.spared for link in found.links):
+            said = f"the mask of {where} keeps it from writing there"
+        elif distance == 1 and write.width == 1 and write.space in "rsmn":
+            said += f", whose `${write.space}` is one word; `$l{write.space}` is a long word"
+        yield naming.clue(found.job, f"  {said}", -latest)
 
 
 def unwritten_reads(found: Slice) -> Iterator[Clue]:

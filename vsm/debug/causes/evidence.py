@@ -71,7 +71,7 @@ def _lane_text(state: State, where: Reach, bus: Array, at: tuple[int, int, int],
     if dtype == "BlockHalf" and SPACES[space].level == "p" and len(words) == 2:
         mab = _of_mab(state, where, bus, beat, pair, column)
         exponents = tuple(records.block_exponents(mab).tolist())
-    if not dtype:
+    if not dtype or records.element(dtype).width > 32 * len(words):  # half a lane is no number
         return f"0x{words[part % 4 // 2]:08x}"
     lanes, width = records.values(words, dtype, exponents), records.element(dtype).width
     first = part % 4 * 16 // width

@@ -47,7 +47,8 @@ class Halves(NamedTuple):
         """A number for each, which no other in its space has."""
         _, size, words = SPACES[self.space]
         return np.asarray(
-            (self.units * size * words + self.words) * parts_of(self.space) + self.parts
+            (self.units.astype(np.int64) * size * words + self.words) * parts_of(self.space)
+            + self.parts
         )
 
     def locations(self, shape: Shape) -> Array:

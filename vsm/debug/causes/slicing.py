@@ -34,7 +34,13 @@ class Slice:
             key=lambda pair: pair[0] >= 0 and self.links[pair[0]].labels & _RIGHT != 0,
         )
         self.compares = False  # whether right and wrong samples were followed
-        self.subject = self.place(self.touch, self.position)
+
+    @property
+    def subject(self) -> str:
+        """Where the value lies: at its first word, as in the table."""
+        halves = Halves.of(self.touch.where(self.walk.steer(self.position)), self.touch.chosen)
+        first = halves.some(halves.words == halves.words.min())
+        return first.text(self.shape, precision_of(self.dtype))
 
     def place(self, touch: Touch, position: int, op: Op | None = None) -> str:
         halves = Halves.of(touch.where(self.walk.steer(position)), touch.chosen)

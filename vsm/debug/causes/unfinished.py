@@ -47,7 +47,8 @@ def _written(found: Slice, halves: Halves, write: Access, position: int) -> Halv
     if not ((halves.words // words - first) % size < length).any():  # far quicker than its reach
         return None
     _, units, places = reach(found.walk.steer(position), write)
-    hit = np.isin(halves.units * size * words + halves.words, units * size * words + places)
+    stride = np.int64(size * words)  # numpy's own integers have 32 bits in a browser
+    hit = np.isin(halves.units * stride + halves.words, units * stride + places)
     return halves.some(hit) if hit.any() else None
 
 

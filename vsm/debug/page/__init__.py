@@ -58,10 +58,10 @@ class Page:
         with suppress(Problem):  # no value is checked
             self.explanation = answer.of_run(job, "", _ROWS, tick, asked=False)
         pes = chosen_pes(locations) if locations else _behind(self.explanation)
-        if not locations:
-            each = Trace(job, pes[:1], steps, lines).records
-            pes = sorted(pes[: max(1, min(_MOST_PES, _RECORDS // max(each, 1)))])
-        self.trace = Trace(job, pes, steps, lines, tick)
+        # Text has no links to follow into further PEs.
+        self.trace = self.as_text = Trace(job, pes if locations else pes[:1], steps, lines, tick)
+        if not locations and (fit := _RECORDS // max(self.as_text.records, 1)) > 1:
+            self.trace = Trace(job, sorted(pes[: min(fit, _MOST_PES)]), steps, lines, tick)
 
     def html(self, dtype: str) -> Iterator[str]:
         """Runs the job. `dtype` is for values that have none."""
@@ -79,7 +79,7 @@ class TracePage:
     """What each unit read and wrote in each cycle. A notebook shows it as the interactive page."""
 
     def __init__(self, page: Page) -> None:
-        self._trace = page.trace
+        self._trace = page.as_text
         self._html = "".join(page.html(page.trace.job.dtype))
 
     @property

@@ -311,10 +311,11 @@ function folded(items, most, render, wrap = nodes => nodes) {
   return [...wrap(items.slice(0, most).map(render)), ...items.length > most ? [rest] : []];
 }
 // A chip names the levels in which the PEs at hand differ, and has its PE's colour if that is another.
-function chips(records, from, withCycle = true) {
+function chips(records, from) {
   const all = [from.at || pe, ...records.map(r => r.at)].map(levels);
   const varies = level => distinct(all.map(each => each.get(level)).filter(Boolean)).length > 1;
   const first = [..."ncbmp"].findIndex(varies);
+  const withCycle = first < 0 || distinct(records.map(r => r.cycle)).length > 1;
   const render = record => {
     const where = [...levels(record.at)].slice(first < 0 ? Infinity : first).flat().join("");
     const cycle = record.cycle !== null && withCycle ? `cycle ${record.cycle}` : "";
@@ -352,7 +353,7 @@ function originNodes(record) {
   for (const access of record.reads.filter(each => each.across.length)) {
     const others = partners(record, access), absent = access.across.filter(at => at !== record.at).length - others.length;
     nodes.push(make("div", "origin", make("b", "mono", access.operand), " is also read in",
-      ...chips(others, record, false), make("div", "dim", absent ? `${absent} that are not traced` : "")));
+      ...chips(others, record), make("div", "dim", absent ? `${absent} that are not traced` : "")));
   }
   if (record.reads.some(each => each.more)) nodes.push(make("div", "dim", "and origins beyond the first 64"));
   return nodes;
