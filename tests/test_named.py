@@ -130,3 +130,15 @@ def test_a_plain_file_loads_nothing_of_the_optimiser(tmp_path):
     script = f"import sys, vsm.named; vsm.named.load({str(path)!r}); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert [each for each in loaded if each.startswith(("vsm.optimizer", "numpy"))] == []
+
+
+def test_a_copy_to_a_free_port_keeps_the_name_and_the_line():
+    # Written twice, `%a` cannot have a double, and it meets an operand of every memory.
+    source = 'imm i"1" %a\nimm i"2" %a/1000\n'
+    source += "".join(f"iadd $l{x}0v %a %{x}\n" for x in "rsmn")
+    source += "iadd %r %s %low\niadd %m %n %high\niadd %low %high $ln8v\n"
+    found = vsm.why(source + "d getf $n8n0c0b0m0p0 1 # expect=[0] / Int", height=None)
+    (copy,) = (row for row in found.rows if "lpassa" in row.statement)
+    assert found.summary[0].startswith("Out(0)[0] is 8,")
+    assert (copy.line in range(3, 7), copy.gives[0][:16]) == (True, "2 in %a cycle 0 ")
+    assert "added" in copy.statement

@@ -8,7 +8,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from vsm.arch import PLACES
-from vsm.assembler import machinecode
 from vsm.assembler.program import Program, Reader, translate
 from vsm.syntax.shapes import parse_shapes
 from vsm.text import source as files
@@ -46,6 +45,8 @@ def assemble(text: str, name: str, check: bool = True) -> Program:
 
 def load(path: files.Path, mode: str = "flat", check: bool = True) -> Program:
     """Source or machine code, as `vsm.load` reads it."""
+    from vsm.assembler import machinecode  # the judge starts without it
+
     data = files.read_bytes(path)
     with progress("assembling") as tick:
         return machinecode.from_bytes(data, files.display_name(path), mode, check, tick, read)

@@ -115,11 +115,14 @@ class Job:
     def source(self, position: int) -> Source:
         return self._part(self.issued(position))[0].source
 
+    def is_added(self, position: int) -> bool:
+        """Whether it is a nop or a copy that named values have made necessary."""
+        return type(self.statements[position]) is Step and self.steps[position] in self.names.added
+
     def text(self, position: int) -> str:
         """Its source line, or the disassembly of a line of machine code."""
-        is_step = type(self.statements[position]) is Step
-        if is_step and (added := self.names.added.get(self.steps[position])):
-            return added
+        if self.is_added(position):
+            return self.names.added[self.steps[position]]
         text = self.source(position).line(self.lines[position]).strip()
         return statement_text(self.written(position)) if text.split()[0] in _WORDS else text
 

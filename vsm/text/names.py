@@ -2,7 +2,6 @@
 
 import re
 from bisect import bisect_left
-from dataclasses import dataclass, field
 from operator import itemgetter
 
 from vsm.arch.statements import Operand
@@ -17,17 +16,16 @@ def has_names(text: str) -> bool:
     return bool(found and found["name"])
 
 
-@dataclass
 class Names:
     """What machine words do not say. It goes by steps, which stay when data lines are dropped."""
 
-    # For a step, a memory and the first address of an operand.
-    operands: dict[tuple[int, str, int], str] = field(default_factory=dict)
-    # For a name, each step that writes it, and where.
-    writes: dict[str, list[tuple[int, Operand]]] = field(default_factory=dict)
-    added: dict[int, str] = field(default_factory=dict)  # the text of the nops and copies
-    # For each memory and each word that names take, the steps that write it.
-    words: dict[str, dict[int, list[int]]] = field(default_factory=dict)
+    def __init__(self) -> None:
+        # For a step, a memory and the first address of an operand.
+        self.operands: dict[tuple[int, str, int], str] = {}
+        self.writes: dict[str, list[tuple[int, Operand]]] = {}  # of each name, with their steps
+        self.added: dict[int, str] = {}  # the text of the nops and copies
+        # For each memory and each word that names take, the steps that write it.
+        self.words: dict[str, dict[int, list[int]]] = {}
 
     def of(self, step: int, operand: Operand | None) -> str:
         """The name that an operand of this step stands for, if any."""

@@ -49,6 +49,8 @@ def clue(job: Job, text: str, *positions: int) -> Clue:
 
 
 def statement(job: Job, position: int, op: Op | None) -> str:
+    if job.is_added(position):
+        return job.text(position)
     text = _expression(job.text(position), op.unit if op else "")
     if len(text) > _STATEMENT and op and op.expression and op.inputs and "%" not in text:
         text = expression_text(op.expression)  # which spells lists of addresses as strides

@@ -10,7 +10,7 @@ from contextlib import suppress
 import numpy as np
 
 from vsm.arch import COLLECT, FORWARDS, L2BM, MREAD, MV, MWRITE, PRODUCERS
-from vsm.arch.chip import BUS_WORDS, CYCLES, L1B_PES, PES, location_name, number
+from vsm.arch.chip import BUS_WORDS, CYCLES, L1B_PES, PES, depth, location_name, number
 from vsm.arch.formats import WIDTHS
 from vsm.arith import lanes
 from vsm.arith.lanes import Array
@@ -61,6 +61,7 @@ class Recorder:
         self.op, self.pes = origins.job.spelled(position, op), pes
         self.owners = list(dict.fromkeys(at[: DEPTHS.get(op.unit)] for at in pes))
         self.records: dict[tuple[At, int | None], Record] = {}
+        self._combined: dict[tuple[int, At], list[At]] = {}
 
     def _view(self, access: Access) -> View:
         return View(self.state, self.op, access, self.pes)
@@ -155,6 +156,15 @@ class Recorder:
         combines = op.kind == Kind.MATRIX or op.unit == MWRITE or (op.tree and op.unit != MV)
         if not combines or source.space in (*MATRICES, *CONSTANTS):  # rows are shown whole
             return ()
+        # Every L1B, or for a transfer to L2BM every L2B, combines its members in the same way.
+        scope = depth("c" if op.unit == L2BM else "b")
+        if (key := (index, at[scope:])) not in self._combined:
+            self._combined[key] = [each[scope:] for each in self._sources(index, at)]
+        members = self._combined[key]
+        return tuple(at[:scope] + each for each in members) if len(members) > 1 else ()
+
+    def _sources(self, index: int, at: At) -> list[At]:
+        op, source = self.op, self.op.inputs[index]
         result = self._view(
             Access(FORWARDS[op.unit], BUS, BUS_WORDS) if op.unit in FORWARDS else op.outputs[0]
         )
@@ -165,7 +175,7 @@ class Recorder:
         units = reach(self.state, source).units
         units = np.unique(np.broadcast_to(units, (CYCLES, 1, len(wanted)))[..., wanted])
         found = locations(self.state.shape, source.space, units[units != ABSENT]).tolist()
-        return tuple(sorted(map(tuple, found))) if len(found) > 1 else ()
+        return sorted(map(tuple, found))
 
     def add_reads(self) -> None:
         op = self.op
