@@ -26,11 +26,10 @@ HERE = Path(__file__).resolve().parent
 RELEASE = "91ebb15"
 # A child starts with the peak memory of its parent, so a small process does the starting.
 MEASURE = """
-import os, subprocess, sys, time
-start = time.perf_counter()
+import os, subprocess, sys
 child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 _, status, usage = os.wait4(child.pid, 0)
-print(time.perf_counter() - start, usage.ru_maxrss, status)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss, status)
 """
 RELAY = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))"
 
@@ -49,7 +48,7 @@ class Install:
         return subprocess.check_output(command, env=environment, cwd=self.folder, text=True)
 
     def process(self, *arguments):
-        """Seconds and peak megabytes of a `vsm` command."""
+        """CPU seconds and peak megabytes of a `vsm` command."""
         printed = self.python("-S", "-c", MEASURE, sys.executable, "-m", "vsm", *arguments)
         seconds, peak, status = map(float, printed.split())
         if status:
@@ -114,25 +113,25 @@ def rows(folder, given):
     return [
         *(
             (f"{lines:,} {workload} lines: {name}", 1, partial(stage, workload, lines, name))
-            for workload, lines in (("unrolled", 100_000), ("compiled", 20_000))
+            for workload, lines in (("unrolled", 100_000), ("compiled", 10_000))
             for name in ("assemble", "first run", "second run")
         ),
-        ("`vsm check`, 100,000 unrolled lines", 1, check(workloads.unrolled, 100_000)),
+        ("`vsm check`, 10,000 unrolled lines", 1, check(workloads.unrolled, 10_000)),
         (
-            "`vsm check --hardware`, 20,000 compiled lines",
+            "`vsm check --hardware`, 10,000 compiled lines",
             1,
-            check(workloads.compiled, 20_000, "--hardware"),
+            check(workloads.compiled, 10_000, "--hardware"),
         ),
-        ("`machine.run`, training step, warm", 5, lambda vsm: vsm.warm("run", *training())),
-        *((f"Whole-chip step: {name}", 3, partial(step, name)) for name in workloads.STEPS),
-        ("`vsm judge`, training step", 15, lambda vsm: vsm.process("judge", *training())),
-        ("`vsm run`, scalar code", 9, lambda vsm: vsm.process("run", scalar())),
-        ("`vsm judge`, upload", 9, lambda vsm: vsm.process("judge", *case(workloads.upload))),
+        ("`machine.run`, training step, warm", 1, lambda vsm: vsm.warm("run", *training())),
+        *((f"Whole-chip step: {name}", 1, partial(step, name)) for name in workloads.STEPS),
+        ("`vsm judge`, training step", 9, lambda vsm: vsm.process("judge", *training())),
+        ("`vsm run`, scalar code", 3, lambda vsm: vsm.process("run", scalar())),
+        ("`vsm judge`, upload", 3, lambda vsm: vsm.process("judge", *case(workloads.upload))),
         ("`vsm judge`, small product", 21, lambda vsm: vsm.process("judge", *small)),
-        ("`testcase.judge` on it, warm", 5, lambda vsm: vsm.warm("judge", *small)),
-        ("The same with new lines each time", 5, lambda vsm: vsm.warm("judge_anew", *small)),
-        ("`vsm schedule`, training step", 3, lambda vsm: vsm.process("schedule", training()[1])),
-        ("`vsm --help`", 21, lambda vsm: vsm.process("--help")),
+        ("`testcase.judge` on it, warm", 2, lambda vsm: vsm.warm("judge", *small)),
+        ("The same with new lines each time", 2, lambda vsm: vsm.warm("judge_anew", *small)),
+        ("`vsm schedule`, training step", 1, lambda vsm: vsm.process("schedule", training()[1])),
+        ("`vsm --help`", 9, lambda vsm: vsm.process("--help")),
     ]
 
 

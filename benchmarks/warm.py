@@ -1,6 +1,7 @@
-"""Prints the median seconds of some work in a warm process. run.py starts it for each version."""
+"""Prints the median CPU seconds of some work in a warm process, for run.py."""
 
 import sys
+import time
 import timeit
 from pathlib import Path
 from statistics import median
@@ -11,11 +12,13 @@ import vsm
 
 
 def seconds(work, count):
-    return median(timeit.repeat(work, "gc.enable()", number=1, repeat=count + 2)[2:])
+    return median(
+        timeit.repeat(work, "gc.enable()", time.process_time, number=1, repeat=count + 2)[2:]
+    )
 
 
 def run(testcase, solution):
-    machine, program = vsm.Machine(), vsm.load(solution)
+    machine, program = vsm.Machine(threads=1), vsm.load(solution)
     machine.write_inputs(vsm.Testcase.load(testcase))
     return seconds(lambda: machine.run(program), 9)
 

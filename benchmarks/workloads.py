@@ -27,7 +27,7 @@ _BLOCK_FORMS = {"gmfma": "gbfn", "hmfma": "hbfn/9", "hmfma, extended halves": "h
 
 def whole_chip(name, steps):
     """A machine full of random data, and a program of one kind of step."""
-    machine, chance = vsm.Machine(), np.random.default_rng(0)
+    machine, chance = vsm.Machine(threads=1), np.random.default_rng(0)
     dtype = {"d": "Double", "h": "Half"}.get(name[0], "Float")
     count = {"Double": 32, "Float": 64, "Half": 128}[dtype]
     for memory in "LM0", "LM1", "GRF1":
