@@ -12,7 +12,7 @@ from vsm import host
 from vsm.arch.chip import CLOCK_HZ, CYCLES
 from vsm.arch.statements import Statement, Step
 from vsm.arith.lanes import Array
-from vsm.assembler.program import Program, assemble, listing_of
+from vsm.assembler.program import Program, assemble, listing_of, writes_dram
 from vsm.engine import cells
 from vsm.engine.choice import ENGINES, Choice
 from vsm.engine.cursor import NO_SOURCE, Cursor
@@ -25,7 +25,8 @@ from vsm.judge.testcase import Testcase, load_inputs
 from vsm.rules.timing import Flight
 from vsm.tensors import arguments, memories
 from vsm.tensors.dtypes import as_array, dtype_named
-from vsm.tensors.layout import parse_layout
+from vsm.tensors.layout import MEMORIES, parse_layout
+from vsm.tensors.ownership import USER, Claim, Ownership
 from vsm.tensors.placement import Placement
 from vsm.text import markup
 from vsm.text.clock import Tick
@@ -64,6 +65,7 @@ class Snapshot:
     """The whole state of a machine at one moment, with its place in the loaded program."""
 
     def __init__(self, state: State, cursor: Cursor | None = None, idle: int = 0) -> None:
+        self._ownership = Ownership()
         self._state, self._cursor, self._idle = state, cursor or Cursor(), idle
 
     def __repr__(self) -> str:
@@ -125,12 +127,16 @@ class Machine:
         initial = starting(arguments.flag("dirty", dirty), arguments.whole("seed", seed))
         self._hardware = arguments.flag("hardware", hardware)
         self.lock = threading.RLock()
+        self._ownership = Ownership()
         self._start(State(initial=initial), Cursor(), 0)
 
     def _start(self, state: State, cursor: Cursor, idle: int) -> None:
         self._engine = Engine(state, self._host_tags, choice=self._choice)
         self._cursor = cursor
         self._idle = idle  # the cycles that the PEs of a board would have spent without a step
+
+    def _claim(self, *written: Claim) -> None:
+        self._ownership = self._ownership.after(*written)
 
     @property
     def _state(self) -> State:
@@ -164,6 +170,7 @@ class Machine:
         `wait` for it. `dtype` follows the array unless it is named.
         """
         host.send(self._state, values, dtype, offset, arguments.host_tag(tag))
+        self._claim(Claim.whole("p", USER))
 
     @_exclusive
     def receive(self, count: int, dtype: str, *, offset: int = 0, tag: int | str = 0) -> Array:
@@ -188,8 +195,10 @@ class Machine:
         """
         parsed = parse_layout(layout)
         array, element = as_array(values, dtype or parsed.dtype)
-        for store in Placement(parsed, array.shape, element, base).stores(array):
+        placement = Placement(parsed, array.shape, element, base)
+        for store in placement.stores(array):
             cells.write(self._state, store)
+        self._claim(Claim(parsed.place, *placement.span, USER))
 
     @_exclusive
     @_guarded
@@ -234,7 +243,10 @@ class Machine:
         self, memory: str, address: int, values: Any, *, at: str = "", dtype: str | None = None
     ) -> None:
         """The inverse of `get`. Leading axes of `values` broadcast over the open levels."""
-        memories.set_values(self._state, memory, address, values, at, dtype)
+        where = memories.set_values(self._state, memory, address, values, at, dtype)
+        self._claim(
+            Claim(where.place, where.first // 2, (where.first + where.words + 1) // 2, USER)
+        )
 
     @_exclusive
     @_guarded
@@ -257,6 +269,7 @@ class Machine:
         if not isinstance(testcase, Testcase):
             raise TypeError("expected a Testcase; `vsm.Testcase.load` reads one from a file")
         load_inputs(testcase, self._state)
+        self._claim(*(Claim.whole(place, USER) for place in MEMORIES.values()))
 
     @_exclusive
     def load(self, program: Program | str) -> None:
@@ -268,6 +281,9 @@ class Machine:
             self._run_moves(flying)
             flying = []
         self._cursor = Cursor.start(program, self._hardware, flying)
+        self._ownership = self._ownership.after_run(
+            listing_of(program).source.text, writes_dram(program)
+        )
 
     @_exclusive
     def step(self) -> Event | None:
@@ -360,7 +376,9 @@ class Machine:
     @_exclusive
     def snapshot(self) -> Snapshot:
         """A copy of the whole state, which `restore` can bring back any number of times."""
-        return Snapshot(self._state.copy(), self._cursor, self._idle)
+        snapshot = Snapshot(self._state.copy(), self._cursor, self._idle)
+        snapshot._ownership = self._ownership
+        return snapshot
 
     @_exclusive
     def restore(self, snapshot: Snapshot) -> None:
@@ -369,6 +387,7 @@ class Machine:
             raise arguments.wrong_type("snapshot", "a Snapshot", snapshot)
         cursor = snapshot._cursor
         self._start(snapshot._state.copy(), cursor, snapshot._idle)
+        self._ownership = snapshot._ownership
         if cursor.schedule.hardware != self._hardware:  # it comes from another machine
             self._run_moves(cursor.in_flight())
             self._cursor = cursor.resumed(self._hardware, [])

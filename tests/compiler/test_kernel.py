@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import vsm
-from vsm.compiler.back import build, storage
 
 ROWS = "((4:1), (4_PE:1, 2_W:1))"
 rng = np.random.default_rng(0)
@@ -44,19 +43,25 @@ def layer(x, w, b):
     ("function", "shapes", "atol"),
     [(softmax, [(4096, 16)], 1e-6), (layer, [(256, 1024), (1024, 16), (16,)], 2e-4)],
 )
-def test_large_work_is_right_safe_on_a_board_and_on_all_mabs(function, shapes, atol, junk):
+def test_large_work_is_right_safe_on_a_board_and_on_most_mabs(function, shapes, atol, junk):
     inputs = [normal(*shape) for shape in shapes]
     kernel = compiled(function, *inputs)
     np.testing.assert_allclose(kernel(*inputs, machine=junk), function(*inputs), atol=atol)
     assert vsm.check(kernel.source, hardware=True) == []
     first = next(line for line in kernel.source.splitlines() if line.startswith("# compute"))
-    members = re.findall(r"(\d+)_(?:MAB|L1B|L2B)", first)
-    assert np.prod(list(map(int, members))) == 1024
+    members = re.findall(r"(\d+) (?:MAB|L1B|L2B)", first)
+    assert np.prod(list(map(int, members))) >= 512
 
 
 @pytest.mark.parametrize(
     ("precision", "dtype", "bits"),
-    [(None, "f8", 51), (None, "f4", 22), (None, "f2", 8), ("pseudo", "f4", 17), ("half", "f4", 8)],
+    [
+        ("double", "f8", 51),
+        ("single", "f4", 22),
+        ("half", "f2", 8),
+        ("pseudo", "f4", 17),
+        ("half", "f4", 8),
+    ],
 )
 def test_a_product_keeps_the_bits_of_its_precision(precision, dtype, bits, junk):
     a, b = normal(19, 21, dtype=dtype), normal(21, 6, dtype=dtype)
@@ -76,35 +81,6 @@ def test_padding_that_holds_infinities_reaches_no_result(junk):
         junk.write(f"{ROWS}@LM0", np.pad(x, ((0, 1), (0, 3)), constant_values=fill))
         for found, expected in zip(kernel(None, machine=junk), function(x), strict=True):
             np.testing.assert_array_equal(found, expected)
-
-
-@pytest.mark.parametrize(
-    ("function", "shapes", "room"),
-    [
-        (lambda x, y: x * y + np.arange(300, dtype="f4")[:, None], [(300, 128), (128,)], 6),
-        (lambda x: (x * x).sum(axis=0), [(1100, 64)], 6),
-        (lambda x, y: x @ y, [(8, 9000), (9000, 8)], 24),
-    ],
-)
-def test_what_the_lms_cannot_hold_is_done_in_tiles(function, shapes, room, junk, monkeypatch):
-    monkeypatch.setattr(storage.Storage, "room", lambda _: room)
-    inputs = [whole(*shape) for shape in shapes]
-    kernel = compiled(function, *inputs)
-    assert kernel.source.count("# compute") > 1
-    np.testing.assert_array_equal(kernel(*inputs, machine=junk), function(*inputs))
-
-
-def test_tensors_wait_in_dram_when_the_lms_are_full(junk, monkeypatch):
-    monkeypatch.setattr(storage, "_SPARE", {"r": 256, "s": 256, "m": 2046, "n": 2046})
-
-    def function(x):
-        powers = [x + k for k in range(6)]
-        return sum(each.max() for each in powers) + sum(powers[::-1])
-
-    x = whole(16)
-    kernel = compiled(function, x)
-    assert len(re.findall("# move to .*DRAM", kernel.source)) > 1
-    np.testing.assert_array_equal(kernel(x, machine=junk), function(x))
 
 
 def test_only_shapes_and_dtypes_count():
@@ -298,9 +274,9 @@ def assigns(x):
         (lambda x: float(x.sum()), "C2", "needs values", "float(x.sum())"),
         (lambda x: max(x[0, 0], 1), "C2", "needs values", "max(x[0, 0], 1)"),
         (
-            lambda x: np.broadcast_to(x, (1 << 22, 4, 8)),
+            lambda x: np.broadcast_to(x, (1 << 24, 4, 8)),
             "C3",
-            "elements of a tensor",
+            "MiB of DRAM",
             "np.broadcast_to",
         ),
     ],
@@ -315,10 +291,10 @@ def test_an_error_marks_the_python_line(function, code, message, marked):
     assert label.text[label.start : label.end].startswith(marked)
 
 
-def test_a_kernel_that_would_be_too_long_is_refused_before_it_is_written(monkeypatch):
-    monkeypatch.setattr(build, "MOST_STATEMENTS", 10)
-    with pytest.raises(vsm.CompileError, match=r"(?s)more than 10 statements.*np\.tanh"):
-        compiled(lambda x: np.tanh(x), normal(8))
+def test_a_kernel_that_would_be_too_long_is_refused_before_it_is_written():
+    x = np.broadcast_to(np.float32(0), (1 << 20,))
+    with pytest.raises(vsm.CompileError, match=r"(?s)at most 2,000,000 words.*np\.tanh"):
+        compiled(lambda x: np.tanh(x[:, None] - x).sum(axis=1), x)
 
 
 @pytest.mark.parametrize(

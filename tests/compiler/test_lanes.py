@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import vsm
-from vsm.compiler.graph import FLOATS
+from vsm.compiler.tensor.form import FLOATS
 
 # The documented bounds, in units in the last place, for halves, singles and doubles.
 BOUNDS = {
@@ -129,7 +129,7 @@ def test_the_ends_of_the_ranges(dtype):
 
 def test_the_quick_division_of_a_lenient_testcase_is_within_two_units():
     x, y = arguments(np.divide, "f4", np.random.default_rng(5))
-    testcase = elementary(np.divide, "f4").testcase(y, y, atol=1e-3)
+    testcase = elementary(np.divide, "f4").testcase(*[np.ones_like(y)] * 2, rtol=1e-3)
     kernel = vsm.compile(np.divide, like=testcase, effort=0)
     exact = x.astype("f8") / y
     usable = (abs(y) < 2.0**125) & (abs(exact) > 1e-37) & (abs(exact) < 1e38)

@@ -6,7 +6,7 @@ from itertools import islice, repeat
 
 from vsm.arch.chip import CYCLES
 from vsm.arch.shapes import Row, Shape, Shaped, templates
-from vsm.arch.statements import DataLine, DebugGet, Move, Statement, Step
+from vsm.arch.statements import DataLine, DebugGet, DebugSet, HostLine, Move, Statement, Step
 from vsm.encoding.encode import encode
 from vsm.encoding.shapes import Encoded, encoded
 from vsm.encoding.words import MODES, Word
@@ -81,6 +81,17 @@ class Program:
         rows = [(line, starts.get(line, ""), text) for line, text in numbered]
         caption = f"score {self.score}, {counted(self.cycles, 'cycle')}"
         return markup.table(caption, ("line", "step", "source"), rows) + markup.notes(self.warnings)
+
+
+def writes_dram(program: Program) -> bool:
+    """Whether it has an MV to DRAM, or a data line that may write there."""
+    for shape in set(Shaped.of(program._listing.statements).shapes):
+        each = shape.template
+        if isinstance(each, Move) and each.destination.memory == "d":
+            return True
+        if isinstance(each, DebugSet | HostLine) and each.target.place == "d":
+            return True
+    return False
 
 
 def listing_of(program: Program) -> Listing:

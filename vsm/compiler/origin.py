@@ -19,6 +19,15 @@ class CompileError(Error):
     """A function cannot be compiled."""
 
 
+class FormError(Exception):
+    """A verifier has found that a pass broke its form. That is a fault of the compiler."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise FormError(message)
+
+
 class PythonLine(NamedTuple):
     file: str
     line: int
@@ -39,6 +48,10 @@ class PythonLine(NamedTuple):
         start, end = (len(text.encode()[:each].decode(errors="ignore")) for each in span)
         label = Label(self.line, start, end, "", text)
         return CompileError(Diagnostic(code, message, self.file, (label,), help))
+
+    def too_large(self, cause: object) -> CompileError:
+        advice = "compile the function for a part of the data, and call it for each part"
+        return self.error("C3", f"this is too large: {cause}", advice)
 
 
 def here() -> PythonLine:

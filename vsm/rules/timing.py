@@ -23,7 +23,7 @@ from vsm.ir.stream import stream
 from vsm.text.listing import Listing
 
 # A board takes a packed stream: one MV word beside two `j` words, or three `i` words (SDM 1.2).
-_SLOT_CYCLES = {"flat": 2 * CYCLES, "auto-stride": 3 * CYCLES}
+SLOT_CYCLES = {"flat": 2 * CYCLES, "auto-stride": 3 * CYCLES}
 IN_FLIGHT = 256  # older MVs are taken to have finished
 
 
@@ -79,7 +79,7 @@ class Clock:
 
     def __init__(self, mode: str = "flat") -> None:
         self.clock = self._next_slot = 0
-        self._slot_cycles = _SLOT_CYCLES[mode]
+        self._slot_cycles = SLOT_CYCLES[mode]
         self._ends: dict[int, int] = {}  # of the last MV with each tag
         self._free: dict[tuple[str, int], int] = {}  # when each memory is
 

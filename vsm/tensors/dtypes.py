@@ -29,6 +29,8 @@ class Dtype(NamedTuple):
         """Unsigned lanes as numpy values. Halves become float32, which holds them all."""
         if self.kind != "float":
             return bits.view(SIGNED[self.width]) if self.kind == "signed" else bits
+        if self.form == SINGLE:
+            return _flushed(bits).view(np.float32)
         values = _small_floats(self.form)[bits] if self.width == 8 else to_host(bits, self.form)
         return values if self.form == DOUBLE else values.astype(np.float32)
 
@@ -36,6 +38,8 @@ class Dtype(NamedTuple):
         """Values as unsigned lanes. Floats are rounded to nearest; all must be in range."""
         if values.dtype.kind not in "biufO":
             raise ValueError(f"an array of {values.dtype} cannot be stored as {self.name}")
+        if self.form == SINGLE and values.dtype == np.float32 and not np.isnan(values).any():
+            return _flushed(values.view(np.uint32))
         if self.kind == "float":
             doubles = _doubles(values)
             bits = (_nearest if self.width == 8 else from_host)(doubles, self.form)
@@ -76,6 +80,13 @@ DTYPES = {
         Dtype("String", 8, "string"),
     )
 }
+
+
+def _flushed(bits: Array) -> Array:
+    """Singles without the fraction of a zero or an infinity. Those mean the same to numpy."""
+    exponent = bits >> SINGLE.fraction & SINGLE.top
+    is_normal = (exponent != 0) & (exponent != SINGLE.top)
+    return np.where(is_normal, bits, bits >> SINGLE.fraction << SINGLE.fraction)
 
 
 @cache
@@ -136,6 +147,11 @@ def _parts(data: Any) -> Iterator[Any]:
     else:
         for each in data:
             yield from _parts(each)
+
+
+def is_masked(data: Any) -> bool:
+    """Whether it has a masked element, which `np.asarray` would silently unmask."""
+    return any(map(np.ma.is_masked, _parts(data)))
 
 
 def _python_numbers(data: Any) -> Array:

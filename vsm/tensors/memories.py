@@ -204,7 +204,7 @@ def _encoded(state: State, where: Region, array: Array, element: Dtype, block: s
 
 def set_values(
     state: State, memory: str, address: int, values: Any, at: str, dtype: str | None
-) -> None:
+) -> Region:
     block = dtype if dtype in BLOCK_DTYPES else ""
     array, element = as_array(values, BLOCK_DTYPES[block][1] if block else dtype)
     array = np.atleast_1d(array)
@@ -225,3 +225,4 @@ def set_values(
     ]
     for part, words in parts:
         part.write(state, words)
+    return where

@@ -43,6 +43,13 @@ class Placement:
         self._spacing = 2 if self.place.kind in ("grf", "lm") else 1
         self._ranges = (self.place.size, *list(LEVELS.values())[: depth(self.place.level)])
 
+    @property
+    def span(self) -> tuple[int, int]:
+        """The first long word, and the one after the last that the factors reach."""
+        factors = (each for axis in self.layout.axes for each in axis if each.level == ADDRESS)
+        first = self.base // self._spacing
+        return first, first + 1 + sum((size - 1) * stride for size, _, stride in factors)
+
     def _coordinates(self, elements: Array) -> dict[str, Array]:
         sums = dict.fromkeys((ADDRESS, LANE), np.zeros_like(elements))
         indices = np.unravel_index(elements, self.shape)

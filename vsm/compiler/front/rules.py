@@ -8,21 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from vsm.compiler import graph
-from vsm.compiler.front.nodes import chip_type, converted
 from vsm.compiler.front.traced import RULES, FunctionTrace, Traced
-from vsm.compiler.graph import FLOATS, SIGNED, TensorNode
 from vsm.compiler.lanes.operations import COMPARISONS, IN_WORDS, OPERATIONS
 from vsm.compiler.origin import unsupported
+from vsm.compiler.tensor.builder import chip_type, converted
+from vsm.compiler.tensor.form import FLOATS, QUICK, SIGNED
+from vsm.compiler.tensor.index import Shape
 
-# For each precision of matrix products: its letter, and the widths of the factors and of the sums.
-PRECISIONS = {
-    "double": ("d", 64, 64),
-    "single": ("f", 32, 32),
-    "pseudo": ("g", 32, 32),
-    "half": ("h", 16, 32),
-}
-_NATURAL = {64: "double", 32: "single", 16: "half"}
 _ON_TRUTH = {"add": "bitwise_or", "multiply": "bitwise_and", "invert": "logical_not"}
 _ON_TRUTH |= {f"logical_{name}": f"bitwise_{name}" for name in ("and", "or", "xor")}
 _SAME_AS = {"fmax": "maximum", "fmin": "minimum", "fabs": "absolute"}
@@ -49,7 +41,7 @@ def _sample(value: Any) -> Any:
     return value if weak else np.ones((), np.asarray(_hollow(value)).dtype)
 
 
-def _shape(*values: Any) -> graph.Shape:
+def _shape(*values: Any) -> Shape:
     return np.broadcast_shapes(*(np.shape(_hollow(value)) for value in values))
 
 
@@ -114,7 +106,7 @@ def _lanewise(ufunc: np.ufunc, trace: FunctionTrace, *inputs: Any) -> Any:
     return Traced(trace, node, result)
 
 
-for _name in {*OPERATIONS, *_ON_TRUTH, *_SAME_AS} - {"where"}:
+for _name in {*OPERATIONS, *_ON_TRUTH, *_SAME_AS} - {"where", *QUICK.values()}:
     RULES[getattr(np, _name)] = partial(_lanewise, getattr(np, _name))
 
 
@@ -264,14 +256,13 @@ def _matmul(trace: FunctionTrace, a: Any, b: Any) -> Any:
     dtype, batch = np.result_type(a.dtype, b.dtype), np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     if dtype.kind != "f":
         return (a[..., None] * b[..., None, :, :]).sum(axis=-2, dtype=dtype)
-    letter, narrow, wide = PRECISIONS[trace.precision or _NATURAL[8 * dtype.itemsize]]
-    factors: list[TensorNode] = [
-        trace.broadcast(trace.cast(x.astype(dtype).node, FLOATS[narrow]), (*batch, *x.shape[-2:]))
-        for x in (a, b)
-    ]
-    shape = (*batch, a.shape[-2], b.shape[-1])
-    node = trace.make(graph.PRODUCT, FLOATS[wide], shape, *factors, detail=letter)
-    return Traced(trace, trace.cast(node, chip_type(dtype)), dtype)
+    shape = (*batch, *a.shape[-2:], b.shape[-1])
+    x, y = (trace.node(each.astype(dtype), dtype, each.shape) for each in (a, b))
+    x, y = trace.reshape(x, (*x.shape, 1)), trace.reshape(y, (*y.shape[:-2], 1, *y.shape[-2:]))
+    factors = trace.broadcast(x, shape), trace.broadcast(y, shape)
+    sums = trace.contract(*factors, [len(shape) - 2], trace.precision)
+    node = trace.reshape(trace.cast(sums, chip_type(dtype)), (*shape[:-2], shape[-1]))
+    return Traced(trace, node, dtype)
 
 
 @rule(np.dot)
@@ -295,8 +286,7 @@ def _permuted(
         np.zeros(a.ndim + 1, "u1"), (2,) * a.ndim, range(a.ndim)
     )
     order = function(probe, *arguments, **options).strides
-    axes = tuple(order.index(axis) for axis in range(a.ndim))
-    return a.viewed(trace.view(a.node, axes, tuple(a.shape[axis] for axis in order)))
+    return a.viewed(trace.transposed(a.node, order))
 
 
 def _reshaped(

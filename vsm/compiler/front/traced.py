@@ -14,9 +14,11 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from vsm.arith.lanes import Array
-from vsm.compiler.front.nodes import Nodes, chip_type
-from vsm.compiler.graph import SIGNED, Shape, TensorNode
 from vsm.compiler.origin import here, unsupported
+from vsm.compiler.tensor.builder import GraphBuilder, chip_type
+from vsm.compiler.tensor.form import SIGNED, Node
+from vsm.compiler.tensor.index import Shape
+from vsm.tensors.dtypes import is_masked
 
 # What each numpy function or ufunc does to traced arrays. rules.py fills it.
 RULES: dict[Any, Callable[..., Any]] = {}
@@ -28,24 +30,35 @@ _REDUCTIONS = {
     np.logical_and: np.all,
 }
 _METHODS = {"sum", "mean", "max", "min", "any", "all", "var", "std", "argmax", "argmin"}
-_METHODS |= {"clip", "dot", "ravel", "squeeze", "swapaxes", "copy"}
+_METHODS |= {"clip", "dot", "ravel", "squeeze", "swapaxes"}
 # Any other function gives a scalar where its result has no axes.
 _GIVE_ARRAYS = {np.where, np.zeros_like, np.ones_like, np.full_like}
-_GIVE_ARRAYS |= {np.reshape, np.squeeze, np.broadcast_to}
+_GIVE_ARRAYS |= {np.broadcast_to, np.copy}
+# These give a scalar only for a scalar.
+_KEEP_KIND = {np.reshape, np.squeeze, np.transpose, np.astype}
 
 
-class FunctionTrace(Nodes):
+def check_plain(value: Any) -> None:
+    """Refuses the arrays whose operations mean something else than a plain array's."""
+    if isinstance(value, np.matrix):
+        raise unsupported(
+            "`*` of an `np.matrix` is a matrix product", "`np.asarray` it, and use `@`"
+        )
+    if is_masked(value):
+        raise unsupported("a masked element has no value", "`.filled(0)` gives it one")
+
+
+class FunctionTrace(GraphBuilder):
     """One run of a function."""
 
     def __init__(self, precision: str | None) -> None:
         super().__init__()
         self.precision = precision
 
-    def node(self, value: Any, dtype: np.dtype[Any], shape: Shape) -> TensorNode:
+    def node(self, value: Any, dtype: np.dtype[Any], shape: Shape) -> Node:
         """An array, a number or a traced array, cast and broadcast."""
         if not isinstance(value, Traced):
-            if np.ma.is_masked(value):
-                raise unsupported("a masked element has no value", "`.filled(0)` gives it one")
+            check_plain(value)
             # numpy refuses a Python integer that is out of range here.
             values = np.asarray(value, dtype if type(value) is int else None)
             values = values.astype(bool) if dtype.kind == "b" else values
@@ -65,7 +78,7 @@ class FunctionTrace(Nodes):
 
 class Traced(NDArrayOperatorsMixin):
     def __init__(
-        self, trace: FunctionTrace, node: TensorNode, dtype: Any, base: "Traced | None" = None
+        self, trace: FunctionTrace, node: Node, dtype: Any, base: "Traced | None" = None
     ) -> None:
         self.trace, self._node, self.dtype = trace, node, np.dtype(dtype)
         # In numpy a view changes with its base. Here it cannot, so it must not be used afterwards.
@@ -73,7 +86,7 @@ class Traced(NDArrayOperatorsMixin):
         self._seen = self._writes[0]
 
     @property
-    def node(self) -> TensorNode:
+    def node(self) -> Node:
         if self._seen != self._writes[0]:
             advice = "write `x = x + y` for `x += y`"
             raise unsupported("this array shares memory with one that was changed", advice)
@@ -104,7 +117,7 @@ class Traced(NDArrayOperatorsMixin):
         """A real array of this shape and dtype that takes no memory."""
         return np.broadcast_to(np.zeros((), self.dtype), self.shape)
 
-    def viewed(self, node: TensorNode) -> "Traced":
+    def viewed(self, node: Node) -> "Traced":
         return Traced(self.trace, node, self.dtype, self)
 
     def __len__(self) -> int:
@@ -150,7 +163,8 @@ class Traced(NDArrayOperatorsMixin):
         except TypeError as error:
             raise unsupported(f"{name} cannot be compiled with these arguments: {error}") from None
         result = RULES[function](self.trace, *arguments, **options)
-        if isinstance(result, Traced) and not result.shape and function not in _GIVE_ARRAYS:
+        keeps = function in _KEEP_KIND and not isinstance(arguments[0], TracedScalar)
+        if isinstance(result, Traced) and not (result.shape or keeps or function in _GIVE_ARRAYS):
             return TracedScalar(self.trace, result.node, result.dtype)
         return result
 
@@ -169,6 +183,9 @@ class Traced(NDArrayOperatorsMixin):
 
     def transpose(self, *axes: Any) -> Any:
         return self._method(np.transpose, axes[0] if len(axes) == 1 else axes or None)
+
+    def copy(self) -> "Traced":
+        return self.astype(self.dtype)
 
     def flatten(self, order: str = "C") -> Any:
         return self.ravel(order).copy()

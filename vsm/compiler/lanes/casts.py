@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from vsm.compiler.graph import UNSIGNED
-from vsm.compiler.lanes.code import WORD, Arithmetic, LaneValue, suffixed
+from vsm.compiler.lanes.code import WORD, Arithmetic, LaneValue
 from vsm.compiler.lanes.elementary import shifter
 
 _HALF_WORD = WORD // 2
@@ -22,10 +21,19 @@ def _to_float(a: Arithmetic, x: LaneValue) -> LaneValue:
     return a.floats.fma(small_to_float(a, high), 2.0**half, small_to_float(a, low))
 
 
+def _to_integer(have: Arithmetic, want: Arithmetic, x: LaneValue) -> LaneValue:
+    """The unsigned instruction drops the sign, where numpy wraps a negative number."""
+    signed = have.alu("ftoi", x)
+    if want.dtype.kind == "signed":
+        return signed
+    unsigned = have.code.compute(f"u{have.letter}ftoi", have.code.plain(x))
+    return want.select(have.flags("max", x, 0), unsigned, signed)
+
+
 def _widened(have: Arithmetic, want: Arithmetic, x: LaneValue) -> LaneValue:
     """The lanes of the first word."""
     if have.is_float:
-        return have.code.compute(f"{want.letter}vpassa", suffixed(x, "e"))
+        return have.code.compute(f"{want.letter}vpassa", x.read("e"))
     if have.width == WORD:
         return want.alu("lsr", x, WORD)
     first = have.whole.alu("lsr", x, WORD)
@@ -41,7 +49,7 @@ def _narrowed(have: Arithmetic, x: LaneValue) -> LaneValue:
     if have.letter == "l":
         return whole.alu("lsl", x, WORD)
     if have.letter == "f":  # the ALU's rounding leaves stray bits in zeros and infinities
-        x = code.compute("hvpassar", code.compute("hpassa", suffixed(code.plain(x), "r")))
+        x = code.compute("hvpassar", code.compute("hpassa", code.plain(x).read("r")))
     else:
         x = have.alu("lsl", have.alu("and", x, 0xFFFF), have.lanes([_HALF_WORD, 0]))
         x = whole.alu("or", x, have.swapped(x))
@@ -55,11 +63,12 @@ def cast(
     if want.width > have.width:
         halves = (have.swapped(values[k // 2]) if k % 2 else values[k // 2] for k in range(count))
         return [_widened(have, want, each) for each in halves]
+    if have.letter == "f" and want.letter == "h" and len(values) == 2:
+        return [have.code.afresh("hvpassar", have.code.pair(*values)._replace(convert="r"))]
     if want.width < have.width:
         words = [_narrowed(have, x) for x in values]
         pairs = zip(words[::2], words[1::2], strict=False)
         return [have.whole.alu("or", x, have.swapped(y)) for x, y in pairs] or words
     if have.is_float:
-        prefix = "u" * (want.dtype == UNSIGNED[want.width])
-        return [have.code.compute(f"{prefix}{have.letter}ftoi", have.code.plain(x)) for x in values]
+        return [_to_integer(have, want, x) for x in values]
     return [_to_float(have, x) if want.is_float else x for x in values]

@@ -4,38 +4,44 @@ A value is a long word in each cycle. Negations and comparisons are put off, sin
 its inputs for free and a comparison is most often wanted as a mask.
 """
 
-import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
 
-from vsm.arch.chip import CYCLES
-from vsm.arch.statements import FIXED_ENTRIES
+from vsm.arch.chip import BUS_WORDS, CYCLES
+from vsm.arch.statements import FIXED_ENTRIES, Mask, Operand
 from vsm.arith.floats import from_host
-from vsm.compiler.graph import FLOATS, SIGNED, UNSIGNED
-from vsm.compiler.planner import Emitter
+from vsm.compiler.machine.blocks import BlockBuilder, cycle_mask, in_pe_memory
+from vsm.compiler.tensor.form import FLOATS, SIGNED, UNSIGNED
 from vsm.ir.rewrites import MINDS_SIGN
 from vsm.tensors.dtypes import Dtype
 
 WORD = 32
 _WORD_MASK = (1 << WORD) - 1
-_MEMORY = re.compile(r"-?(\$l{0,2}([mnrs])[0-9\[].*?)[er]?")
 
 
 class LaneValue(NamedTuple):
-    operand: str
+    operand: Operand
     negated: str = ""  # the letter of the precision in which it is yet to be negated
 
-    def __str__(self) -> str:
-        return "-" * bool(self.negated) + self.operand
+    def read(self, conversion: str = "") -> Operand:
+        """As an input of the MAU, which may widen it with `e`, or round it with `r`."""
+        return self.operand._replace(negate=bool(self.negated), convert=conversion)
+
+
+class Instruction(NamedTuple):
+    """An expression without its output."""
+
+    mnemonic: str
+    inputs: tuple[Operand, ...]
 
 
 class LaneCondition(NamedTuple):
-    """True in the lanes where all the expressions raise their flags, or else in the others."""
+    """True in the lanes where all the instructions raise their flags, or else in the others."""
 
-    expressions: tuple[tuple[str, ...], ...]
+    instructions: tuple[Instruction, ...]
     inverted: bool = False
 
     def __invert__(self) -> "LaneCondition":
@@ -45,57 +51,51 @@ class LaneCondition(NamedTuple):
 LaneOperand = LaneValue | LaneCondition | float
 
 
-def suffixed(value: LaneValue | str, conversion: str) -> str:
-    """An input that is widened, with `e`, or rounded, with `r`."""
-    return f"{value}{'.' * ('%' in str(value))}{conversion}"
-
-
-def _port(operand: str) -> tuple[str, str] | None:
-    """The memory that an operand names, and the operand without its modifiers."""
-    match = _MEMORY.fullmatch(operand)
-    return (match[2], match[1]) if match else None
+def _read(value: LaneValue | Operand) -> Operand:
+    return value.read() if isinstance(value, LaneValue) else value
 
 
 class Code:
-    """Writes to an emitter, and computes nothing twice until it is told to `forget`."""
+    """Writes to a block, and computes nothing twice until it is told to `forget`."""
 
-    def __init__(self, emitter: Emitter) -> None:
-        self.emitter = emitter
-        self._known: dict[tuple[object, ...], LaneValue] = {}
+    def __init__(self, block: BlockBuilder) -> None:
+        self.block = block
+        self._known: dict[Hashable, LaneValue] = {}
         self._entries = cycle(range(1, FIXED_ENTRIES))  # in turn, so that choices can overlap
-        self._note = ""
 
     def forget(self) -> None:
         """Memory is about to change, or values have lived long enough."""
         self._known.clear()
 
-    def note(self, text: str) -> None:
-        """A comment for the next statement."""
-        self._note = text
-
-    def emit(self, opcode: str, inputs: Sequence[str], output: str) -> None:
+    def emit(
+        self,
+        mnemonic: str,
+        inputs: Sequence[LaneValue | Operand],
+        output: Operand,
+        value: int = 0,
+        flush: Mask | None = None,
+    ) -> None:
         """A statement has one address for each memory, so a second input there is copied first."""
-        written = _port(output)
-        ports = dict([written]) if written and written[0] in "mn" else {}  # a GRF has two ports
+        ports = {output.place: output.port} if output.kind == "lm" else {}  # a GRF has two
         usable = []
-        for operand in inputs:
-            port = _port(operand)
-            if port and ports.setdefault(*port) != port[1]:
-                operand = operand.replace(port[1], self.compute("lpassa", port[1]).operand)
+        for operand in map(_read, inputs):
+            is_addressed = operand.kind in ("grf", "lm") and not operand.name
+            if is_addressed and ports.setdefault(operand.place, operand.port) != operand.port:
+                copy = self.compute("lpassa", operand._replace(negate=False, convert="")).operand
+                operand = copy._replace(negate=operand.negate, convert=operand.convert)
             usable.append(operand)
-        self.emitter.emit(" ".join((opcode, *usable, output)), self._note)
-        self._note = ""
+        self.block.emit(mnemonic, usable, output, value, flush)
 
-    def afresh(self, opcode: str, *inputs: object) -> LaneValue:
-        """For what also depends on a matrix register."""
-        result = LaneValue(self.emitter.temporary())
-        self.emit(opcode, list(map(str, inputs)), result.operand)
+    def afresh(self, mnemonic: str, *inputs: LaneValue | Operand, value: int = 0) -> LaneValue:
+        """For what also depends on a matrix register or on T."""
+        result = LaneValue(self.block.temporary())
+        self.emit(mnemonic, inputs, result.operand, value)
         return result
 
-    def compute(self, opcode: str, *inputs: object) -> LaneValue:
-        key = (opcode, *map(str, inputs))
+    def compute(self, mnemonic: str, *inputs: LaneValue | Operand, value: int = 0) -> LaneValue:
+        key = mnemonic, value, *map(_read, inputs)
         if key not in self._known:
-            self._known[key] = self.afresh(*key)
+            self._known[key] = self.afresh(mnemonic, *inputs, value=value)
         return self._known[key]
 
     def plain(self, value: LaneValue) -> LaneValue:
@@ -104,15 +104,28 @@ class Code:
             return value
         return self.compute(f"{value.negated}vpassa{'r' * (value.negated == 'h')}", value)
 
-    def store(self, value: LaneValue, operand: str) -> None:
-        self.emit("lpassa", [self.plain(value).operand], operand)
+    def store(self, value: LaneValue, output: Operand) -> None:
+        self.emit("lpassa", [self.plain(value)], output)
+
+    def pair(self, first: LaneValue, second: LaneValue) -> Operand:
+        """Both as one operand of two long words: where they lie, if they are neighbours there."""
+        x, y = (self.plain(each).operand for each in (first, second))
+        is_stored = x.kind in ("grf", "lm") and not x.name and x.length == 2
+        following = tuple(each + 2 for each in x.addresses if each % BUS_WORDS == 0)
+        if is_stored and y == x._replace(addresses=following):
+            return x._replace(length=BUS_WORDS)
+        place, start = self.block.registers(2 * CYCLES)
+        words = range(start, start + BUS_WORDS * CYCLES, BUS_WORDS)
+        for offset, each in ((0, x), (2, y)):
+            self.emit("lpassa", [each], in_pe_memory(place, (word + offset for word in words)))
+        return in_pe_memory(place, words, BUS_WORDS)
 
     def long_word(self, bits: int) -> LaneValue:
         high, low = bits >> WORD, bits & _WORD_MASK
         if not bits:
             return self.compute("zero")
         if high == low or not low:
-            return self.compute("imm" if low else "immu", f'ui"{high:#x}"')
+            return self.compute("imm" if low else "immu", value=high)
         both = self.long_word(low << WORD | low)
         return self.compute("lxor", both, self.long_word((high ^ low) << WORD))
 
@@ -121,11 +134,11 @@ class Code:
         first, *others = dict.fromkeys(values)
         key = ("cycles", *values)
         if others and key not in self._known:
-            self._known[key] = result = LaneValue(self.emitter.temporary())
+            self._known[key] = result = LaneValue(self.block.temporary())
             self.store(first, result.operand)
             for other in others:
-                mask = "".join("01"[values[k] == other] for k in range(CYCLES))
-                self.store(other, f"{result}/{mask}")
+                mask = cycle_mask(each == other for each in values)
+                self.store(other, result.operand._replace(mask=mask))
         return self._known[key] if others else first
 
     def select(
@@ -137,14 +150,16 @@ class Code:
         yes, no = (each and self.plain(each) for each in (yes, no))
         key = ("select", condition, yes, no)
         if key not in self._known:
-            entry = next(self._entries)
-            mask, result = f"/$imr{entry}", self.emitter.temporary()
-            for k, (opcode, *inputs) in enumerate(condition.expressions):
-                self.emit(opcode, inputs, f"$omr{entry}{mask * bool(k)}")
-            head = ["lpassa", yes.operand] if yes else ["zero"]
+            mask, result = Mask(next(self._entries)), self.block.temporary()
+            for k, (mnemonic, inputs) in enumerate(condition.instructions):
+                flags = Operand("omr", addresses=(mask.entry,), mask=mask if k else None)
+                self.emit(mnemonic, inputs, flags)
+            mnemonic, sources = ("lpassa", [yes]) if yes else ("zero", [])
             if no:
                 self.store(no, result)
-            self.emit(head[0] + mask * (not no), head[1:], result + mask * bool(no))
+                self.emit(mnemonic, sources, result._replace(mask=mask))
+            else:
+                self.emit(mnemonic, sources, result, flush=mask)
             self._known[key] = LaneValue(result)
         return self._known[key]
 
@@ -190,20 +205,16 @@ class Arithmetic:
             return self.select(x, 1, 0)
         if isinstance(x, LaneValue):
             return x
-        if self.letter == "f" and self.bits(x):
-            single = np.uint32(self.bits(x)).view(np.float32)
-            return self.code.compute("imm", f'f"{single!s}"')
-        if self.letter == "i" and self.bits(x) in range(1, 1 << 16):
-            return self.code.compute("imm", f'i"{self.bits(x)}"')
         return self.lanes([x] * self.dtype.lanes)
 
-    def _alu(self, name: str, inputs: Sequence[LaneOperand]) -> tuple[str, ...]:
+    def _alu(self, name: str, inputs: Sequence[LaneOperand]) -> Instruction:
         minds_sign = self.dtype.kind == "unsigned" and name in MINDS_SIGN
         operands = (self.code.plain(self.value(each)).operand for each in inputs)
-        return "u" * minds_sign + self.letter + name, *operands
+        return Instruction("u" * minds_sign + self.letter + name, tuple(operands))
 
     def alu(self, name: str, *inputs: LaneOperand) -> LaneValue:
-        return self.code.compute(*self._alu(name, inputs))
+        mnemonic, operands = self._alu(name, inputs)
+        return self.code.compute(mnemonic, *operands)
 
     def swapped(self, x: LaneOperand) -> LaneValue:
         """The two words change places. The count, 32 in both words, is 32 modulo 128."""
@@ -227,9 +238,9 @@ class Arithmetic:
         return value._replace(negated="" if value.negated else self.letter)
 
     def _mau(self, name: str, factors: Sequence[LaneOperand], *addend: LaneOperand) -> LaneValue:
-        inputs = [str(self._float(each)) for each in (*factors, *addend)]
+        inputs = [self._float(each).read() for each in (*factors, *addend)]
         if self.letter == "h":  # the addend and the sum are singles
-            inputs[len(factors) :] = [suffixed(each, "e") for each in inputs[len(factors) :]]
+            inputs[len(factors) :] = [each._replace(convert="e") for each in inputs[len(factors) :]]
             return self.code.compute(f"hv{name}r", *inputs)
         if self.letter == "d" and len(factors) == 2:  # two PEs of a MAB multiply at a time
             upper = self.code.compute(f"dv{name}u", *inputs)
@@ -258,4 +269,4 @@ class Arithmetic:
 
     def sign(self, x: LaneOperand) -> LaneValue:
         """The sign bit alone."""
-        return self.signed.alu("and", LaneValue("$msb1"), self.value(x))
+        return self.signed.alu("and", LaneValue(Operand("msb1")), self.value(x))

@@ -4,9 +4,12 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
+import numpy as np
+
 from vsm.compiler.lanes import elementary
 from vsm.compiler.lanes.casts import small_to_float
-from vsm.compiler.lanes.code import Arithmetic, LaneCondition, LaneOperand, LaneValue
+from vsm.compiler.lanes.code import Arithmetic, Instruction, LaneCondition, LaneOperand, LaneValue
+from vsm.compiler.tensor.form import QUICK
 
 Meanings = dict[str, Callable[..., LaneOperand]]
 # Bits in a piece of an integer. Three products of two pieces sum exactly in a float of its width.
@@ -54,7 +57,7 @@ def _multiply(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneValue:
     return reduce(a.add, columns)
 
 
-def maximum_quickly(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneValue:
+def _maximum_quickly(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneValue:
     """`relu` needs no constant, but its zero is negative."""
     if a.is_float and (_is_zero(x) or _is_zero(y)):
         other = y if _is_zero(x) else x
@@ -78,7 +81,7 @@ def _shift(name: str, a: Arithmetic, x: LaneOperand, count: LaneOperand) -> Lane
 def _at_least(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneCondition:
     if a.letter in "fd" and (_is_zero(x) or _is_zero(y)):  # the MAU's flag is for no minus sign
         other = a.negative(y) if _is_zero(x) else a.value(x)
-        return LaneCondition(((f"{a.letter}vpassa", str(other)),))
+        return LaneCondition((Instruction(f"{a.letter}vpassa", (other.read(),)),))
     return a.flags("max", x, y)
 
 
@@ -86,18 +89,24 @@ def _greater(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneCondition:
     """Flags that need no inverting can flush a result to zero, which saves a copy."""
     if a.letter in "fd" and _is_zero(y):
         least = a.value(-(2.0 ** (1 - a.dtype.form.bias)))
-        return LaneCondition(((f"{a.letter}vadd", str(a.value(x)), str(least)),))
+        return LaneCondition((Instruction(f"{a.letter}vadd", (a.value(x).read(), least.read())),))
     return ~_at_least(a, y, x)
 
 
 def _equal(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneCondition:
     if a.is_float:  # by order, in which all zeros are equal
-        return LaneCondition(_at_least(a, x, y).expressions + _at_least(a, y, x).expressions)
+        return LaneCondition(_at_least(a, x, y).instructions + _at_least(a, y, x).instructions)
     return a.flags("xor", x, y)
 
 
 def _truth(a: Arithmetic, x: LaneOperand) -> LaneCondition:
     return x if isinstance(x, LaneCondition) else ~a.signed.flags("passa", x)
+
+
+def _where(a: Arithmetic, truth: LaneOperand, yes: LaneOperand, no: LaneOperand) -> LaneOperand:
+    if isinstance(truth, int | float):
+        return yes if truth else no
+    return a.select(_truth(a, truth), yes, no)
 
 
 def _and(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneOperand:
@@ -106,7 +115,7 @@ def _and(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneOperand:
         and isinstance(y, LaneCondition)
         and not (x.inverted or y.inverted)
     ):
-        return LaneCondition(x.expressions + y.expressions)
+        return LaneCondition(x.instructions + y.instructions)
     return a.alu("and", x, y)
 
 
@@ -139,9 +148,16 @@ OPERATIONS: Meanings = {
     "bitwise_xor": partial(_alu, "xor"),
     "invert": partial(_alu, "not"),
     "logical_not": lambda a, x: ~_truth(a, x),
-    "where": lambda a, truth, yes, no: a.select(_truth(a, truth), yes, no),
+    "where": _where,
+    QUICK["divide"]: elementary.divide_quickly,
+    QUICK["maximum"]: _maximum_quickly,
     **COMPARISONS,
     **_ELEMENTARY,
 }
 # What lanes of 16 bits are widened for, and whether those are floats.
 IN_WORDS = {("multiply", False), *((name, True) for name in _ELEMENTARY)}
+
+
+def arity(op: str) -> int:
+    """How many inputs an operation takes."""
+    return 3 if op == "where" else int(getattr(np, op.removeprefix("quick_")).nin)

@@ -1,1 +1,0 @@
-"""From a graph to statements: which PE computes what, and where each tensor waits meanwhile."""

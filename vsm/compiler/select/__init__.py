@@ -1,0 +1,1 @@
+"""Instruction selection: the block that computes one tile of a group."""

@@ -1,0 +1,180 @@
+"""Blocks for the vector unit and the ALU: lane-wise work, perhaps with a reduction at its end."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import reduce
+
+from vsm.arch.chip import CYCLES
+from vsm.arch.statements import Operand
+from vsm.compiler.lanes.code import Arithmetic, LaneOperand, LaneValue
+from vsm.compiler.lanes.operations import OPERATIONS
+from vsm.compiler.layout.mapping import PE, folded_members, sharing
+from vsm.compiler.layout.sharding import Bit, Slot, Vector, vectors
+from vsm.compiler.layout.steps import result_axes
+from vsm.compiler.machine.blocks import in_pe_memory
+from vsm.compiler.select.evaluator import Evaluator, Frame
+from vsm.compiler.select.task import Phase
+from vsm.compiler.tensor.fusion import Group
+from vsm.compiler.tensor.index import axes_of
+from vsm.tensors.layout import LANE
+
+_MEMORY = 16  # vectors for which common values, constants among them, are kept
+# Terms that are summed one after another, and products that are. Longer sums go by halves.
+_CHAIN, _FMA_CHAIN = 4, 16
+
+Parts = list[LaneOperand]
+
+
+def _identity(op: str, a: Arithmetic) -> float:
+    most = math.inf if a.is_float else 2 ** (a.width - (a.dtype.kind == "signed")) - 1
+    least = 0 if a.dtype.kind == "unsigned" else -most - 1
+    return {"add": 0, "multiply": 1, "minimum": most, "maximum": least}[op]
+
+
+class Lanewise:
+    def __init__(self, group: Group, frame: Frame) -> None:
+        self.group, self.frame, self.code, self.task = group, frame, frame.code, frame.task
+        self.sharding, (self.formula,) = self.task.mapping.sharding, group.formulas
+        self.a, self.op = (
+            Arithmetic(self.code, group.node.dtype),
+            group.reduction.op if group.reduction else "",
+        )
+        self.parts = self.sharding.parts(self.a.width)
+        self.sharing = sharing(group, self.sharding)
+        root = self.formula.root
+        is_product = root.node.op == "multiply" and root in self.formula.inputs
+        self.factors = (
+            self.formula.inputs[root] if is_product and self.op == "add" and self.a.is_float else []
+        )
+        if self.task.leaves:
+            self.evaluate = Evaluator(self.formula, self.sharding, self.task.leaves[0], frame)
+
+    def _vectors(self) -> list[Vector]:
+        """Row-major, unless another order lets several vectors share a broadcast operand."""
+        sharding = self.sharding
+        axes = [k for k in sharding.other_axes(self.group.summed) if sharding.slot_count([k]) > 1]
+        slots = sharding.slots(axes)
+        for own in (axes_of(term.index) for term in self.formula.terms):
+            for axis in reversed(axes):
+                if (
+                    axis in own
+                    and axes[-1] not in own
+                    and sharding.slot_count([axis]) % CYCLES == 0
+                ):
+                    fours = {start: k // CYCLES for k, start in enumerate(sharding.starts(axis))}
+                    slots.sort(key=lambda s, k=axis: (s[:k], fours[s[k]], s[k + 1 :]))  # type: ignore[misc]
+                    return vectors(slots)
+        return vectors(slots)
+
+    def _sums(self, number: int) -> list[Operand]:
+        """The running totals of one vector."""
+        assert self.task.sums is not None
+        first = self.frame.starts[self.task.sums] + 2 * CYCLES * self.parts * number
+        starts = range(first, first + 2 * CYCLES * self.parts, 2 * CYCLES)
+        place = self.task.places[self.task.sums]
+        return [in_pe_memory(place, range(start, start + 2 * CYCLES, 2)) for start in starts]
+
+    def _store(self, values: Parts, vector: Vector) -> None:
+        assert self.task.result
+        axes = result_axes(self.group)
+        slots = [tuple(0 if axis is None else slot[axis] for axis in axes) for slot in vector]
+        for part, value in enumerate(values):
+            self.code.store(self.a.value(value), self.frame.operand(self.task.result, slots, part))
+
+    def run(self) -> None:
+        phase = self.task.phase
+        if phase is Phase.ADD or (phase is Phase.WHOLE and self.group.reduction):
+            totals = self._totals(self._vectors())
+        for number, vector in enumerate(self._vectors()):
+            if number % _MEMORY == 0:
+                self.code.forget()
+            if not self.group.reduction:
+                self._store(self.evaluate(vector), vector)
+            elif phase is Phase.WHOLE:
+                self._store(self._folded(next(totals)), vector)
+            elif phase is Phase.FINISH:
+                self._store(self._folded([*map(LaneValue, self._sums(number))]), vector)
+            else:
+                values = (
+                    next(totals)
+                    if phase is Phase.ADD
+                    else [_identity(self.op, self.a)] * self.parts
+                )
+                for value, place in zip(values, self._sums(number), strict=True):
+                    self.code.store(self.a.value(value), place)
+
+    def _combine(self, x: LaneOperand, y: LaneOperand) -> LaneOperand:
+        self.code.block.note(self.op)
+        return OPERATIONS[self.op](self.a, x, y)
+
+    def _plus_term(self, total: Parts | None, vector: Vector) -> Parts:
+        """Padding counts as the neutral element."""
+        a, evaluate = self.a, self.evaluate
+        truths = [evaluate.real(a, self.group.summed, vector, k) for k in range(self.parts)]
+        if total and all(each == 0 for each in truths):
+            return total
+        if self.factors and total and all(each == 1 for each in truths):
+            return [*map(a.fma, *evaluate.values(vector, self.factors), total)]
+        fill = _identity(self.op, a)
+        own = [
+            evaluate.padded(a, x, fill, t) for x, t in zip(evaluate(vector), truths, strict=True)
+        ]
+        return [*map(self._combine, total, own)] if total else own
+
+    def _total(self, terms: Sequence[Vector], start: Parts | None = None) -> Parts:
+        if len(terms) <= (_FMA_CHAIN if self.factors else _CHAIN):
+            total = reduce(self._plus_term, terms, start)
+            assert total
+            return total
+        if len(terms) > _MEMORY:
+            self.code.forget()
+        halves = self._total(terms[: len(terms) // 2]), self._total(terms[len(terms) // 2 :])
+        both = [*map(self._combine, *halves)]
+        return [*map(self._combine, start, both)] if start else both
+
+    def _totals(self, results: Sequence[Vector]) -> Iterator[Parts]:
+        """Of each vector of results, in each PE, lane and cycle by itself."""
+        summed, sharing = self.group.summed, self.sharing
+        beyond = tuple(size * (k in summed) for k, size in enumerate(self.sharding.shape))
+        slots = self.sharding.slots(summed)
+        slots += [beyond] * (-len(slots) % sharing)
+        for number, vector in enumerate(results):
+            own = vector[: CYCLES // sharing]
+            terms: list[Vector] = []
+            for k in range(0, len(slots), sharing):
+                terms.append(
+                    tuple(_added(x, offset) for offset in slots[k : k + sharing] for x in own)
+                )
+            start: Parts | None = (
+                [*map(LaneValue, self._sums(number))] if self.task.phase is Phase.ADD else None
+            )
+            yield self._total(terms, start)
+
+    def _folded(self, values: Parts) -> Parts:
+        if self.sharding.lane_axis in self.group.summed:
+            values = [reduce(self._combine, values)]
+        return [self._shared(each) for each in values]
+
+    def _shared(self, x: LaneOperand) -> LaneOperand:
+        """Combines across cycles, lanes and PEs, so that each of them has the whole."""
+        a, code, folded = self.a, self.code, folded_members(self.group, self.sharding)
+        if self.sharing > 1:
+            place, start = code.block.registers(CYCLES)
+            words = [start + 2 * cycle for cycle in range(CYCLES)]
+            code.store(a.value(x), in_pe_memory(place, words))
+            code.forget()
+            turns = range(0, CYCLES, CYCLES // self.sharing)
+            terms: Parts = [LaneValue(in_pe_memory(place, words[k:] + words[:k])) for k in turns]
+            x = reduce(self._combine, terms)
+        if Bit(LANE, 1) in folded:
+            x = self._combine(x, a.swapped(x))
+        for distance in (1, 2) if folded >= {*PE} else ():
+            neighbour = code.plain(a.value(x))
+            for _ in range(distance):
+                neighbour = code.compute("msl", neighbour)
+            x = self._combine(x, neighbour)
+        return x
+
+
+def _added(x: Slot, y: Slot) -> Slot:
+    return tuple(map(int.__add__, x, y))

@@ -1,0 +1,121 @@
+"""Rewrites of the graph that need to see all of it. `builder` folds what one node shows."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial, reduce
+from itertools import product
+
+import numpy as np
+
+from vsm.compiler.options import Options
+from vsm.compiler.tensor import form
+from vsm.compiler.tensor.builder import GraphBuilder
+from vsm.compiler.tensor.form import QUICK, Graph, Node
+from vsm.compiler.tensor.index import axes_of, permutation
+
+_UNROLLED = 4  # terms of a reduction, such as the coordinates of a point
+_MANY = 1 << 12  # results, from which on it pays not to store them
+_RUN = 128  # elements that stay together, so that DRAM can move them as a unit
+
+
+def _without_loop(graph: GraphBuilder, node: Node) -> Node | None:
+    """A short reduction becomes lane-wise, so that it fuses with what follows."""
+    if node.op != form.REDUCE or node.detail.precision or node.size < _MANY:
+        return None
+    (source,), (op, axes, _) = node.inputs, node.detail
+    if source.size > _UNROLLED * node.size:
+        return None
+    terms = []
+    for index in product(*(range(source.shape[axis]) for axis in axes)):
+        terms.append(source)
+        for axis, k in zip(axes, index, strict=True):
+            terms[-1] = graph.slice(terms[-1], axis, range(k, k + 1))
+    return reduce(partial(graph.lanewise, op), terms)
+
+
+def _folded_view(graph: GraphBuilder, node: Node) -> Node | None:
+    """The host takes slices of a constant, and its padding. Windows and broadcasts stay views."""
+    if node.op != form.VIEW or node.base.op != form.CONSTANT or permutation(node.detail):
+        return None
+    values, used = node.base.detail, axes_of(node.detail)
+    shape = tuple(size if axis in used else 1 for axis, size in enumerate(node.shape))
+    if any(len(each.terms) > 1 for each in node.detail) and np.prod(shape) > values.size:
+        return None
+    grid = np.indices(shape, sparse=True)
+    ends = zip(node.detail, values.shape, strict=True)
+    taken = values[tuple(np.clip(x.at(grid), 0, size - 1) for x, size in ends)]
+    return graph.broadcast(graph.constant(np.broadcast_to(taken, shape), node.dtype), node.shape)
+
+
+def _merged_by_runs(graph: GraphBuilder, node: Node) -> Node | None:
+    """Merges two axes of odd lengths in two moves that each carry runs, not single elements.
+
+    (a, b) is split as (a / RUN, RUN, b). Each of the first axis's slabs becomes (b, RUN) by
+    itself, and then whole runs are lined up.
+    """
+    if node.op != form.RESHAPE or node.size < _MANY:
+        return None
+    (source,) = node.inputs
+    *front, rows, columns = 1, 1, *source.shape
+    slabs = -(-rows // _RUN)
+    if columns % _RUN == 0 or slabs < _UNROLLED or node.shape[-1] != rows * columns:
+        return None
+    front, rank = front[2:], len(source.shape)
+    padded = graph.slice(source, rank - 2, range(slabs * _RUN))
+    split = graph.reshape(padded, (*front, slabs, _RUN, columns))
+    for shape in (slabs, columns, _RUN), (slabs * columns * _RUN,):
+        split = graph.make(form.RESHAPE, node.dtype, (*front, *shape), split)
+    return graph.reshape(graph.slice(split, rank - 2, range(rows * columns)), node.shape)
+
+
+_RULES: tuple[Callable[[GraphBuilder, Node], Node | None], ...] = (
+    _without_loop,
+    _folded_view,
+    _merged_by_runs,
+)
+
+
+def _rebuilt(graph: GraphBuilder, node: Node, inputs: list[Node]) -> Node:
+    if [*node.inputs] == inputs:
+        return node
+    if node.op == form.VIEW:
+        return graph.view(inputs[0], node.detail, node.shape)
+    return graph.make(node.op, node.dtype, node.shape, *inputs, detail=node.detail)
+
+
+def _is_last(node: Node, result: Node) -> bool:
+    """Whether nothing but a change of shape or of width lies between the two."""
+    while result is not node and (
+        result.op in (form.VIEW, form.RESHAPE)
+        or (result.op, result.dtype.kind) == ("cast", "float")
+    ):
+        result = result.inputs[0]
+    return result is node
+
+
+def _quick_nodes(graph: Graph, options: Options) -> set[Node]:
+    """Those whose error reaches a result as it is, and only results that allow it."""
+    uses = Counter(each for node in graph.nodes for each in node.inputs)
+    found = set()
+    for node in (each for each in graph.nodes if each.op in QUICK and each.dtype.kind == "float"):
+        reached = {k for k, result in enumerate(graph.results) if _is_last(node, result)}
+        chain = [each for each in graph.nodes if _is_last(node, each)]
+        is_private = sum(uses[each] for each in chain) == len(chain) - 1
+        is_exact_enough = (
+            reached <= options.inexact if node.op == "divide" else not options.signed_zeros
+        )
+        if reached and is_private and is_exact_enough and node.dtype.width > 16:
+            found.add(node)
+    return found
+
+
+def simplified(graph: Graph, options: Options) -> Graph:
+    builder, new = GraphBuilder(), dict[Node, Node]()
+    quick = _quick_nodes(graph, options) if options.inexact or not options.signed_zeros else set()
+    for node in graph.nodes:
+        builder.origin = node.origin
+        made = _rebuilt(builder, node, [new[each] for each in node.inputs])
+        if node in quick:
+            made = builder.lanewise(QUICK[node.op], *made.inputs)
+        new[node] = next(filter(None, (rule(builder, made) for rule in _RULES)), made)
+    return Graph(graph.inputs, tuple(new[each] for each in graph.results))

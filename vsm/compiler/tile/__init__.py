@@ -1,0 +1,1 @@
+"""The tile form: loops, buffers, copies and calls of blocks, and the passes over it."""
