@@ -25,11 +25,6 @@ def compiled(function, *examples, **options):
     return vsm.compile(function, *examples, effort=0, **options)
 
 
-@pytest.fixture(scope="module")
-def junk():
-    return vsm.Machine(dirty=True)
-
-
 def softmax(x):
     e = np.exp(x - x.max(axis=1, keepdims=True))
     return e / e.sum(axis=1, keepdims=True)
