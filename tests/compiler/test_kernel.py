@@ -30,18 +30,10 @@ def softmax(x):
     return e / e.sum(axis=1, keepdims=True)
 
 
-def layer(x, w, b):
-    return np.maximum(x @ w + b, 0)
-
-
-@pytest.mark.parametrize(
-    ("function", "shapes", "atol"),
-    [(softmax, [(4096, 16)], 1e-6), (layer, [(256, 1024), (1024, 16), (16,)], 2e-4)],
-)
-def test_large_work_is_right_safe_on_a_board_and_on_most_mabs(function, shapes, atol, junk):
-    inputs = [normal(*shape) for shape in shapes]
-    kernel = compiled(function, *inputs)
-    np.testing.assert_allclose(kernel(*inputs, machine=junk), function(*inputs), atol=atol)
+def test_large_work_is_right_safe_on_a_board_and_on_most_mabs(junk):
+    x = normal(4096, 16)
+    kernel = compiled(softmax, x)
+    np.testing.assert_allclose(kernel(x, machine=junk), softmax(x), atol=1e-6)
     assert vsm.check(kernel.source, hardware=True) == []
     first = next(line for line in kernel.source.splitlines() if line.startswith("# compute"))
     members = re.findall(r"(\d+) (?:MAB|L1B|L2B)", first)

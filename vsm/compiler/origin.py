@@ -1,5 +1,6 @@
 """The user's Python line behind each operation, for comments and for errors."""
 
+import contextlib
 import inspect
 import linecache
 import os
@@ -10,8 +11,9 @@ import numpy as np
 
 from vsm.text.diagnostics import Diagnostic, Error, Label, printable
 
-_LIBRARIES = tuple(
-    os.path.dirname(path) + os.sep for path in (os.path.dirname(__file__), np.__file__)
+_LIBRARIES = (
+    *(os.path.dirname(path) + os.sep for path in (os.path.dirname(__file__), np.__file__)),
+    contextlib.__file__,  # which wraps `compile`
 )
 
 

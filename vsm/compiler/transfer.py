@@ -30,6 +30,11 @@ def _placement(port: Port) -> Placement:
     return Placement(parse_layout(str(layout)), layout.shape or (1,), port.element, layout.address)
 
 
+def _loss(machine: Machine, port: Port, claim: Claim) -> str:
+    was = "has been overwritten" if machine._ownership.owners(claim) else "was never written"
+    return f"`{port.name}` {was}"
+
+
 def _store_all(state: State, stores: Sequence[cells.Store]) -> None:
     for each in stores:
         cells.write(state, each)
@@ -47,8 +52,10 @@ class Transfer:
         scratch += [
             Claim(x, span.start, span.stop, SCRATCH) for x, span in compiled.scratch.items()
         ]
-        results = (self._claim(port, own) for port in compiled.outputs[carry:])
-        self._effects = Effects(tuple(scratch), tuple(self._claims) * keeps_inputs, tuple(results))
+        results = tuple(self._claim(port, own) for port in compiled.outputs[carry:])
+        self._effects = Effects(tuple(scratch), tuple(self._claims) * keeps_inputs, results)
+        claims = *self._claims[:carry], *results
+        self._results = {x.name: y for x, y in zip(compiled.outputs, claims, strict=True)}
 
     @staticmethod
     def _claim(port: Port, name: str) -> Claim:
@@ -79,12 +86,8 @@ class Transfer:
         for k, (port, values) in enumerate((*inputs, *self.compiled.constants)):
             is_held = self._is_held(machine, port, self._claims[k])
             if values is None and not is_held:
-                was = (
-                    "has been overwritten"
-                    if machine._ownership.owners(self._claims[k])
-                    else "was never written"
-                )
-                raise ValueError(f"None stands for what the machine has, but `{port.name}` {was}")
+                lost = _loss(machine, port, self._claims[k])
+                raise ValueError(f"None stands for what the machine has, but {lost}")
             if values is not None and not (is_held and k >= len(arrays)):
                 writes.append(self._storing(state, port, values))
                 claims.append(self._claims[k])
@@ -99,7 +102,11 @@ class Transfer:
 
     @blaming("<machine>")
     def read(self, machine: Machine, port: Port) -> Any:
-        state = machine._state
+        """The user's own program may have made the result: it can be this one, edited."""
+        state, claim = machine._state, self._results[port.name]
+        owners = machine._ownership.owners(claim)
+        if not owners or not owners <= {claim.owner, USER}:
+            raise ValueError(f"{_loss(machine, port, claim)}; run the kernel first")
         values: Array
         if port.is_given:
             values = _placement(port).gather(partial(cells.read, state))

@@ -1,0 +1,109 @@
+"""Tiles, spills and products at real sizes. Inputs are small integers, so results are exact."""
+
+import re
+
+import numpy as np
+import pytest
+
+import vsm
+
+PRECISIONS = {None: "f4", "double": "f8", "single": "f4", "pseudo": "f4", "half": "f2"}
+
+
+def whole(*shape, dtype="f4"):
+    return np.random.default_rng(shape).integers(-3, 4, shape, np.int8).astype(dtype)
+
+
+def hollow(*shape):
+    return np.broadcast_to(np.float32(0), shape)
+
+
+def checked(function, *inputs, atol=0, **options):
+    """Compiles, and runs from junk with every MV as late as a board may make it."""
+    kernel = vsm.compile(function, *inputs, **options)
+    machine = vsm.Machine(dirty=True, hardware=True)
+    kernel.write(machine, *inputs)
+    result = machine.run(kernel.program)
+    assert (list(result.diagnostics), result.in_flight) == ([], 0)
+    found, expected = kernel.read(machine), function(*inputs)
+    assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+    assert np.abs(found - expected).max() <= atol
+    assert vsm.check(kernel.source, hardware=True) == []
+    return kernel
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (lambda a, b: a.mT @ b.mT, [(3, 21, 19), (3, 10, 21)]),
+        (lambda a, b: (a @ b.T).mT, [(2, 3, 5, 33), (7, 33)]),
+        (lambda a, b: a @ b, [(70,), (2, 70, 9)]),
+    ],
+)
+def test_batched_and_transposed_products(function, shapes, precision):
+    inputs = [whole(*shape, dtype=PRECISIONS[precision]) for shape in shapes]
+    kernel = checked(function, *inputs, precision=precision)
+    assert bool(re.search(r"\b[dfgh]m(mul|fma)", kernel.source)) == bool(precision)
+
+
+@pytest.mark.parametrize("layout", [None, "row-major"])
+def test_a_product_of_odd_sizes(layout):
+    checked(np.matmul, whole(100, 67), whole(67, 33), precision="pseudo", layout=layout)
+
+
+def test_a_product_too_large_for_the_lms_is_finished_tile_by_tile():
+    def layer(x, w, b):
+        return np.maximum(x @ w + b, 0)
+
+    kernel = checked(layer, whole(6000, 16), whole(16, 3000), whole(3000), precision="pseudo")
+    assert "stream result" in kernel.stages["layouts"].text
+    # Storing the sums and fetching them again would take three times the floor.
+    assert kernel.report.cycles < 1.5 * kernel.report.floor
+
+
+def test_a_reduction_over_ragged_tiles():
+    kernel = checked(lambda x: (x * x).sum(axis=0), whole(9001, 1001, dtype="f8"))
+    assert "for i0 in" in kernel.stages["tile"].text
+
+
+def test_tensors_that_the_lms_cannot_hold_together_are_spilled():
+    def function(x):
+        shifted, top = [x + k for k in range(1, 4)], x.max()
+        for each in shifted + shifted[:2]:
+            top = (each * 2 - top).max()
+        return top
+
+    kernel = checked(function, whole(2048, 2048, dtype="f8"))
+    before, after = (kernel.stages[name].text.count(": DRAM[") for name in ("select", "memory"))
+    assert after > before
+
+
+def test_a_size_that_is_no_power_of_two_costs_about_its_share():
+    cycles = [vsm.compile(np.square, hollow(n, 1024)).report.cycles for n in (1280, 2048)]
+    assert cycles[0] < 1.15 * cycles[1] * 1280 / 2048
+
+
+def test_pair_forces():
+    def forces(p):
+        d = p[:, None] - p
+        return (d * ((d * d).sum(axis=2) + 1)[..., None] ** -2).sum(axis=1)
+
+    checked(forces, whole(128, 3), atol=1e-5, effort=0)
+
+
+def test_a_transformer_block():
+    def normalised(x):
+        x = x - x.mean(axis=1, keepdims=True)
+        return x / np.sqrt((x * x).mean(axis=1, keepdims=True) + 1e-5)
+
+    def block(x, attention, up, down):
+        q, k, v = ((normalised(x) @ w).reshape(-1, 4, 64).swapaxes(0, 1) for w in attention[:3])
+        scores = q @ k.mT / 8
+        e = np.exp(scores - scores.max(axis=2, keepdims=True))
+        heads = e / e.sum(axis=2, keepdims=True) @ v
+        x = x + heads.swapaxes(0, 1).reshape(-1, 256) @ attention[3]
+        return x + np.maximum(normalised(x) @ up, 0) @ down
+
+    weights = [whole(*shape) / 32 for shape in ((4, 256, 256), (256, 1024), (1024, 256))]
+    checked(block, whole(32, 256), *weights, atol=1e-3, precision="pseudo")
