@@ -5,8 +5,8 @@ from .assembler.lint import check as check
 from .assembler.machinecode import load as load
 from .assembler.program import Program as Program
 from .assembler.program import assemble as assemble
+from .compiler.driver import compile as compile
 from .compiler.kernel import Kernel as Kernel
-from .compiler.kernel import compile as compile
 from .compiler.origin import CompileError as CompileError
 from .debug.calls import trace as trace
 from .debug.calls import why as why

@@ -29,6 +29,7 @@ _COMMANDS = {
     "profile": ("profile", "Show what is busy, and which nops are needed."),
     "schedule": ("schedule", "Shorten a program by reordering and packing it."),
     "optimize": ("optimize", "Shorten a program, keeping only the results that matter."),
+    "compile": ("compile", "Compile an ONNX model into a kernel."),
     "lsp": ("lsp", "Serve an editor: errors while typing, fixes, hover and colours."),
     "compat": ("compat", "Write stand-ins for the vendor's tools."),
 }

@@ -1,22 +1,25 @@
-"""`vsm.compile`, and the kernel that it returns."""
+"""The kernel that `vsm.compile` returns."""
 
-import sys
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from vsm.arch.caches import forgetting_statements
 from vsm.assembler.program import Program, assemble
+from vsm.compiler import archive
 from vsm.compiler.contest import for_testcase
-from vsm.compiler.front.function import Function, argument_ports, trace_function
-from vsm.compiler.options import LAYOUTS, Options
+from vsm.compiler.front.function import Function, Place, trace_function
+from vsm.compiler.models.accuracy import Accuracy, Probe
+from vsm.compiler.models.sources import from_torch, is_torch, to_torch
+from vsm.compiler.options import Options
 from vsm.compiler.origin import CompileError
-from vsm.compiler.pipeline import Compiled, Stage, translate
+from vsm.compiler.pipeline import Stage, translate
+from vsm.compiler.ports import Port
 from vsm.compiler.report import Report
 from vsm.compiler.tensor.builder import fingerprint
-from vsm.compiler.tensor.form import PRECISIONS
+from vsm.compiler.tensor.form import Graph
 from vsm.compiler.transfer import Transfer
 from vsm.judge.testcase import Testcase
 from vsm.judge.writer import Tensor
@@ -26,29 +29,59 @@ from vsm.tensors import arguments
 from vsm.text import markup
 from vsm.text.diagnostics import counted
 from vsm.text.progress import progress
+from vsm.text.source import Path
+
+if TYPE_CHECKING:
+    from vsm.compiler.models.model import Model
 
 _SHOWN = 2000  # words, beyond which a notebook shows only the report
+_RESIDENT = 1 << 20  # bytes of constants, from which on it pays to keep a machine for them
+
+
+class Recipe(NamedTuple):
+    """What a kernel is compiled from."""
+
+    function: Callable[..., Any]
+    inputs: list[Port]
+    places: Sequence[Place] | None
+    options: Options
+    model: "Model | None" = None  # the function, if it is one
+
+    def traced(self) -> Function:
+        return trace_function(self.function, self.inputs, self.places, self.options)
+
+    @forgetting_statements()
+    def kernel(self, like: Testcase | None = None) -> "Kernel":
+        with progress("compiling"):
+            traced, options = self.traced(), self.options
+            compiled = (
+                translate(traced, options) if like is None else for_testcase(traced, options, like)
+            )
+        name = getattr(self.function, "__name__", type(self.function).__name__)
+        carry, keeps_inputs = options.carry, options.keeps_inputs
+        contents = archive.Contents(name, compiled, traced.is_tuple, carry, keeps_inputs)
+        return Kernel(contents, (self, traced.graph))
 
 
 class Kernel:
-    """A compiled function. `vsm.compile` makes one; call it like the function."""
+    """A compiled function or model. `vsm.compile` makes one; call it like the function."""
 
     def __init__(
-        self,
-        function: Callable[..., Any],
-        trace: Callable[[], Function],
-        traced: Function,
-        compiled: Compiled,
-        options: Options,
+        self, contents: archive.Contents, made_from: tuple[Recipe, Graph] | None = None
     ) -> None:
-        self._function, self._trace, self._traced, self._compiled = (
-            function,
-            trace,
-            traced,
-            compiled,
-        )
-        self._name = getattr(function, "__name__", type(function).__name__)
-        self._transfer = Transfer(compiled, options.carry, options.keeps_inputs)
+        self._contents, self._made_from = contents, made_from
+        self._name, self._compiled = contents.name, contents.compiled
+        self._transfer = Transfer(contents.compiled, contents.carry, contents.keeps_inputs)
+        self._machine: Machine | None = None  # that of the last call which was given none
+
+    def save(self, path: Path) -> None:
+        """Writes the program, its places and its constants to a file, whole or not at all."""
+        archive.save(path, self._contents)
+
+    @classmethod
+    def load(cls, path: Path) -> "Kernel":
+        """Reads what `save` or `vsm compile` wrote. Raises `InputError` for any other file."""
+        return cls(archive.load(path))
 
     @property
     def source(self) -> str:
@@ -67,7 +100,7 @@ class Kernel:
 
     @cached_property
     def report(self) -> Report:
-        """For each fused group: its Python line, words, cycles, floor, and what bounds it."""
+        """For each fused group or layer: its words, cycles and floor, and what bounds it."""
         return Report(self.program, self._compiled.groups, self._compiled.owners)
 
     @property
@@ -79,7 +112,7 @@ class Kernel:
         inputs = self._compiled.inputs
         if len(arrays) != len(inputs):
             raise TypeError(f"the kernel takes {counted(len(inputs), 'array')}, not {len(arrays)}")
-        return [each.values if isinstance(each, Tensor) else each for each in arrays]
+        return [each.values if isinstance(each, Tensor) else from_torch(each) for each in arrays]
 
     def write(self, machine: Machine, *arrays: Any) -> None:
         """Stores the inputs and any constant arrays, or nothing if one of them is refused.
@@ -97,23 +130,35 @@ class Kernel:
         if not -len(outputs) <= number < len(outputs):
             raise IndexError(f"the kernel has {counted(len(outputs), 'result')}")
         with _checked(machine).lock:
-            if index is None and self._traced.is_tuple:
+            if index is None and self._contents.is_tuple:
                 return tuple(self._transfer.read(machine, port) for port in outputs)
             return self._transfer.read(machine, outputs[number])
 
     def __call__(self, *arrays: Any, machine: Machine | None = None) -> Any:
-        """Writes, runs and reads, on a new machine unless one is given."""
+        """Writes, runs and reads. Torch tensors give torch tensors.
+
+        Without a `machine`, a kernel with large constants keeps one, and writes them only once.
+        """
         if machine is None and any(each is None for each in arrays):
             raise TypeError("None stands for an input that a machine holds; give `machine` too")
-        machine = Machine() if machine is None else machine
+        if machine is None:
+            machine = self._machine or Machine()
+            size = sum(values.nbytes for _, values in self._compiled.constants)
+            # A contest's kernel counts on the zeros of a new machine.
+            self._machine = machine if size >= _RESIDENT and self._contents.keeps_inputs else None
         with _checked(machine).lock:
             self.write(machine, *arrays)
             machine.run(self.program)
-            return self.read(machine)
+            results = self.read(machine)
+        return to_torch(results) if any(map(is_torch, arrays)) else results
 
-    def _check_unchanged(self) -> None:
+    def _recipe(self) -> Recipe:
+        """It still describes what was compiled."""
+        if self._made_from is None:
+            raise ValueError("a loaded kernel has no function or model to compare with")
+        recipe, graph = self._made_from
         try:
-            is_same = fingerprint(self._trace().graph) == fingerprint(self._traced.graph)
+            is_same = fingerprint(recipe.traced().graph) == fingerprint(graph)
         except CompileError:
             is_same = False
         if not is_same:
@@ -121,16 +166,36 @@ class Kernel:
             raise ValueError(
                 f"`{self._name}` no longer does what was compiled: {cause}; compile it again"
             )
+        return recipe
+
+    def _copies(self, arrays: Sequence[Any]) -> list[Any]:
+        """As the function takes them."""
+        found = []
+        for port, values in zip(self._compiled.inputs, self._values(arrays), strict=True):
+            copy = np.array(port.checked(values), port.dtype).reshape(port.shape)
+            found.append(copy if port.is_array else copy[()])
+        return found
+
+    def errors(self, *arrays: Any) -> Accuracy:
+        """Runs a model on these inputs, and gives each layer's error against numpy on the host.
+
+        That compiles the model once more, with a result for each layer.
+        """
+        inputs, recipe = self._copies(arrays), self._recipe()
+        if recipe.model is None:
+            raise TypeError("only a model has layers; `testcase` compares a function's results")
+        probe = Probe(recipe.model)
+        options = recipe.options._replace(carry=0, layout=None)
+        kernel = recipe._replace(function=probe, places=None, options=options).kernel()
+        return probe.compared(inputs, kernel(*inputs))
 
     def testcase(self, *arrays: Any, atol: float = 0.0, rtol: float = 0.0) -> Testcase:
         """A testcase with these inputs. The expected values are the function's, under numpy."""
         found = self._compiled
         given = list(zip(found.inputs, self._values(arrays), strict=True))
         inputs = [port.tensor(values) for port, values in (*given, *found.constants)]
-        self._check_unchanged()
-        copies = ((port, np.array(values, port.dtype)) for port, values in given)
-        returned = self._function(*(x if port.is_array else x[()] for port, x in copies))
-        results = returned if self._traced.is_tuple else [returned]
+        returned = self._recipe().function(*self._copies(arrays))
+        results = returned if self._contents.is_tuple else [returned]
         outputs = [
             port.tensor(np.asarray(values).astype(port.dtype), atol=atol, rtol=rtol)
             for port, values in zip(found.outputs, results, strict=True)
@@ -153,62 +218,3 @@ def _checked(machine: Machine) -> Machine:
     if not isinstance(machine, Machine):
         raise arguments.wrong_type("machine", "a Machine", machine)
     return machine
-
-
-def _choice(name: str, value: str | None, choices: Sequence[str]) -> str | None:
-    if value is not None and arguments.text(name, value) not in choices:
-        raise ValueError(f"`{name}` is one of {', '.join(map(repr, choices))}, not {value!r}")
-    return value
-
-
-@forgetting_statements()
-def compile(
-    function: Callable[..., Any],
-    *examples: Any,
-    outputs: Sequence[str | Tensor | None] | str | Tensor | None = None,
-    like: Testcase | None = None,
-    precision: str | None = None,
-    layout: str | None = None,
-    carry: int = 0,
-    effort: int = 1,
-) -> Kernel:
-    """Compiles a numpy function into a kernel for the whole chip.
-
-    Each example gives the shape and the dtype of an argument, never values. A `Tensor` gives its
-    place too, as `outputs` does with a layout or a `Tensor` for each result. The compiler lays all
-    others out in the four DRAMs, or with `layout="row-major"` in that of group 0. `like` takes
-    all places from a testcase, and aims at its score and not at a board.
-
-    `precision` puts products on the matrix unit: "double", "single", "pseudo" or "half". The first
-    `carry` results take the places of as many inputs, for the next run. The search grows with
-    `effort`, and more of it never gives a worse kernel.
-
-    Raises `CompileError`, or what numpy would raise for arrays like the examples.
-    """
-    if not callable(function):
-        raise arguments.wrong_type("function", "a function", function)
-    options = Options(
-        effort=arguments.whole("effort", effort, 0),
-        precision=_choice("precision", precision, [*PRECISIONS]),
-        layout=_choice("layout", layout, LAYOUTS),
-        carry=arguments.whole("carry", carry, 0),
-    )
-    places: Any = outputs if isinstance(outputs, list | tuple | None) else [outputs]
-    if like is not None:
-        if not isinstance(like, Testcase):
-            raise arguments.wrong_type("like", "a Testcase", like)
-        if examples or places is not None or carry:
-            raise TypeError(
-                "`like` gives all places, so it goes without examples, `outputs` and `carry`"
-            )
-        examples, places = tuple(like.inputs), like.outputs
-        options = options._replace(objective="words", immediates=sys.maxsize, keeps_inputs=False)
-    elif places is not None and not all(isinstance(x, str | Tensor | None) for x in places):
-        raise TypeError("each of `outputs` is a layout, a Tensor or None")
-    trace = partial(trace_function, function, argument_ports(function, examples), places, options)
-    traced = trace()
-    with progress("compiling"):
-        compiled = (
-            translate(traced, options) if like is None else for_testcase(traced, options, like)
-        )
-    return Kernel(function, trace, traced, compiled, options)

@@ -1,15 +1,18 @@
-"""The user's Python line behind each operation, for comments and for errors."""
+"""The Python line or the model's node behind each operation, for comments and for errors."""
 
 import contextlib
 import inspect
 import linecache
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from vsm.text.diagnostics import Diagnostic, Error, Label, printable
+from vsm.text.diagnostics import Diagnostic, Error, Label, printable, quoted
 
 _LIBRARIES = (
     *(os.path.dirname(path) + os.sep for path in (os.path.dirname(__file__), np.__file__)),
@@ -56,8 +59,45 @@ class PythonLine(NamedTuple):
         return self.error("C3", f"this is too large: {cause}", advice)
 
 
-def here() -> PythonLine:
-    """The innermost line that is running and is neither vsm's nor numpy's."""
+class ModelNode(NamedTuple):
+    file: str
+    layer: str
+    operator: str
+    name: str
+
+    def __str__(self) -> str:
+        return printable(f"{self.layer[:200]}: {self.operator}")
+
+    @property
+    def where(self) -> str:
+        return quoted(self.name) + f" in {quoted(self.layer)}" * (self.layer != self.name)
+
+    def error(self, code: str, message: str, help: str = "") -> CompileError:
+        message = f"{self.operator} {self.where}: {message}"
+        return CompileError(Diagnostic(code, message, self.file, help=help))
+
+    def too_large(self, cause: object) -> CompileError:
+        advice = "take smaller inputs, or compile the model in parts"
+        return self.error("C3", f"this is too large: {cause}", advice)
+
+
+Origin = PythonLine | ModelNode
+_node: ContextVar[ModelNode | None] = ContextVar("node", default=None)
+
+
+@contextmanager
+def importing(node: ModelNode) -> Iterator[None]:
+    token = _node.set(node)
+    try:
+        yield
+    finally:
+        _node.reset(token)
+
+
+def here() -> Origin:
+    """The node that is being imported, or else the innermost line that is not vsm's or numpy's."""
+    if node := _node.get():
+        return node
     frame = inspect.currentframe()
     assert frame is not None
     while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARIES):

@@ -1,14 +1,15 @@
-"""Where a kernel's words and cycles go, by fused group, beside the least that each could take."""
+"""Where a kernel's words and cycles go, by fused group or layer, beside the least they could be."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from vsm.arch import L2BM, WORKING_UNITS
-from vsm.arch.chip import CYCLES
+from vsm.arch.chip import CLOCK_HZ, CYCLES
 from vsm.arch.shapes import Shaped, templates
 from vsm.assembler.program import Program, listing_of
 from vsm.compiler.cost import DRAM_RATE, peak
+from vsm.compiler.origin import ModelNode
 from vsm.compiler.tensor import form
 from vsm.compiler.tensor.form import FLOATS, PRECISIONS, Node
 from vsm.compiler.tensor.fusion import FusedGraph, Group, parts_of
@@ -31,13 +32,14 @@ class Work(NamedTuple):
     flops: int
     arithmetic: float  # the cycles of those at the peak of their unit
     traffic: float  # the cycles in which the four DRAMs move the ports that it is first to touch
+    layer: str | None  # of a model
 
 
 class Row(NamedTuple):
-    """One fused group. Where groups overlap, a word counts for the one whose PEs it drives."""
+    """A fused group or a layer. Where two overlap, a word counts for that whose PEs it drives."""
 
     line: str
-    """The file, number and text of the Python line that makes its result."""
+    """The file, number and text of the Python line that makes its result, or the layer's name."""
     result: str
     words: int
     cycles: int
@@ -46,6 +48,8 @@ class Row(NamedTuple):
     bound: str
     """The busiest of "DRAM", "L2BM" and "PEs", or "latency" if all of them mostly wait."""
     flops: int
+    share: float
+    """Of the peak: the time of its FLOPs at the peak of their unit, over its cycles."""
 
 
 def _flops(group: Group) -> tuple[int, float]:
@@ -86,7 +90,9 @@ def work_of(fused: FusedGraph, in_dram: dict[Node, int]) -> list[Work]:
             left[table] = min(left.get(table, 0), node.size)
         bits = sum(left.pop(each, 0) * each.dtype.width for each in touched)
         flops, cycles = sum(x for x, _ in counts), sum(x for _, x in counts)
-        found.append(Work(str(parts[0][0].origin), node.type, flops, cycles, bits / 64 / DRAM_RATE))
+        origin = parts[0][0].origin
+        layer = origin.layer if isinstance(origin, ModelNode) else None
+        found.append(Work(str(origin), node.type, flops, cycles, bits / 64 / DRAM_RATE, layer))
     return found
 
 
@@ -119,25 +125,57 @@ def _accounts(program: Program, owners: Sequence[int]) -> Counter[tuple[int, str
     return found
 
 
+def _row(works: Sequence[Work], spent: Counter[str]) -> Row:
+    arithmetic, last, cycles = sum(x.arithmetic for x in works), works[-1], spent["cycles"]
+    busiest = max(_QUEUES, key=spent.__getitem__)
+    return Row(
+        last.layer or last.line,
+        last.result,
+        spent["words"],
+        cycles,
+        round(max(arithmetic, sum(x.traffic for x in works))),
+        busiest if spent[busiest] >= _BUSY * cycles else "latency",
+        sum(x.flops for x in works),
+        arithmetic / max(cycles, 1),
+    )
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str) -> str:
+    """A table as text. `sides` has `<` or `>` for each column."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    formats = [f"{side}{width}" for side, width in zip(sides, widths, strict=True)]
+    return "\n".join("  ".join(map(format, row, formats)).rstrip() for row in rows)
+
+
 class Report(Sequence[Row]):
-    """A row for each fused group. It shows as a table, on a terminal and in a notebook."""
+    """A row for each fused group, or for each layer of a model. It shows as a table."""
 
     words: int
     cycles: int
     """The estimated time on a board."""
     floor: int
     """The kernel's FLOPs over the peak, or its inputs and outputs over the four DRAMs."""
+    share: float
+    """Of the peak."""
 
     def __init__(self, program: Program, groups: Sequence[Work], owners: Sequence[int]) -> None:
-        spent, self._rows = _accounts(program, owners), list[Row]()
-        for k, (line, result, flops, *floors) in enumerate(groups):
-            busiest = max(_QUEUES, key=lambda queue: spent[k, queue])
-            bound = busiest if spent[k, busiest] >= _BUSY * spent[k, "cycles"] else "latency"
-            if spent[k, "words"]:
-                figures = spent[k, "words"], spent[k, "cycles"], round(max(floors))
-                self._rows.append(Row(line, result, *figures, bound, flops))
-        self.words, self.cycles = program.score, sum(each.cycles for each in self._rows)
-        self.floor = round(max(sum(x.arithmetic for x in groups), sum(x.traffic for x in groups)))
+        keys = [each.layer or k for k, each in enumerate(groups)]
+        works: dict[str | int, list[Work]] = {key: [] for key in keys}
+        spent = {key: Counter[str]() for key in keys}
+        for key, each in zip(keys, groups, strict=True):
+            works[key].append(each)
+        for (owner, what), count in _accounts(program, owners).items():
+            spent[keys[owner]][what] += count
+        self._rows = [_row(works[key], spent[key]) for key in works if spent[key]["words"]]
+        self._is_model = any(each.layer for each in groups)
+        whole = _row(groups, Counter(cycles=sum(each.cycles for each in self._rows)))
+        self.words, self.cycles = program.score, whole.cycles
+        self.floor, self.share = whole.floor, whole.share
+
+    @property
+    def seconds(self) -> float:
+        """`cycles` as a time. It is an estimate, without the transfers to and from the host."""
+        return self.cycles / CLOCK_HZ
 
     def __getitem__(self, index: int) -> Row:  # type: ignore[override]
         return self._rows[index]
@@ -146,11 +184,19 @@ class Report(Sequence[Row]):
         return len(self._rows)
 
     def _cells(self) -> Iterator[list[str]]:
-        yield ["line", "result", "words", "cycles", "floor", "bound by"]
-        for line, result, *figures, bound, _ in self._rows:
-            short = line if len(line) <= _WIDTH else line[: _WIDTH - 3] + "..."
-            yield [printable(short), result, *(f"{each:,}" for each in figures), bound]
-        yield ["all", "", *(f"{each:,}" for each in (self.words, self.cycles, self.floor)), ""]
+        def figures(own: "Row | Report") -> list[str]:
+            counts = [f"{each:,}" for each in (own.words, own.cycles, own.floor)]
+            return counts + [f"{own.share:.1%}"] * self._is_model
+
+        first, share = ("layer", ["of peak"]) if self._is_model else ("line", [])
+        yield [first, "result", "words", "cycles", "floor", *share, "bound by"]
+        for row in self._rows:
+            cut = (
+                "..." + row.line[3 - _WIDTH :] if self._is_model else row.line[: _WIDTH - 3] + "..."
+            )
+            name = printable(row.line if len(row.line) <= _WIDTH else cut)
+            yield [name, row.result, *figures(row), row.bound]
+        yield ["all", "", *figures(self), ""]
 
     @property
     def _summary(self) -> str:
@@ -158,13 +204,7 @@ class Report(Sequence[Row]):
         return estimate_text(self.cycles) + ratio
 
     def __repr__(self) -> str:
-        rows = list(self._cells())
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        aligns = str.ljust, str.ljust, str.rjust, str.rjust, str.rjust, str.ljust
-        lines = (
-            "  ".join(f(x, n) for f, x, n in zip(aligns, row, widths, strict=True)) for row in rows
-        )
-        return "\n".join([*map(str.rstrip, lines), self._summary])
+        return f"{aligned([*self._cells()], '<<>>>' + '>' * self._is_model + '<')}\n{self._summary}"
 
     def _repr_html_(self) -> str:
         header, *rows = self._cells()

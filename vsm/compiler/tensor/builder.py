@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vsm.arith.lanes import Array
-from vsm.compiler.origin import PythonLine, here, unsupported
+from vsm.compiler.origin import Origin, here, unsupported
 from vsm.compiler.tensor import form
 from vsm.compiler.tensor.form import FLOATS, PRECISIONS, SIGNED, UNSIGNED, Graph, Node, Reduction
 from vsm.compiler.tensor.index import Affine, IndexMap, Shape, composed, identity
@@ -73,7 +73,7 @@ def _splitting(old: Shape, new: Shape) -> IndexMap | None:
 class GraphBuilder:
     def __init__(self) -> None:
         self._made: dict[Hashable, Node] = {}
-        self.origin: PythonLine | None = None  # of new nodes; by default the line that is running
+        self.origin: Origin | None = None  # of new nodes; by default the line that is running
 
     def make(self, op: str, dtype: Dtype, shape: Shape, *inputs: Node, detail: Any = None) -> Node:
         if 0 in shape:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple, TypeVar
 
-from vsm.compiler.origin import PythonLine, require
+from vsm.compiler.origin import Origin, require
 from vsm.compiler.tensor.index import Shape, axes_of, index_text
 from vsm.tensors.dtypes import DTYPES, Dtype
 
@@ -72,7 +72,7 @@ class Node:
     shape: Shape
     inputs: tuple["Node", ...] = field(repr=False)
     detail: Any = field(repr=False)
-    origin: PythonLine = field(repr=False)
+    origin: Origin = field(repr=False)
 
     @property
     def size(self) -> int:

@@ -11,7 +11,7 @@ from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
-from vsm.compiler.origin import PythonLine, require
+from vsm.compiler.origin import Origin, require
 from vsm.compiler.tensor import form
 from vsm.compiler.tensor.form import Graph, Node, Reduction, inputs_first
 from vsm.compiler.tensor.index import (
@@ -141,7 +141,7 @@ class Group:
         return self.node.dtype, self.shape, self.result, formulas, self.reduction
 
     @property
-    def origins(self) -> list[PythonLine]:
+    def origins(self) -> list[Origin]:
         nodes = (term.node for each in self.formulas for term in each.inputs)
         found = [node.origin for node in nodes if node.op not in form.FREE]
         return [*{str(each): each for each in (*found, self.node.origin)}.values()]

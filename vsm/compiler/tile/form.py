@@ -13,7 +13,7 @@ from vsm.compiler.layout.placement import Placement
 from vsm.compiler.layout.sharding import Loop
 from vsm.compiler.machine.blocks import Relocatable
 from vsm.compiler.machine.buffers import RINGS, Buffer, Call, Counter, Ref
-from vsm.compiler.origin import PythonLine, require
+from vsm.compiler.origin import Origin, require
 from vsm.compiler.select.task import Task
 from vsm.compiler.tensor.form import Node
 from vsm.compiler.tensor.fusion import Group
@@ -74,7 +74,7 @@ Op = For | Copy | Evaluate | Fill | Assign | Call | Acquire | Release
 
 class Section(NamedTuple):
     owner: int  # the fused step that it serves
-    origin: PythonLine
+    origin: Origin
     comments: tuple[str, ...]
     ops: tuple[Op, ...]
 
