@@ -13,7 +13,7 @@ import torch
 from vsm.compiler.models.reader import ModelFile
 from vsm.compiler.origin import CompileError
 from vsm.judge.writer import Tensor
-from vsm.text.diagnostics import Diagnostic
+from vsm.text.diagnostics import Diagnostic, quoted
 
 
 def _example(module: torch.nn.Module, example: Any) -> torch.Tensor:
@@ -42,6 +42,13 @@ def exported(module: torch.nn.Module, examples: Sequence[Any]) -> ModelFile:
     name = f"<{type(module).__name__}>"
     if not examples:
         raise TypeError("a module needs an example of each argument of its `forward`")
+    # The exporter takes the running statistics even then, so the kernel would not be the module.
+    for layer, each in module.named_modules():
+        if each.training and getattr(each, "track_running_stats", False):
+            message = (
+                f"{quoted(layer or name)} is in training mode, where it changes with each call"
+            )
+            raise CompileError(Diagnostic("C7", message, name, help="call `module.eval()` first"))
     try:
         with _quietly():
             given = tuple(_example(module, each) for each in examples)

@@ -47,8 +47,8 @@ def _layer(node: NodeProto) -> str | None:
 
 
 def _defined(graph: GraphProto) -> set[str]:
-    sparse = (each.values for each in graph.sparse_initializer)
-    return {each.name for each in (*graph.input, *graph.initializer, *sparse)}
+    names = {each.name for each in graph.input} | {each.name for each in graph.initializer}
+    return names | {each.values.name for each in graph.sparse_initializer}
 
 
 def _reads(node: NodeProto) -> Iterator[str]:
