@@ -1,4 +1,4 @@
-"""Fills the generated parts of the docs from isa/ and the limits: `python docs/generate.py`.
+"""Fills the generated parts of the docs from isa/ and the code: `python docs/generate.py`.
 
 A part stands between `<!-- generated: NAME ARGUMENT... -->` and `<!-- end -->`.
 """
@@ -6,7 +6,10 @@ A part stands between `<!-- generated: NAME ARGUMENT... -->` and `<!-- end -->`.
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from pathlib import Path
+
+import numpy as np
 
 import vsm
 from vsm import arch
@@ -162,14 +165,30 @@ def listing() -> str:
     return _fenced("".join(machinecode.listing_lines(vsm.assemble(_LISTED))), "text")
 
 
+@cache
+def _kernel() -> vsm.Kernel:
+    return vsm.compile(lambda x: (x * x + 1)[None], np.zeros(3 << 22, np.float32))
+
+
+def stage(name: str) -> str:
+    return _fenced(re.sub(r"(?m)^#.*\n", "", _kernel().stages[name].text), "text")
+
+
+def block(lines: str) -> str:
+    """The start of the kernel's block of arithmetic."""
+    blocks = re.split(r"block \d+:\n", _kernel().stages["select"].text)[1:]
+    found = next(each for each in blocks if "fvfma" in each).splitlines()
+    return _fenced("\n".join(each.strip() for each in found[: int(lines)]), "text")
+
+
 _PARTS: dict[str, Callable[..., str]] = {
     part.__name__: part
     for part in (table, example, hazards, titles, rules, fields, codes, bounds, diagnostic, listing)
-}
+} | {"stage": stage, "block": block}
 
 
 def pages() -> list[Path]:
-    own = [DOCS / f"{name}.md" for name in ("errors", "limits", "formats")]
+    own = [DOCS / f"{name}.md" for name in ("errors", "limits", "formats", "architecture")]
     return own + sorted((DOCS / "isa").glob("*.md"))
 
 

@@ -1,4 +1,4 @@
-"""docs/isa/, errors.md, limits.md and formats.md: up to date, and their examples true."""
+"""The pages with generated parts: up to date, and their examples true."""
 
 import re
 

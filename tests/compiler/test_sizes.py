@@ -49,7 +49,7 @@ def test_batched_and_transposed_products(function, shapes, precision):
 
 @pytest.mark.parametrize("layout", [None, "row-major"])
 def test_a_product_of_odd_sizes(layout):
-    checked(np.matmul, whole(100, 67), whole(67, 33), precision="pseudo", layout=layout)
+    checked(np.matmul, whole(300, 201), whole(201, 99), precision="pseudo", layout=layout)
 
 
 def test_a_product_too_large_for_the_lms_is_finished_tile_by_tile():
