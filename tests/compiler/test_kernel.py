@@ -231,32 +231,28 @@ def test_a_notebook_shows_the_source_and_the_profile():
 
 def stale(x):
     y = x + 1
-    view = y.T
+    view = y.ravel()
     y += 1
     return view + 0
 
 
 def assigns(x):
-    x[0] = 1
+    x[x > 0] = x[0, :2]
 
 
 @pytest.mark.parametrize(
     ("function", "code", "message", "marked"),
     [
-        (lambda x: 1 + np.sin(x), "C1", "`np.sin` cannot be compiled", "np.sin(x)"),
         (lambda x: np.sort(x), "C1", "`np.sort` cannot be compiled", "np.sort(x)"),
-        (lambda x: np.linalg.norm(x), "C1", "`np.linalg.norm` cannot", "np.linalg.norm(x)"),
         (lambda x: x.astype(int, casting="safe"), "C1", "with `casting`", "x.astype"),
-        (lambda x: x.flatten("F"), "C1", "only row-major order", "x.flatten"),
-        (lambda x: x.cumsum(), "C1", "`.cumsum` cannot be compiled", "x.cumsum"),
-        (lambda x: x.sum(where=True), "C1", "with these arguments", "x.sum(where=True)"),
+        (lambda x: x.flatten("K"), "C1", "order of an array in memory", "x.flatten"),
+        (lambda x: x.var(mean=0), "C1", "with these arguments", "x.var(mean=0)"),
         (lambda x: x.astype("i1"), "C1", "the chip has no int8", 'x.astype("i1")'),
-        (lambda x: x[x > 0], "C1", "an index is an integer", "x[x > 0]"),
+        (lambda x: x[x > 0], "C1", "depends on values", "x[x > 0]"),
         (lambda x: x[:0], "C1", "is empty", "x[:0]"),
         (lambda x: x + np.nan, "C1", "no NaN", "x + np.nan"),
-        (lambda x: x**x, "C1", "an exponent is", "x**x"),
-        (stale, "C1", "shares memory", "view + 0"),
-        (assigns, "C1", "cannot be assigned", "x[0]"),
+        (stale, "C1", "may share memory", "view + 0"),
+        (assigns, "C1", "only known at run time", "x[x > 0]"),
         (lambda x: np.asarray(x), "C2", "needs values", "np.asarray(x)"),
         (lambda x: float(x.sum()), "C2", "needs values", "float(x.sum())"),
         (lambda x: max(x[0, 0], 1), "C2", "needs values", "max(x[0, 0], 1)"),

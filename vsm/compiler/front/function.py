@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vsm.compiler.front.rules import traced
 from vsm.compiler.front.traced import FunctionTrace, Traced, TracedScalar
 from vsm.compiler.options import Options
 from vsm.compiler.origin import unsupported
@@ -73,7 +72,7 @@ def trace_function(
         if not isinstance(value, Traced | np.ndarray | np.generic | int | float):
             message = f"the function returns {type(value).__name__}, not an array or several"
             raise unsupported(message, "")
-    values = [traced(trace, value) for value in values]
+    values = [trace.array(value) for value in values]
     given = [None] * len(values) if places is None else list(places)
     if len(given) != len(values) or carry > min(len(values), len(inputs)):
         counts = f"{counted(len(inputs), 'input')} and {counted(len(values), 'result')}"

@@ -5,37 +5,46 @@ the dtype and the shape of the result, so its rules and its errors are those of 
 """
 
 import inspect
+import operator
 from collections.abc import Callable
 from functools import partial
 from math import prod
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from vsm.arith.lanes import Array
+from vsm.compiler.front.memory import Memory, is_invertible
+from vsm.compiler.front.refusals import REFERENCE, missing
 from vsm.compiler.origin import here, unsupported
-from vsm.compiler.tensor.builder import GraphBuilder, chip_type
+from vsm.compiler.tensor.builder import GraphBuilder, chip_type, splitting
 from vsm.compiler.tensor.form import SIGNED, Node
-from vsm.compiler.tensor.index import Shape
+from vsm.compiler.tensor.index import IndexMap, Shape, composed, identity
 from vsm.tensors.dtypes import is_masked
 
-# What each numpy function or ufunc does to traced arrays. rules.py fills it.
+# What each function does to traced arrays. It gets the trace, and then numpy's arguments. The key
+# of a ufunc of another library is its name, and that of a ufunc's method is the method's name.
+# Those two get the ufunc after the trace.
 RULES: dict[Any, Callable[..., Any]] = {}
-_REDUCTIONS = {
-    np.add: np.sum,
-    np.maximum: np.max,
-    np.minimum: np.min,
-    np.logical_or: np.any,
-    np.logical_and: np.all,
-}
-_METHODS = {"sum", "mean", "max", "min", "any", "all", "var", "std", "argmax", "argmin"}
-_METHODS |= {"clip", "dot", "ravel", "squeeze", "swapaxes"}
-# Any other function gives a scalar where its result has no axes.
-_GIVE_ARRAYS = {np.where, np.zeros_like, np.ones_like, np.full_like}
-_GIVE_ARRAYS |= {np.broadcast_to, np.copy}
-# These give a scalar only for a scalar.
-_KEEP_KIND = {np.reshape, np.squeeze, np.transpose, np.astype}
+_ALIASING: set[Any] = set()  # the functions whose result is not always new memory
+_METHODS = {"sum", "prod", "mean", "max", "min", "any", "all", "var", "std", "argmax", "argmin"}
+_METHODS |= {"clip", "dot", "ravel", "squeeze", "swapaxes", "cumsum", "cumprod", "round"}
+_METHODS |= {"take", "repeat", "diagonal", "trace", "conj", "conjugate"}
+_PROPERTIES = {"T": np.transpose, "mT": np.matrix_transpose, "real": np.real, "imag": np.imag}
+
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+
+def rule(*functions: Any, aliasing: bool = False) -> Callable[[Rule], Rule]:
+    """The result is copied, and is a scalar if it has no axes, unless the rule is `aliasing`."""
+
+    def register(meaning: Rule) -> Rule:
+        RULES.update(dict.fromkeys(functions, meaning))
+        _ALIASING.update(functions * aliasing)
+        return meaning
+
+    return register
 
 
 def check_plain(value: Any) -> None:
@@ -64,7 +73,7 @@ class FunctionTrace(GraphBuilder):
             values = values.astype(bool) if dtype.kind == "b" else values
             return self.broadcast(self.constant(values, chip_type(dtype)), shape)
         node = value.node
-        if value.trace is not self:
+        if value.tracer is not self:
             raise unsupported("this array is left over from another compilation", "")
         if dtype.kind == "b" and value.dtype.kind != "b":
             zero, width = self.scalar(0, node.dtype, node.shape), node.dtype.width
@@ -75,26 +84,88 @@ class FunctionTrace(GraphBuilder):
             node = self.cast(node, chip_type(dtype))
         return self.broadcast(node, shape)
 
+    def array(self, value: Any, dtype: Any = None) -> Any:
+        """As `np.asarray`."""
+        if isinstance(value, list | tuple) and _has_traced(value):
+            value = np.stack([self.array(each) for each in value])
+        own = np.asarray(hollow(value))
+        dtype = own.dtype if dtype is None else np.dtype(dtype)
+        if type(value) is Traced and value.tracer is self and value.dtype == dtype:
+            return value
+        return Traced(self, self.node(value, dtype, own.shape), dtype)
+
+    def apply(self, function: Any, /, *arguments: Any, **options: Any) -> Any:
+        key = function
+        if key not in RULES and type(function) is np.ufunc:
+            key, arguments = function.__name__, (function, *arguments)
+        if key not in RULES:
+            raise missing(function)
+        options.pop("device", None)  # numpy knows only one
+        target = options.pop("out", None)
+        try:
+            inspect.signature(RULES[key]).bind(self, *arguments, **options)
+        except TypeError as error:
+            raise missing(function, f" with these arguments: {error}") from None
+        result = RULES[key](self, *arguments, **options)
+        if target is not None:
+            return copy_to(target, result)
+        if isinstance(result, Traced) and key not in _ALIASING:
+            return (Traced if result.shape else TracedScalar)(self, result.node, result.dtype)
+        return result
+
+
+def _has_traced(values: Any) -> bool:
+    nested = isinstance(values, list | tuple)
+    return any(map(_has_traced, values)) if nested else isinstance(values, Traced)
+
+
+def hollow(value: Any) -> Any:
+    """For a traced array, a real one of its shape and dtype that takes no memory."""
+    if isinstance(value, list | tuple) and _has_traced(value):
+        return type(value)(map(hollow, value))
+    return value.hollow if isinstance(value, Traced) else value
+
+
+def sample(value: Any) -> Any:
+    """One element, of which numpy tells the dtype of a result. Python's numbers stay weak."""
+    weak = type(value) in (int, float)
+    return value if weak else np.ones((), np.asarray(hollow(value)).dtype)
+
+
+def loop_types(ufunc: np.ufunc, inputs: Any, result: Any = None) -> tuple[np.dtype[Any], ...]:
+    """The dtypes that numpy casts the inputs to, and then those of the results."""
+    kinds = [type(x) if type(x) in (int, float) else sample(x).dtype for x in inputs]
+    given = {"signature": (*[None] * ufunc.nin, *[np.dtype(result)] * ufunc.nout)} if result else {}
+    return ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), **given)  # type: ignore[arg-type]
+
+
+def common_shape(*values: Any) -> Shape:
+    return np.broadcast_shapes(*(np.shape(hollow(value)) for value in values))
+
+
+def copy_to(target: Any, values: Any, casting: Any = "same_kind", where: Any = True) -> Any:
+    if type(target) is not Traced:
+        advice = "write `x = x + y` for `x += y`, or make `x` with `like=y` or `np.zeros_like`"
+        raise unsupported("a real array cannot take values that are yet to be computed", advice)
+    np.copyto(np.zeros((), target.dtype), sample(values), casting)
+    if where is not True:
+        values = np.where(where, target.tracer.array(values, target.dtype), target)
+    np.broadcast_to(hollow(values), target.shape)
+    target.assign(target.tracer.node(values, target.dtype, target.shape))
+    return target
+
 
 class Traced(NDArrayOperatorsMixin):
-    def __init__(
-        self, trace: FunctionTrace, node: Node, dtype: Any, base: "Traced | None" = None
-    ) -> None:
-        self.trace, self._node, self.dtype = trace, node, np.dtype(dtype)
-        # In numpy a view changes with its base. Here it cannot, so it must not be used afterwards.
-        self._writes: list[int] = base._writes if base is not None else [0]
-        self._seen = self._writes[0]
+    """The elements of a `Memory` that an index map picks."""
+
+    def __init__(self, trace: FunctionTrace, node: Node, dtype: Any) -> None:
+        self.tracer, self.dtype, self.shape = trace, np.dtype(dtype), node.shape
+        self._memory, self._index = Memory(node), identity(node.shape)
+        self._is_writeable = True
 
     @property
     def node(self) -> Node:
-        if self._seen != self._writes[0]:
-            advice = "write `x = x + y` for `x += y`"
-            raise unsupported("this array shares memory with one that was changed", advice)
-        return self._node
-
-    @property
-    def shape(self) -> Shape:
-        return self._node.shape
+        return self.tracer.view(self._memory.node, self._index, self.shape)
 
     @property
     def ndim(self) -> int:
@@ -105,20 +176,37 @@ class Traced(NDArrayOperatorsMixin):
         return prod(self.shape)
 
     @property
-    def T(self) -> Any:
-        return self.transpose()
-
-    @property
-    def mT(self) -> Any:
-        return self.swapaxes(-1, -2)
+    def itemsize(self) -> int:
+        return int(self.dtype.itemsize)
 
     @property
     def hollow(self) -> Array:
-        """A real array of this shape and dtype that takes no memory."""
         return np.broadcast_to(np.zeros((), self.dtype), self.shape)
 
-    def viewed(self, node: Node) -> "Traced":
-        return Traced(self.trace, node, self.dtype, self)
+    def perhaps_copied(self, node: Node | None = None, dtype: Any = None) -> "Traced":
+        """An array of which it is not known whether numpy would make it a view of this one."""
+        found = Traced(self.tracer, node or self.node, dtype or self.dtype)
+        found._memory = Memory(found.node, self._memory)
+        return found
+
+    def viewed(self, index: IndexMap, shape: Shape, writeable: bool = True) -> Any:
+        view = self.perhaps_copied(self.tracer.view(self.node, index, shape))
+        view._is_writeable = writeable and self._is_writeable
+        index = composed(composed(self._index, index), identity(shape))
+        if is_invertible(index) or not view._is_writeable:
+            view._memory, view._index = self._memory, index
+        return view
+
+    def reshaped(self, shape: Shape) -> Any:
+        index = splitting(self.shape, shape) if 0 not in shape else None
+        if index is None:
+            return self.perhaps_copied(self.tracer.reshape(self.node, shape))
+        return self.viewed(index, shape)
+
+    def assign(self, values: Node) -> None:
+        if not self._is_writeable:
+            raise ValueError("assignment destination is read-only")
+        self._memory.assign(self.tracer, self._index, values)
 
     def __len__(self) -> int:
         return len(self.hollow)
@@ -130,103 +218,88 @@ class Traced(NDArrayOperatorsMixin):
         return f"<traced {self.dtype} array of shape {self.shape}>"
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if method == "reduce" and ufunc in _REDUCTIONS:
-            return self._apply(_REDUCTIONS[ufunc], inputs, {"axis": 0} | options)
+        inputs = tuple(self.tracer.array(x) if isinstance(x, list | tuple) else x for x in inputs)
+        target, *others = options.pop("out", (None,))
+        if any(each is not None for each in others):
+            raise missing(ufunc, " with `out`")
+        if method not in ("__call__", *RULES):
+            raise missing(ufunc, method=method)
         if method != "__call__":
-            raise unsupported(f"`np.{ufunc.__name__}.{method}` cannot be compiled")
-        (target,) = options.pop("out", (None,))[:1]
-        result = self._apply(ufunc, inputs, options)
-        if target is None:
-            return result
-        if not isinstance(target, Traced):
-            advice = "write `x = x + y` for `x += y`"
-            raise unsupported("a real array cannot take values that are yet to be computed", advice)
-        return target._assign(result)
-
-    def _assign(self, result: "Traced") -> "Traced":
-        np.copyto(np.zeros((), self.dtype), np.zeros((), result.dtype))  # numpy's casting rule
-        np.broadcast_to(result.hollow, self.shape)
-        self._node = self.trace.node(result, self.dtype, self.shape)
-        self._writes[0] = self._seen = self._writes[0] + 1
-        return self
+            return self.tracer.apply(method, ufunc, *inputs, out=target, **options)
+        where = options.pop("where", True) if target is not None else True
+        if (dtype := options.pop("dtype", None)) is not None:
+            inputs = tuple(map(self.tracer.array, inputs, loop_types(ufunc, inputs, dtype)))
+        result = self.tracer.apply(ufunc, *inputs, **options)
+        return result if target is None else copy_to(target, result, where=where)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        return self._apply(function, arguments, options)
-
-    def _apply(self, function: Any, arguments: Any, options: dict[str, Any]) -> Any:
-        module = getattr(function, "__module__", "numpy").replace("numpy", "np", 1)
-        name = f"`{module}.{function.__name__}`"
-        if function not in RULES:
-            raise unsupported(f"{name} cannot be compiled")
-        try:
-            inspect.signature(RULES[function]).bind(self.trace, *arguments, **options)
-        except TypeError as error:
-            raise unsupported(f"{name} cannot be compiled with these arguments: {error}") from None
-        result = RULES[function](self.trace, *arguments, **options)
-        keeps = function in _KEEP_KIND and not isinstance(arguments[0], TracedScalar)
-        if isinstance(result, Traced) and not (result.shape or keeps or function in _GIVE_ARRAYS):
-            return TracedScalar(self.trace, result.node, result.dtype)
-        return result
-
-    def _method(self, function: Any, *arguments: Any, **options: Any) -> Any:
-        return self._apply(function, (self, *arguments), options)
+        return self.tracer.apply(function, *arguments, **options)
 
     def astype(self, dtype: Any, *, copy: bool = True, **others: Any) -> "Traced":
         if others:
-            raise unsupported(f"`.astype` cannot be compiled with `{min(others)}`")
+            raise unsupported(f"`.astype` cannot be compiled with `{min(others)}`", REFERENCE)
         if not copy and np.dtype(dtype) == self.dtype:
             return self
-        return type(self)(self.trace, self.trace.node(self, np.dtype(dtype), self.shape), dtype)
+        return type(self)(self.tracer, self.tracer.node(self, np.dtype(dtype), self.shape), dtype)
 
     def reshape(self, *shape: Any, **options: Any) -> Any:
-        return self._method(np.reshape, shape[0] if len(shape) == 1 else shape, **options)
+        return self.tracer.apply(
+            np.reshape, self, shape[0] if len(shape) == 1 else shape, **options
+        )
 
     def transpose(self, *axes: Any) -> Any:
-        return self._method(np.transpose, axes[0] if len(axes) == 1 else axes or None)
+        return self.tracer.apply(np.transpose, self, axes[0] if len(axes) == 1 else axes or None)
 
-    def copy(self) -> "Traced":
+    def copy(self, order: str = "C") -> "Traced":
         return self.astype(self.dtype)
+
+    __copy__ = __deepcopy__ = copy
 
     def flatten(self, order: str = "C") -> Any:
         return self.ravel(order).copy()
 
-    def __getitem__(self, index: Any) -> "Traced":
-        items = list(index) if isinstance(index, tuple) else [index]
-        for item in items:
-            basic = isinstance(item, int | np.integer | slice) or item is None or item is ...
-            if not basic or isinstance(item, bool):
-                advice = "`np.where(i[:, None] == np.arange(n), x, 0).sum(axis=1)` picks by index"
-                raise unsupported("an index is an integer, a slice, `...` or None", advice)
-        part, node = self.hollow[index], self.node
-        items = [item for item in items if item is not None]
-        if ... in items:
-            at = items.index(...)
-            items[at : at + 1] = [slice(None)] * (self.ndim - len(items) + 1)
-        for axis, item in enumerate(items):
-            kept = range(self.shape[axis])[item]
-            node = self.trace.slice(
-                node, axis, range(kept, kept + 1) if type(kept) is int else kept
-            )
-        node = self.trace.reshape(node, part.shape)
-        is_scalar = isinstance(part, np.generic)
-        return TracedScalar(self.trace, node, self.dtype) if is_scalar else self.viewed(node)
+    def fill(self, value: Any) -> None:
+        self[...] = value
 
-    def __setitem__(self, index: Any, value: Any) -> NoReturn:
-        raise unsupported("a part of an array cannot be assigned", "`np.where` makes a new array")
+    def __getitem__(self, index: Any) -> Any:
+        return self.tracer.apply(operator.getitem, self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.tracer.apply(operator.setitem, self, index, value)
+
+    def __round__(self, digits: int = 0) -> Any:
+        return self.round(digits)
 
     def _needs_values(self, *_: Any, **__: Any) -> NoReturn:
         advice = "a kernel has no branches; `np.where(condition, x, y)` chooses for each element"
         raise here().error("C2", "this needs values, which only the running kernel has", advice)
 
-    __bool__ = __int__ = __float__ = __index__ = __complex__ = __array__ = _needs_values
-    item = tolist = _needs_values
+    __bool__ = __int__ = __complex__ = item = tolist = _needs_values
+
+    def _needs_a_real_array(self, *_: Any, **__: Any) -> NoReturn:
+        """numpy asks for this where it does not dispatch, so which call it was is not known."""
+        advice = (
+            "give `like=x` to what makes an array, as in `np.asarray(table, like=x)[x]`, "
+            "`np.zeros(n, like=x)` and `np.array([x, y], like=x)`; use `np.sqrt` for `math.sqrt`"
+        )
+        raise here().error("C2", "this needs values, which only the running kernel has", advice)
+
+    __array__ = __float__ = __index__ = _needs_a_real_array
 
     def __getattr__(self, name: str) -> Any:
-        if name in _METHODS:
-            return partial(self._method, getattr(np, name))
+        if name in _PROPERTIES:
+            return self.tracer.apply(_PROPERTIES[name], self)
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"an array has no attribute {name!r}")
-        raise unsupported(f"`.{name}` cannot be compiled")
+        function = getattr(np if name in _METHODS else np.ndarray, name)
+        if not callable(function) or function not in RULES:
+            raise missing(f".{name}")
+        return partial(self.tracer.apply, function, self)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self) and not name.startswith("_"):
+            raise unsupported(f"`.{name}` cannot be assigned", "use `reshape` or `view`")
+        super().__setattr__(name, value)
 
 
 class TracedScalar(Traced):
@@ -235,5 +308,5 @@ class TracedScalar(Traced):
     def _refuse(self, _: Any) -> Any:
         return NotImplemented
 
-    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _refuse
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = __ifloordiv__ = __imod__ = _refuse
     __iand__ = __ior__ = __ixor__ = __ilshift__ = __irshift__ = _refuse

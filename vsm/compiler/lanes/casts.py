@@ -14,7 +14,7 @@ def small_to_float(a: Arithmetic, x: LaneValue) -> LaneValue:
     return floats.subtract(a.add(x, floats.value(shifter(floats))), shifter(floats))
 
 
-def _to_float(a: Arithmetic, x: LaneValue) -> LaneValue:
+def to_float(a: Arithmetic, x: LaneValue) -> LaneValue:
     """Each half converts exactly, and their sum is rounded once."""
     half = a.width // 2
     high, low = a.alu("lsr", x, half), a.alu("and", x, (1 << half) - 1)
@@ -71,4 +71,4 @@ def cast(
         return [have.whole.alu("or", x, have.swapped(y)) for x, y in pairs] or words
     if have.is_float:
         return [_to_integer(have, want, x) for x in values]
-    return [_to_float(have, x) if want.is_float else x for x in values]
+    return [to_float(have, x) if want.is_float else x for x in values]

@@ -1,13 +1,12 @@
 """The lane-wise operations, by numpy's names. Each works in the type of its last input."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
-import numpy as np
-
-from vsm.compiler.lanes import elementary
-from vsm.compiler.lanes.casts import small_to_float
+from vsm.compiler.lanes import elementary, transcendental
+from vsm.compiler.lanes.casts import small_to_float, to_float
 from vsm.compiler.lanes.code import Arithmetic, Instruction, LaneCondition, LaneOperand, LaneValue
 from vsm.compiler.tensor.form import QUICK
 
@@ -55,6 +54,33 @@ def _multiply(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneValue:
         total = floats.alu("ftoi", total)
         columns.append(a.alu("lsl", total, shift) if shift else total)
     return reduce(a.add, columns)
+
+
+def _divmod(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> tuple[LaneValue, LaneValue]:
+    """Of integers, as numpy: rounded down, and zeros for a divisor of zero.
+
+    Floats estimate the quotient from below, and then that of the rest. It then lacks at most 1.
+    """
+    whole, floats = a.unsigned, a.floats
+    rest, divisor = (a.value(_absolute(a, each)) for each in (x, y))
+    reciprocal = elementary.positive_reciprocal(floats, to_float(whole, divisor))
+    reciprocal = floats.multiply(reciprocal, 1 - 2.0 ** (2 - floats.dtype.form.fraction))
+    digits = []
+    for _ in range(2):
+        estimate = floats.multiply(to_float(whole, rest), reciprocal)
+        digits.append(a.code.compute(f"u{floats.letter}ftoi", estimate))
+        rest = a.subtract(rest, _multiply(a, digits[-1], divisor))
+    is_short = whole.flags("max", rest, divisor)
+    quotient = a.add(a.add(*digits), is_short)
+    rest = a.select(is_short, a.subtract(rest, divisor), rest)
+    if a.dtype.kind == "signed":
+        is_positive, is_exact = a.flags("max", a.alu("xor", x, y), 0), a.flags("passa", rest)
+        below = a.select(is_exact, a.negative(quotient), a.alu("not", quotient))
+        quotient = a.select(is_positive, quotient, below)
+        rest = a.select(is_positive, rest, a.select(is_exact, 0, a.subtract(divisor, rest)))
+        rest = a.select(a.flags("max", y, 0), rest, a.negative(rest))
+    by_zero = a.flags("passa", y)
+    return a.select(by_zero, 0, quotient), a.select(by_zero, 0, rest)
 
 
 def _maximum_quickly(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneValue:
@@ -119,8 +145,8 @@ def _and(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneOperand:
     return a.alu("and", x, y)
 
 
-def _alu(name: str, a: Arithmetic, *inputs: LaneOperand) -> LaneValue:
-    return a.alu(name, *inputs)
+def _alu(name: str, a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneValue:
+    return a.alu(name, x, y)
 
 
 COMPARISONS: dict[str, Callable[[Arithmetic, Any, Any], LaneCondition]] = {
@@ -131,12 +157,19 @@ COMPARISONS: dict[str, Callable[[Arithmetic, Any, Any], LaneCondition]] = {
     "equal": _equal,
     "not_equal": lambda a, x, y: ~_equal(a, x, y),
 }
-_ELEMENTARY = {name: getattr(elementary, name) for name in ("divide", "sqrt", "exp", "log", "tanh")}
+_FUNCTIONS = {
+    elementary: "divide fmod rint sqrt rsqrt exp exp2 expm1 tanh log log2 log10 log1p power",
+    transcendental: "sin cos arctan2 erf erfc",
+}
+_ELEMENTARY = {x: getattr(module, x) for module, names in _FUNCTIONS.items() for x in names.split()}
 OPERATIONS: Meanings = {
     "add": Arithmetic.add,
     "subtract": Arithmetic.subtract,
     "negative": Arithmetic.negative,
     "multiply": _multiply,
+    "floor_divide": lambda a, x, y: _divmod(a, x, y)[0],
+    "remainder": lambda a, x, y: _divmod(a, x, y)[1],
+    "bitcast": lambda a, x: a.code.plain(a.value(x)),
     "maximum": partial(_alu, "max"),
     "minimum": partial(_alu, "min"),
     "absolute": _absolute,
@@ -146,7 +179,7 @@ OPERATIONS: Meanings = {
     "bitwise_and": _and,
     "bitwise_or": partial(_alu, "or"),
     "bitwise_xor": partial(_alu, "xor"),
-    "invert": partial(_alu, "not"),
+    "invert": lambda a, x: a.alu("not", x),
     "logical_not": lambda a, x: ~_truth(a, x),
     "where": _where,
     QUICK["divide"]: elementary.divide_quickly,
@@ -155,9 +188,10 @@ OPERATIONS: Meanings = {
     **_ELEMENTARY,
 }
 # What lanes of 16 bits are widened for, and whether those are floats.
-IN_WORDS = {("multiply", False), *((name, True) for name in _ELEMENTARY)}
+IN_WORDS = {(name, False) for name in ("multiply", "floor_divide", "remainder")}
+IN_WORDS |= {(name, True) for name in _ELEMENTARY}
 
 
 def arity(op: str) -> int:
     """How many inputs an operation takes."""
-    return 3 if op == "where" else int(getattr(np, op.removeprefix("quick_")).nin)
+    return len(inspect.signature(OPERATIONS[op]).parameters) - 1

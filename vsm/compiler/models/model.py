@@ -140,7 +140,7 @@ class Model:
         return {each.name: self.file.array(each) for each in graph.initializer if each.name in used}
 
     def run(self, inputs: Sequence[Any], observe: Observer | None = None) -> Sequence[Any]:
-        trace = next((each.trace for each in inputs if isinstance(each, Traced)), None)
+        trace = next((each.tracer for each in inputs if isinstance(each, Traced)), None)
         default = trace.precision if trace else None
 
         def results(plan: Plan, values: dict[str, Any]) -> Sequence[Any]:

@@ -56,7 +56,7 @@ def _without_repeats(values: Array) -> Array:
     return values
 
 
-def _splitting(old: Shape, new: Shape) -> IndexMap | None:
+def splitting(old: Shape, new: Shape) -> IndexMap | None:
     """The map of a reshape that merges no axes."""
     found, axes = [], [axis for axis, size in enumerate(new) if size > 1]
     for size in reversed(old):
@@ -175,7 +175,7 @@ class GraphBuilder:
             return self.constant(node.detail.reshape(shape), node.dtype)
         if node.op == form.RESHAPE or _keeps_order(node):
             return self.reshape(node.inputs[0], shape)
-        if (index := _splitting(node.shape, shape)) is not None:
+        if (index := splitting(node.shape, shape)) is not None:
             return self.view(node, index, shape)
         return self.make(form.RESHAPE, node.dtype, shape, node)
 
@@ -239,7 +239,7 @@ def _reduced_shape(shape: Shape, axes: Sequence[int]) -> Shape:
 def _keeps_order(node: Node) -> bool:
     """Whether it is a view that only reshapes."""
     same = node.op == form.VIEW and node.size == node.base.size
-    return same and node.detail == _splitting(node.base.shape, node.shape)
+    return same and node.detail == splitting(node.base.shape, node.shape)
 
 
 def _family(dtype: Dtype) -> dict[int, Dtype]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from onnx.helper import tensor_dtype_to_np_dtype
 
+from vsm.compiler.front.mathematics import special
 from vsm.compiler.front.traced import Traced
 from vsm.compiler.models.operators.table import Hollow, Known, Tensor, operator
 from vsm.compiler.origin import unsupported
@@ -80,7 +81,7 @@ def power(x: Tensor, y: Tensor) -> Tensor:
 @operator("Erf")
 def erf(x: Tensor) -> Tensor:
     if isinstance(x, Traced):
-        return x.erf()
+        return special("erf", x)
     return np.vectorize(math.erf, otypes=[x.dtype])(x)
 
 

@@ -6,7 +6,6 @@ from math import prod
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from vsm.compiler.front.rules import traced
 from vsm.compiler.front.traced import Traced
 from vsm.compiler.models.operators.table import Hollow, Known, Tensor, operator
 
@@ -111,7 +110,7 @@ def trilu(x: Tensor, k: Known = 0, *, upper: int = 1) -> Tensor:
 @operator("Gather")
 def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     if isinstance(indices, Traced):  # `np.take` looks for traced arrays only in its table
-        x = traced(indices.trace, x)
+        x = indices.tracer.array(x)
     return np.take(x, indices, axis)
 
 

@@ -1,0 +1,36 @@
+"""What to tell a user whose function cannot be compiled, and what to write in its place."""
+
+from typing import Any
+
+from vsm.compiler.origin import CompileError, unsupported
+
+REFERENCE = "docs/numpy.md lists what can be compiled"
+SHAPE_OF_VALUES = "keep the shape: `np.where(mask, x, 0)`, or `x.sum(where=mask)`"
+_ADVICE = {
+    "nonzero flatnonzero argwhere extract compress unique trim_zeros": (
+        f"the shape of its result depends on values; {SHAPE_OF_VALUES}"
+    ),
+    "sort argsort partition argpartition median percentile quantile lexsort": (
+        "there is no sorting; use `max`, `argmax`, or the ranks `(x[:, None] > x).sum(axis=1)`"
+    ),
+    "fft ifft rfft irfft fft2 ifft2 fftn ifftn rfft2 angle": (
+        "there are no complex numbers; multiply by constant matrices of cosines and sines"
+    ),
+    "inv pinv solve lstsq det slogdet eig eigh eigvals eigvalsh svd qr cholesky": (
+        "factor a constant matrix before compiling, or iterate with `@`"
+    ),
+    "at put put_along_axis bincount histogram histogram2d reduceat": (
+        "compare and sum: `np.where(i == np.arange(n)[:, None], x, 0).sum(axis=1)`"
+    ),
+    "flat": "use `.ravel()`",
+}
+_BY_NAME = {name: advice for names, advice in _ADVICE.items() for name in names.split()}
+
+
+def missing(function: Any, detail: str = "", method: str = "") -> CompileError:
+    """`function` may be its name."""
+    module = getattr(function, "__module__", None) or ""
+    name = getattr(function, "__name__", function)
+    path = ".".join(filter(None, (module.replace("numpy", "np", 1), name, method)))
+    advice = _BY_NAME.get(path.rpartition(".")[2], REFERENCE)
+    return unsupported(f"`{path}` cannot be compiled{detail}", advice)
