@@ -13,7 +13,8 @@ from tools.cache import ROOT, cached, installed, run
 
 _ZIG = "ziglang==0.17.1"
 # As in setup.py, no float operation may be fused or reordered.
-_COMPILE = ("-target", "wasm32-wasi", "-O3", "-ffp-contract=off", "-fwrapv", "-msimd128", "-fPIC")
+_COMPILE = ("-target", "wasm32-wasi", "-O3", "-ffp-contract=off", "-fwrapv", "-fPIC")
+_CPU = "-mcpu=generic+simd128"  # zig's default has extensions that Node 20 and older browsers lack
 _LINK = ("-shared", "--experimental-pic", "--unresolved-symbols=import-dynamic", "--strip-all")
 _SIZES = {"INT": 4, "LONG": 4, "LONG_LONG": 8, "SIZE_T": 4, "VOID_P": 4, "WCHAR_T": 4}
 _HAS = ("ERRNO_H", "SSIZE_T", "STDDEF_H", "SYS_TYPES_H", "UNISTD_H", "WCHAR_H", "PTHREAD_H")
@@ -33,7 +34,7 @@ def _compile(folder: Path) -> None:
         shutil.copytree(sysconfig.get_path("include"), headers)
         (headers / "pyconfig.h").write_text(_PYCONFIG)
         source = ROOT / "vsm/engine/c/module.c"
-        run(zig, "cc", *_COMPILE, "-g0", f"-I{headers}", "-c", source, "-o", compiled)
+        run(zig, "cc", *_COMPILE, _CPU, "-g0", f"-I{headers}", "-c", source, "-o", compiled)
         run(
             zig, "wasm-ld", *_LINK, "--export=PyInit__native", compiled, "-o", folder / "_native.so"
         )

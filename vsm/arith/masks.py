@@ -12,7 +12,7 @@ from vsm.arith.lanes import Array
 def _enable_table(selectors: bytes) -> Array:
     """[word, flags]: the bits of the word that are written."""
     on = (np.arange(ALWAYS) | ALWAYS) & np.frombuffer(selectors, np.uint8)[:, None] != 0
-    return np.asarray(on[0::2] * 0xFFFF0000 + on[1::2] * 0xFFFF, np.uint32)
+    return np.asarray(on[0::2] * np.uint32(0xFFFF0000) + on[1::2] * np.uint32(0xFFFF))
 
 
 def enables(selectors: bytes, flags: Array, words: int) -> Array:

@@ -41,7 +41,7 @@ class Placement:
         self.layout, self.shape, self.size, self.dtype = layout, shape, prod(shape), dtype
         self.place, self.base = PLACES[layout.place], layout.base + arguments.whole("base", base)
         self._spacing = 2 if self.place.kind in ("grf", "lm") else 1
-        self._ranges = (self.place.size, *list(LEVELS.values())[: depth(self.place.level)])
+        self._sizes = list(LEVELS.values())[: depth(self.place.level)]
 
     @property
     def span(self) -> tuple[int, int]:
@@ -51,8 +51,8 @@ class Placement:
         return first, first + 1 + sum((size - 1) * stride for size, _, stride in factors)
 
     def _coordinates(self, elements: Array) -> dict[str, Array]:
-        sums = dict.fromkeys((ADDRESS, LANE), np.zeros_like(elements))
-        indices = np.unravel_index(elements, self.shape)
+        sums = dict.fromkeys((ADDRESS, LANE), np.zeros_like(elements, np.int64))
+        indices = np.asarray(np.unravel_index(elements, self.shape), np.int64)
         for axis, index in zip(self.layout.axes, indices, strict=True):
             for size, level, stride in reversed(axis):
                 rest = index // size
@@ -80,12 +80,16 @@ class Placement:
                 location[:2] = np.divmod(indices, L2BS_PER_GROUP)
             else:
                 location[depth(letter) - 1] = indices
-        digits = (self.base + offsets, *location[: depth(place.level)])
-        return np.asarray(np.ravel_multi_index(digits, self._ranges), np.uint32), lanes
+        # DRAM has 2**31 keys, too many for `ravel_multi_index` where an index has 32 bits.
+        keys = self.base + offsets
+        for size, index in zip(self._sizes, location, strict=False):
+            keys = keys * size + index
+        return keys.astype(np.uint32), lanes
 
     def cells(self, keys: Array, writing: bool) -> Cells:
         """Levels that the layout lacks are all written, and read at their member 0."""
-        addresses, *indices = np.unravel_index(keys, self._ranges)
+        addresses, members = np.divmod(keys.astype(np.int64), prod(self._sizes))
+        indices = np.unravel_index(members, self._sizes)
         locations = np.zeros((len(keys), len(LEVELS)), np.int64)
         locations[:, : len(indices)] = np.transpose(indices)
         if writing and self.place.level != "n":  # DRAM and PDM default to group 0
