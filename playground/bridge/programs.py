@@ -3,7 +3,8 @@
 from base64 import b64decode
 from itertools import islice
 
-from bridge.shared import NAME, Json, Task, problem_of, read_testcase, table, testcase_of
+from bridge.shared import NAME, Json, table
+from bridge.tasks import Task, problem_of, read_testcase, testcase_of
 from vsm import named
 from vsm.assembler import machinecode
 from vsm.assembler.disassemble import disassemble

@@ -5,7 +5,8 @@ from functools import lru_cache
 from typing import TypedDict
 
 from bridge import tensors
-from bridge.shared import NAME, Json, Task, problem_of, table, testcase_of
+from bridge.shared import NAME, Json, table
+from bridge.tasks import Task, problem_of, testcase_of
 from vsm import named
 from vsm.assembler import machinecode
 from vsm.assembler.program import Program, listing_of
@@ -16,7 +17,7 @@ from vsm.engine.state import State
 from vsm.judge import verdict as verdicts
 from vsm.judge.selfcheck import Watcher, run_alone
 from vsm.judge.testcase import Options
-from vsm.problems.problem import attempt, likely_cause, options_for
+from vsm.problems.problem import attempt_on, likely_cause, options_for
 from vsm.rules.timing import estimate_text
 from vsm.tensors import memories
 from vsm.text import source as files
@@ -39,7 +40,7 @@ def _options(run: Run) -> Options:
     return Options(enable_get=run["debug"], enable_set=run["debug"])
 
 
-def load(text: str, tick: Tick | None) -> Program:
+def _load(text: str, tick: Tick | None) -> Program:
     return machinecode.from_bytes(files.encode(text), NAME, "flat", True, tick, named.read)
 
 
@@ -64,7 +65,7 @@ def _alone(text: str, tick: Tick | None) -> Json:
     """As `vsm run`."""
     dump: list[str] = []
     try:
-        program = load(text, tick)
+        program = _load(text, tick)
         watcher = Watcher(listing_of(program), dump.extend)
         result, stall = run_alone(program, watcher, Initial(), tick=tick)
         if stall:
@@ -84,7 +85,8 @@ def judge(tick: Tick | None, run: Run) -> Json:
     """`line` is the last that the command prints."""
     text, options, seed, cause = run["text"], _options(run), None, ""
     if problem := problem_of(run["task"]):
-        tried = attempt(problem, text, NAME, run["seed"], options, tick)
+        seeds = problem.seeds if run["seed"] is None else [run["seed"]]
+        tried = attempt_on(seeds, problem, text, NAME, options, tick)
         verdict, testcase, line, seed = tried.verdict, tried.testcase, str(tried), tried.seed
         cause = likely_cause(tried, text, options, tick)
     elif given := testcase_of(run["task"]):
@@ -100,14 +102,25 @@ def judge(tick: Tick | None, run: Run) -> Json:
         "time": verdict.program and estimate_text(verdict.program.board_cycles),
         "cause": cause,
         "outputs": list(tensors.outputs(verdict)),
-        "inputs": list(tensors.inputs(testcase)) if has_run else [],
+        "inputs": tensors.inputs(testcase) if has_run else [],
     }
+
+
+def prepare(tick: Tick | None, task: Task, turn: int) -> bool:
+    """A piece of what a problem's first verdict would wait for. Whether there is more to do."""
+    problem = problem_of(task)
+    if not problem or turn >= len(problem.seeds):
+        return False
+    problem.testcase(problem.seeds[turn])
+    if not turn:  # which imports all that judging needs
+        judge(tick, Run(text=problem.answer or "", task=task, seed=0, debug=False))
+    return True
 
 
 def _job(run: Run, tick: Tick | None = None) -> Job:
     seed, options = run["seed"] or 0, _options(run)
     if (testcase := testcase_of(run["task"], seed)) is None:
-        return Job(load(run["text"], tick))
+        return Job(_load(run["text"], tick))
     if problem := problem_of(run["task"]):
         options = options_for(problem, seed, options)
     return Job.solving(testcase, files.Source(run["text"], NAME), options, tick)

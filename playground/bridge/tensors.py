@@ -1,6 +1,7 @@
 """Inputs and checked values as tables. Of a large tensor, a part."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -33,7 +34,12 @@ def outputs(checked: Checked) -> Iterator[Json]:
         }
 
 
-def inputs(testcase: Testcase) -> Iterator[Json]:
+@lru_cache(2)
+def inputs(testcase: Testcase) -> list[Json]:
+    return list(_inputs(testcase))
+
+
+def _inputs(testcase: Testcase) -> Iterator[Json]:
     for number, tensor in enumerate(testcase.inputs[:_TENSORS]):
         values = np.asarray(
             list(tensor.values) if isinstance(tensor.values, str) else tensor.values

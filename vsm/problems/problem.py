@@ -173,14 +173,22 @@ def folder_of(problem: Problem) -> Path:
     return problem._folder
 
 
+def drawn_seeds() -> list[int]:
+    """The sample comes first, so that a plain mistake shows on the same values each time."""
+    return [SAMPLE, *(fresh_seed() for _ in range(FRESH_SEEDS))]
+
+
 def attempt(
     problem: Problem, text: str, name: str, seed: int | None, given: Options, tick: Tick | None
 ) -> Attempt:
+    seeds = drawn_seeds() if seed is None else [arguments.whole("seed", seed, least=0)]
+    return attempt_on(seeds, problem, text, name, given, tick)
+
+
+def attempt_on(
+    seeds: list[int], problem: Problem, text: str, name: str, given: Options, tick: Tick | None
+) -> Attempt:
     """Stops at the first seed on which the solution fails."""
-    # The sample comes first, so that a plain mistake shows on the same values each time.
-    seeds = [SAMPLE, *(fresh_seed() for _ in range(FRESH_SEEDS))]
-    if seed is not None:
-        seeds = [arguments.whole("seed", seed, least=0)]
     solution, tried = Solution(text, name), []
     for each in seeds:
         testcase = problem.testcase(each)

@@ -27,7 +27,7 @@ export function Profile({ text, task }: { text: string; task: string | null }) {
           />
           <section>
             <h3>Timeline</h3>
-            {/* biome-ignore lint/security/noDangerouslySetInnerHtml: the library escapes its text */}
+            
             <div class="timeline" dangerouslySetInnerHTML={{ __html: picture }} />
           </section>
           <section>

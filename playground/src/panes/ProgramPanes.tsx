@@ -4,7 +4,7 @@ import { useLayoutEffect, useState } from "preact/hooks";
 import type { Outcome, Run } from "../python/api";
 import { ask } from "../python/client";
 import { useAnswer } from "../python/hooks";
-import { resolveTask } from "../python/tasks";
+import { prepare, resolveTask } from "../python/tasks";
 import { draft, sheet } from "../sheets";
 import { offerBest } from "../storage/records";
 import { Awaited, Empty } from "../views/parts";
@@ -58,6 +58,7 @@ export function ProgramPanes({ order, task }: { order: Order | null; task: strin
   const [index, setIndex] = useState(""); // the value that Why explains
   const ran = useAnswer(async (abort) => (order ? judge(order, task, abort) : undefined), [order]);
 
+  useAnswer((abort) => prepare(task, abort), [task]);
   useLayoutEffect(() => {
     setIndex("");
     setName((old) => (order?.debug && old === "Memory" ? old : "Result"));

@@ -116,6 +116,7 @@ export interface Methods {
   "editor.complete": [Cursor, { start: number; words: [word: string, detail: string][] }];
   "editor.explain": [{ word: string }, string];
   "runs.judge": [{ run: Run }, Outcome];
+  "runs.prepare": [{ task: Task; turn: number }, boolean];
   "runs.memory": [{ run: Run } & MemoryQuery, { table: Table; locations: number }];
   "runs.why": [{ run: Run; index: string }, Explanation];
   "runs.trace": [{ run: Run; pes: string; lines: [number, number] | null }, string];

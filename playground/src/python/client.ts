@@ -40,7 +40,7 @@ function advance() {
       continue;
     }
     running = job;
-    work.value = { label: DOING[job.method] ?? "Checking" };
+    if (job.method !== "runs.prepare") work.value = { label: DOING[job.method] ?? "Checking" };
     worker?.postMessage({ method: job.method, json: job.json } satisfies Request);
   }
 }

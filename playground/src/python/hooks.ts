@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 
 export interface Answer<T> {
   /** While another is pending, the previous one. */
@@ -10,7 +10,7 @@ export interface Answer<T> {
 /** The result of `question`, which is asked again whenever one of `inputs` changes. */
 export function useAnswer<T>(question: (abort: AbortSignal) => Promise<T>, inputs: unknown[]) {
   const [answer, setAnswer] = useState<Answer<T>>({ pending: true });
-  useEffect(() => {
+  useLayoutEffect(() => {
     const control = new AbortController();
     const settle = (found: Partial<Answer<T>>) =>
       control.signal.aborted || setAnswer({ ...found, pending: false });

@@ -10,6 +10,15 @@ export async function readFile(name: string, file: Blob) {
   return ask("programs.read", { name, base64: toBase64(new Uint8Array(await file.arrayBuffer())) });
 }
 
+/** While the user reads. It goes in short turns, so that what the user asks for gets between. */
+export async function prepare(task: string | null, abort: AbortSignal) {
+  const problem = problemOf(task);
+  let turn = 0;
+  while (problem && (await ask("runs.prepare", { task: { problem: problem.name }, turn }, abort))) {
+    turn += 1;
+  }
+}
+
 const fetched = new Map<string, Task>();
 
 export async function resolveTask(task: string | null): Promise<Task> {

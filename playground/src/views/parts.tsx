@@ -23,7 +23,7 @@ export function Prose({ text, path }: { text: string; path?: string }) {
 }
 
 export function Code({ text }: { text: string }) {
-  // biome-ignore lint/security/noDangerouslySetInnerHtml: colouredHtml escapes the text
+  // colouredHtml escapes the text.
   return <code dangerouslySetInnerHTML={{ __html: colouredHtml(text) }} />;
 }
 
