@@ -1,4 +1,4 @@
-"""Inputs and checked values as tables. Of a large tensor, a part."""
+"""Inputs and checked values: where they lie, and as tables. Of a large tensor, a part."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -7,9 +7,13 @@ from math import prod
 import numpy as np
 
 from bridge.shared import Json, table
+from bridge.tasks import Task, testcase_of
 from vsm.judge.compare import Checked, comparisons_of
 from vsm.judge.pattern import pattern
 from vsm.judge.testcase import Testcase
+from vsm.tensors.layout import parse_layout
+from vsm.tensors.wording import copies_text, element_text
+from vsm.text.clock import Tick
 
 _ROWS, _COLUMNS, _TENSORS = 32, 16, 16
 
@@ -60,3 +64,20 @@ def _inputs(testcase: Testcase) -> Iterator[Json]:
             "partial": len(rows) * columns < values.size,
             "table": table(["", *(f"{'+' * is_flat}{k}" for k in range(columns))], rows),
         }
+
+
+def places(tick: Tick | None, task: Task) -> str:
+    """In Markdown, and in the words of a problem's statement."""
+    testcase, lines = testcase_of(task), []
+    assert testcase
+    for side, tensors in ("In", testcase.inputs), ("Out", testcase.outputs):
+        lines += [f"## {side}puts"] * bool(tensors)
+        for number, tensor in enumerate(tensors[:_TENSORS]):
+            name, layout = f"{side}({number})", parse_layout(tensor.layout)
+            shape = list(np.shape(tensor.values)) or [len(tensor.values)]
+            copies = copies_text(layout, side == "In")
+            lines += [
+                f"- **{name}**: {tensor.dtype} {shape}. {element_text(name, layout, tensor.base)}.",
+                f"  The layout is `{layout}`{f'; {copies}' * bool(copies)}.",
+            ]
+    return "\n".join(lines)

@@ -14,6 +14,12 @@ export function download(name: string, text: string) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
+export function downloadDraft() {
+  const [{ id }, { title, text, language }] = [sheet.value, draft.value];
+  const stem = (isFile(id) ? title : (id.split("/")[1] ?? "")).replace(/(\.(vsm|py|xz))+$/, "");
+  download(`${stem || "program"}.${language === "vsm" ? "vsm" : "py"}`, text);
+}
+
 export async function keepTestcase(testcase: Testcase) {
   const task = freshId("testcase");
   await saveTestcase(task, testcase);

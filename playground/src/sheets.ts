@@ -56,9 +56,10 @@ export const draft = computed(() => drafts.get(sheet.value.id) ?? sheet.value.st
 export const isFile = (id: string) => id.startsWith("file/");
 
 export function change(part: Partial<Draft>) {
-  const { id, fromLink } = sheet.value;
-  const isFirst = !drafts.get(id);
-  if (drafts.set(id, { ...draft.value, ...part }) && fromLink && isFirst) showAddress(id);
+  const { id, start, fromLink } = sheet.value;
+  const [changed, isFirst] = [{ ...draft.value, ...part }, !drafts.get(id)];
+  const isAsGiven = !isFile(id) && changed.text === start.text;
+  if (drafts.set(id, isAsGiven ? null : changed) && fromLink && isFirst) showAddress(id);
 }
 
 export function createFile(created: Draft) {

@@ -74,6 +74,8 @@ test("a hazard is marked and fixed, with hover and completion at hand", async ({
   await page.waitForTimeout(200); // CodeMirror ignores keys in a list that has only just opened
   await page.keyboard.press("Tab");
   await expectText(page, "lpassa");
+  await page.keyboard.press("ControlOrMeta+i");
+  await expect(page.locator(".cm-tooltip-hover")).toContainText("Syntax");
 });
 
 test("a wrong answer leads to its line, and the other panes answer", async ({ page }) => {
@@ -122,7 +124,7 @@ test("a user's testcase is judged on, and long work can be stopped", async ({ pa
   );
   await expectText(page, read("programs/reduce/solution.vsm"));
   await page.reload();
-  await editorOf(page).focus();
+  await expect(page.getByRole("complementary")).toContainText("The layout is");
   expect(await submit(page)).toContain("ACCEPTED!! score=13");
 
   await press(page, "Compile numpy");
@@ -132,9 +134,22 @@ test("a user's testcase is judged on, and long work can be stopped", async ({ pa
   await expect(page.getByRole("progressbar", { name: "Compiling" })).toBeVisible();
   await press(page, "Stop");
   await expect(paneOf(page)).toHaveText("Stopped.");
-  await write(page, "print(6 * 7)");
+  await write(page, "import vsm; vsm.Machine(engine='native'); print('the C engine:', 6 * 7)");
   await press(page, /^Compile (?!numpy)/);
-  await expect(paneOf(page)).toContainText("42");
+  await expect(paneOf(page)).toContainText("the C engine: 42");
+});
+
+test("a numpy function is compiled, and its kernel is judged", async ({ page }) => {
+  await open(page, "course/increment");
+  await press(page, "Compile numpy");
+  await expect(editorOf(page)).toContainText("def softmax");
+  await press(page, /^Compile (?!numpy)/);
+  await expect(paneOf(page).locator("tbody")).toContainText("e.sum(axis=1", { timeout: 90_000 });
+  await showTab(page, "VSM");
+  await expect(paneOf(page).locator(".vsm-mnemonic").first()).toBeVisible();
+  await press(page, "Open as a program");
+  await expect(page.getByRole("button", { name: "Judge" })).toBeVisible();
+  expect(await submit(page)).toContain("ACCEPTED!!");
 });
 
 test("it works offline after the first visit", async ({ page, context }) => {

@@ -1,8 +1,8 @@
 // VSM in CodeMirror: problems with their fixes, hover and completion, all from the worker.
 import { autocompletion, type CompletionContext } from "@codemirror/autocomplete";
 import { type Diagnostic, linter, lintGutter } from "@codemirror/lint";
-import { EditorState, type Text } from "@codemirror/state";
-import { type EditorView, hoverTooltip, keymap, placeholder } from "@codemirror/view";
+import { EditorState, Prec, type Text } from "@codemirror/state";
+import { activateHover, type EditorView, hoverTooltip, keymap, placeholder } from "@codemirror/view";
 import { signal } from "@preact/signals";
 import { rendered } from "../markdown";
 import type { Finding, Findings, Fix, Span } from "../python/api";
@@ -90,6 +90,14 @@ async function hover({ state: { doc } }: EditorView, position: number, side: num
   return { pos, end, create: () => ({ dom: rendered(found.text) }) };
 }
 
+/** The hover of the word that the cursor is in or after. */
+function explain(view: EditorView) {
+  const { head } = view.state.selection.main;
+  const side = view.state.sliceDoc(head, head + 1).trim() ? 1 : -1;
+  activateHover(view, head, side, { until: (edit) => edit.docChanged || !!edit.selection });
+  return true;
+}
+
 async function complete(context: CompletionContext) {
   if (!context.explicit && !context.matchBefore(/[\w$%]/)) return null;
   const control = new AbortController();
@@ -117,5 +125,5 @@ export const assembly = [
   hoverTooltip(hover, { hideOnChange: true }),
   // Nothing is chosen at first, so Enter after a whole word still starts a line.
   autocompletion({ override: [complete], icons: false, selectOnOpen: false }),
-  keymap.of([{ key: "Mod-.", run: fixNearest }]),
+  Prec.high(keymap.of([{ key: "Mod-.", run: fixNearest }, { key: "Mod-i", run: explain }])),
 ];

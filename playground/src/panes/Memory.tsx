@@ -1,4 +1,5 @@
 import { signal } from "@preact/signals";
+import { useLayoutEffect } from "preact/hooks";
 import { dtypes, memories } from "../catalogue";
 import type { MemoryQuery, Run } from "../python/api";
 import { ask } from "../python/client";
@@ -15,8 +16,10 @@ const query = signal<MemoryQuery>({
   dtype: "Long",
   before: null,
 });
+let hasChosenType = false;
 
 function update(part: Partial<MemoryQuery>) {
+  hasChosenType ||= "dtype" in part;
   query.value = { ...query.value, ...part };
 }
 
@@ -71,7 +74,11 @@ function Whole(props: {
   );
 }
 
-export function Memory({ run }: { run: Run }) {
+/** `dtype` is that of the outputs, which values have until the user chooses another. */
+export function Memory({ run, dtype }: { run: Run; dtype?: string }) {
+  useLayoutEffect(() => {
+    if (!hasChosenType && dtype && dtypes.includes(dtype)) query.value = { ...query.value, dtype };
+  }, [dtype]);
   const asked = query.value;
   const answer = useAnswer((abort) => ask("runs.memory", { run, ...asked }, abort), [run, asked]);
   return (

@@ -27,7 +27,7 @@ export function Profile({ text, task }: { text: string; task: string | null }) {
           />
           <section>
             <h3>Timeline</h3>
-            
+
             <div class="timeline" dangerouslySetInnerHTML={{ __html: picture }} />
           </section>
           <section>

@@ -75,7 +75,8 @@ export function ProgramPanes({ order, task }: { order: Order | null; task: strin
       return <Result outcome={outcome} run={run} task={task} open={choose} />;
     }
     if (name === "Why") return <Why run={run} index={index} choose={setIndex} />;
-    return name === "Trace" ? <Trace run={run} /> : <Memory run={run} />;
+    if (name === "Trace") return <Trace run={run} />;
+    return <Memory run={run} dtype={outcome.outputs[0]?.kind.split(" ")[0]} />;
   }
 
   const needsRun = OF_RUN.some((each) => each === name);

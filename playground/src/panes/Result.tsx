@@ -31,6 +31,9 @@ function Values({ tensor, explain }: { tensor: Tensor; explain?(index: string): 
           <Ticked text={line} />
         </p>
       ))}
+      {wrong > 0 && (
+        <p class="dim">Under each wrong value is the expected one. Choose it to see why.</p>
+      )}
       <Grid
         table={table}
         class="numbers"
@@ -49,9 +52,6 @@ function Values({ tensor, explain }: { tensor: Tensor; explain?(index: string): 
           );
         }}
       />
-      {wrong > 0 && (
-        <p class="dim">Under each wrong value is the expected one. Choose it to see why.</p>
-      )}
     </section>
   );
 }

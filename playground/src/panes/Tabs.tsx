@@ -10,7 +10,8 @@ interface Props<Name extends string> {
 }
 
 export function Tabs<Name extends string>({ names, chosen, choose, children }: Props<Name>) {
-  const [isTall, setTall] = useState(false);
+  const [wish, setTall] = useState<boolean | null>(null);
+  const isTall = wish ?? chosen === "Trace"; // which needs the room
 
   function move(event: KeyboardEvent) {
     const index = names.indexOf(chosen);

@@ -120,6 +120,7 @@ export interface Methods {
   "runs.memory": [{ run: Run } & MemoryQuery, { table: Table; locations: number }];
   "runs.why": [{ run: Run; index: string }, Explanation];
   "runs.trace": [{ run: Run; pes: string; lines: [number, number] | null }, string];
+  "tensors.places": [{ task: Task }, string];
   "programs.profile": [Source & { task: Task }, Profile];
   "programs.words": [Source, Words];
   "programs.asm": [Source, string];

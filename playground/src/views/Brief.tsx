@@ -2,7 +2,6 @@
 import {
   ArrowLeft,
   ArrowRight,
-  Download,
   FileCheck,
   History,
   Lightbulb,
@@ -12,8 +11,10 @@ import {
 } from "lucide-preact";
 import { course, type Example, exampleOf, type Problem, problemOf } from "../catalogue";
 import { replaceText } from "../editor/Editor";
-import { chooseTestcase, download } from "../files";
+import { chooseTestcase } from "../files";
+import { ask } from "../python/client";
 import { useAnswer } from "../python/hooks";
+import { resolveTask } from "../python/tasks";
 import { change, deleteFile, draft, isFile, sheet } from "../sheets";
 import { bests, drafts, hints } from "../storage/records";
 import { isOwn, loadTestcase } from "../storage/testcases";
@@ -102,12 +103,20 @@ function Neighbours({ problem }: { problem: Problem }) {
   );
 }
 
+function Places({ task }: { task: string }) {
+  const { value, refusal } = useAnswer(
+    async (abort) => ask("tensors.places", { task: await resolveTask(task) }, abort),
+    [task],
+  );
+  return refusal ? <pre class="block refusal">{refusal}</pre> : <Prose text={value ?? ""} />;
+}
+
 function Notes({ example }: { example: Example }) {
-  const shows = example.shows && `## Shows\n\n${example.shows}.`;
+  const shows = example.shows && `**Shows:** ${example.shows}.`;
   return (
     <>
       <Scores par={example.par} label="As given" />
-      <Prose text={`## Computes\n\n${example.computes}.\n\n${shows}`} />
+      <Prose text={`${example.computes}.\n\n${shows}`} />
     </>
   );
 }
@@ -127,8 +136,6 @@ function OwnTestcase({ task }: { task: string }) {
 function FileActions() {
   const { id, start } = sheet.value;
   const { title, text, language, task } = draft.value;
-  const ending = language === "vsm" ? ".vsm" : ".py";
-  const name = (isFile(id) ? title : (id.split("/")[1] ?? "")).replace(/(\.(vsm|py|xz))*$/, ending);
   return (
     <div class="file-actions">
       {isFile(id) && !task && language === "vsm" && (
@@ -136,9 +143,6 @@ function FileActions() {
           <FileCheck /> Choose a testcase…
         </button>
       )}
-      <button type="button" onClick={() => download(name, text)}>
-        <Download /> Download
-      </button>
       {exampleOf(id) && text !== start.text && (
         <button type="button" onClick={() => replaceText(start.text)}>
           <RotateCcw /> Reset
@@ -159,7 +163,7 @@ function LinkNote() {
       <p>
         This program came with a link, and your own drafts are untouched.{" "}
         {draft.value.language === "python" && (
-          <b>It is Python, and could read or change your drafts: read it before you compile it.</b>
+          <b>It is Python, which can do all that this site can: read it before you compile it.</b>
         )}
       </p>
       <button type="button" onClick={() => change({})}>
@@ -199,6 +203,7 @@ export function Brief() {
         {problem && <Statement problem={problem} />}
         {example && <Notes example={example} />}
         {isOwn(task) && <OwnTestcase task={task} />}
+        {task && !problem && <Places task={task} />}
         {!task && <Prose text={language === "vsm" ? ABOUT_PROGRAMS : ABOUT_SCRIPTS} />}
         <FileActions />
       </div>

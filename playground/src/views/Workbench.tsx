@@ -1,10 +1,11 @@
 // The editor, its commands, and the panes under it.
 import { useComputed } from "@preact/signals";
-import { Gavel, Hammer, Play, Square } from "lucide-preact";
+import { Download, Gavel, Hammer, Play, Square } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 import { Editor } from "../editor/Editor";
 import { StatusLine } from "../editor/StatusLine";
+import { downloadDraft } from "../files";
 import { Kernel } from "../panes/Kernel";
 import { type Order, ProgramPanes } from "../panes/ProgramPanes";
 import { stop, work } from "../python/client";
@@ -70,6 +71,15 @@ export function Workbench() {
         <div class="bar">
           <span class="language">{language === "vsm" ? "VSM" : "Python"}</span>
           <Progress />
+          <button
+            type="button"
+            class="quiet"
+            aria-label="Download"
+            title="Download"
+            onClick={downloadDraft}
+          >
+            <Download />
+          </button>
           {language === "python" ? (
             <Command onClick={give(true)}>
               <Hammer /> Compile
