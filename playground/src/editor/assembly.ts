@@ -2,7 +2,13 @@
 import { autocompletion, type CompletionContext } from "@codemirror/autocomplete";
 import { type Diagnostic, linter, lintGutter } from "@codemirror/lint";
 import { EditorState, Prec, type Text } from "@codemirror/state";
-import { activateHover, type EditorView, hoverTooltip, keymap, placeholder } from "@codemirror/view";
+import {
+  activateHover,
+  type EditorView,
+  hoverTooltip,
+  keymap,
+  placeholder,
+} from "@codemirror/view";
 import { signal } from "@preact/signals";
 import { rendered } from "../markdown";
 import type { Finding, Findings, Fix, Span } from "../python/api";
@@ -125,5 +131,10 @@ export const assembly = [
   hoverTooltip(hover, { hideOnChange: true }),
   // Nothing is chosen at first, so Enter after a whole word still starts a line.
   autocompletion({ override: [complete], icons: false, selectOnOpen: false }),
-  Prec.high(keymap.of([{ key: "Mod-.", run: fixNearest }, { key: "Mod-i", run: explain }])),
+  Prec.high(
+    keymap.of([
+      { key: "Mod-.", run: fixNearest },
+      { key: "Mod-i", run: explain },
+    ]),
+  ),
 ];
