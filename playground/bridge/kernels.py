@@ -25,9 +25,12 @@ def _failure(error: BaseException) -> str:
 def _described(kernel: vsm.Kernel) -> Json:
     report = kernel.report
     header = "line", "result", "words", "cycles", "floor", "bound by"
-    rows = [[x.line, x.result, *map(str, (x.words, x.cycles, x.floor)), x.bound] for x in report]
-    figures = {"words": report.words, "cycles": report.cycles, "floor": report.floor}
-    return {"source": kernel.source, "report": table(header, rows), **figures}
+    rows = [
+        [line.removeprefix(f"{_SCRIPT}:"), result, *map(str, figures), bound]
+        for line, result, *figures, bound, _ in report
+    ]
+    totals = {"words": report.words, "cycles": report.cycles, "floor": report.floor}
+    return {"source": kernel.source, "report": table(header, rows), **totals}
 
 
 def run(tick: Tick | None, text: str) -> Json:

@@ -90,7 +90,7 @@ kernel = vsm.compile(softmax, x)
 testcase = kernel.testcase(x, atol=1e-6)
 print("largest error:", np.abs(kernel(x) - softmax(x)).max())
 `;
-const PROGRAM = `# Two floats in each PE, squared. \`d set\` stores values and \`d get\` prints them.
+const PROGRAM = `# Two floats in each PE, squared.
 d set $lm0 1 3fc0000040000000
 fvmul $lm0 $lm0 $ln0
 d getf $ln0n0c0b0m0p0 1  # expect=[2.25, 4.0]

@@ -98,6 +98,7 @@ test("a wrong answer leads to its line, and the other panes answer", async ({ pa
 
   await showTab(page, "Trace");
   await expect(page.frameLocator("iframe").locator("body")).toContainText("ladd $lr0v $lr0v $ln0v");
+  expect((await page.locator("iframe").boundingBox())?.height).toBeGreaterThan(450);
   await showTab(page, "Memory");
   const first = paneOf(page).locator("tbody tr").first();
   await expect(first).toContainText(x.map((each) => 4 * each).join(""));

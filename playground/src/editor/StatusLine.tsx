@@ -1,11 +1,18 @@
 import { CircleCheck, CircleX, TriangleAlert, WandSparkles } from "lucide-preact";
+import { state } from "../python/client";
 import { Ticked } from "../views/parts";
 import { applyFix, checked, nearest } from "./assembly";
 import { cursorLine, editor, goToLine } from "./Editor";
 
 /** The score, and the problem nearest the cursor with its fixes. */
 export function StatusLine() {
-  if (!checked.value) return <div class="status" />;
+  if (!checked.value) {
+    return (
+      <div class="status">
+        {state.value === "loading" && "Checks start when Python has loaded."}
+      </div>
+    );
+  }
   const { problems, score, doc } = checked.value;
   const shown = nearest(problems, cursorLine.value);
   const Icon = !shown ? CircleCheck : shown.severity === "error" ? CircleX : TriangleAlert;

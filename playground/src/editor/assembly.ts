@@ -124,7 +124,7 @@ async function complete(context: CompletionContext) {
 
 export const assembly = [
   colouring,
-  placeholder("One step on each line, such as  lpassa $lm0v $ln0v"),
+  placeholder("One step on each line, such as lpassa $lm0v $ln0v"),
   EditorState.languageData.of(() => [{ commentTokens: { line: "#" } }]),
   linter(check, { delay: 200 }),
   lintGutter({ markerFilter: (all) => all.filter((each) => each.severity !== "hint") }),

@@ -7,7 +7,8 @@ import { ask } from "../python/client";
 import { useAnswer } from "../python/hooks";
 import { createFile, draft } from "../sheets";
 import { Awaited, Empty, Figures, Grid, Listing } from "../views/parts";
-import { type Order, Stale } from "./ProgramPanes";
+import type { Order } from "./ProgramPanes";
+import { Stale } from "./Stale";
 import { Tabs } from "./Tabs";
 
 const NAMES = ["Report", "VSM"] as const;
@@ -41,7 +42,11 @@ function Compiled({ script, showsSource }: { script: Script; showsSource: boolea
               <FileCode /> Open as a program
             </button>
           </div>
-          {showsSource ? <Listing text={kernel.source} /> : <Grid table={kernel.report} />}
+          {showsSource ? (
+            <Listing text={kernel.source} />
+          ) : (
+            <Grid table={kernel.report} class="report" />
+          )}
         </>
       )}
       {printed && !showsSource && (

@@ -2,32 +2,32 @@ import { Check, Sparkles } from "lucide-preact";
 import { useState } from "preact/hooks";
 import { replaceText } from "../editor/Editor";
 import { tell } from "../notices";
+import type { Value } from "../python/api";
 import { ask } from "../python/client";
 import { useAnswer } from "../python/hooks";
 import { resolveTask } from "../python/tasks";
 import { draft } from "../sheets";
 import { Awaited, Empty, Figures, Listing } from "../views/parts";
+import { Stale } from "./Stale";
 
 const EFFORTS = { "One try": 0, Normal: 1, Thorough: 4 };
 
+/** The panes keep it, so that a long search outlasts a look at another tab. */
+export interface Search {
+  text: string;
+  result: Promise<Value<"programs.optimize">>;
+}
 interface Props {
   task: string | null;
-  refresh(): void;
-}
-interface Search {
-  text: string;
-  effort: number;
-  terse: boolean;
+  search: Search | null;
+  setSearch(search: Search | null): void;
 }
 
-function Shorter({ search, task, refresh }: { search: Search } & Props) {
-  const answer = useAnswer(
-    async (abort) => ask("programs.optimize", { ...search, task: await resolveTask(task) }, abort),
-    [search],
-  );
+function Shorter({ search, done }: { search: Search; done(): void }) {
+  const answer = useAnswer(() => search.result, [search]);
   function use(text: string) {
     replaceText(text);
-    refresh();
+    done();
     tell({ text: "Replaced. Undo in the editor brings your version back." });
   }
   return (
@@ -48,16 +48,19 @@ function Shorter({ search, task, refresh }: { search: Search } & Props) {
 }
 
 /** It starts only when asked: it can take long, and it gives a problem's answer away. */
-export function Optimise({ task, refresh }: Props) {
+export function Optimise({ task, search, setSearch }: Props) {
   const [effort, setEffort] = useState(1);
   const [terse, setTerse] = useState(false);
-  const [search, setSearch] = useState<Search | null>(null);
   function begin() {
-    refresh();
-    setSearch({ text: draft.peek().text, effort, terse });
+    const { text } = draft.peek();
+    const result = resolveTask(task).then((found) =>
+      ask("programs.optimize", { text, task: found, effort, terse }),
+    );
+    setSearch({ text, result });
   }
   return (
     <>
+      {search && <Stale text={search.text} />}
       <div class="controls">
         <button type="button" onClick={begin}>
           <Sparkles /> Find a shorter program
@@ -78,7 +81,7 @@ export function Optimise({ task, refresh }: Props) {
         </label>
       </div>
       {search ? (
-        <Shorter search={search} task={task} refresh={refresh} />
+        <Shorter search={search} done={() => setSearch(null)} />
       ) : (
         <Empty icon={<Sparkles />}>
           The optimiser reorders, packs and forwards, and sets the nops. It keeps{" "}

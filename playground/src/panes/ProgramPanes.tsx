@@ -1,5 +1,5 @@
 // The first four panes are about the last run. The others are about the text when they were opened.
-import { Play, RefreshCw } from "lucide-preact";
+import { Play } from "lucide-preact";
 import { useLayoutEffect, useState } from "preact/hooks";
 import type { Outcome, Run } from "../python/api";
 import { ask } from "../python/client";
@@ -9,9 +9,10 @@ import { draft, sheet } from "../sheets";
 import { offerBest } from "../storage/records";
 import { Awaited, Empty } from "../views/parts";
 import { Memory } from "./Memory";
-import { Optimise } from "./Optimise";
+import { Optimise, type Search } from "./Optimise";
 import { Profile } from "./Profile";
 import { Result } from "./Result";
+import { Stale } from "./Stale";
 import { Tabs } from "./Tabs";
 import { Trace } from "./Trace";
 import { Why } from "./Why";
@@ -38,24 +39,11 @@ async function judge({ text, debug }: Order, task: string | null, abort: AbortSi
   return { outcome, run: { ...run, seed } };
 }
 
-export function Stale({ text, refresh }: { text: string; refresh?(): void }) {
-  if (text === draft.value.text) return null;
-  return (
-    <p class="stale">
-      The program has changed since.
-      {refresh && (
-        <button type="button" class="link" onClick={refresh}>
-          <RefreshCw /> Refresh
-        </button>
-      )}
-    </p>
-  );
-}
-
 export function ProgramPanes({ order, task }: { order: Order | null; task: string | null }) {
   const [name, setName] = useState<Name>("Result");
   const [text, setText] = useState(""); // for the panes that need no run
   const [index, setIndex] = useState(""); // the value that Why explains
+  const [search, setSearch] = useState<Search | null>(null);
   const ran = useAnswer(async (abort) => (order ? judge(order, task, abort) : undefined), [order]);
 
   useAnswer((abort) => prepare(task, abort), [task]);
@@ -103,10 +91,10 @@ export function ProgramPanes({ order, task }: { order: Order | null; task: strin
           <Awaited answer={ran}>{ofRun}</Awaited>
         </>
       )}
-      {!needsRun && <Stale text={text} refresh={() => choose(name)} />}
+      {!needsRun && name !== "Optimise" && <Stale text={text} refresh={() => choose(name)} />}
       {name === "Profile" && <Profile text={text} task={task} />}
       {name === "Words" && <Words text={text} />}
-      {name === "Optimise" && <Optimise task={task} refresh={() => choose(name)} />}
+      {name === "Optimise" && <Optimise task={task} search={search} setSearch={setSearch} />}
     </Tabs>
   );
 }

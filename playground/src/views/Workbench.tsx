@@ -10,6 +10,7 @@ import { Kernel } from "../panes/Kernel";
 import { type Order, ProgramPanes } from "../panes/ProgramPanes";
 import { stop, work } from "../python/client";
 import { draft } from "../sheets";
+import { editorShare, Splitter } from "./Splitter";
 
 const MOD = /Mac|iPhone|iPad/.test(navigator.userAgent) ? "⌘" : "Ctrl";
 const PATIENCE_MILLISECONDS = 400;
@@ -66,7 +67,7 @@ export function Workbench() {
   const [order, setOrder] = useState<Order | null>(null);
   const give = (debug: boolean) => () => setOrder({ text: draft.peek().text, debug });
   return (
-    <div class="workbench">
+    <div class="workbench" style={{ "--share": editorShare.value }}>
       <section class="source" aria-label="Editor">
         <div class="bar">
           <span class="language">{language === "vsm" ? "VSM" : "Python"}</span>
@@ -98,6 +99,7 @@ export function Workbench() {
         <Editor />
         {language === "vsm" && <StatusLine />}
       </section>
+      <Splitter />
       {language === "vsm" ? <ProgramPanes order={order} task={task} /> : <Kernel order={order} />}
     </div>
   );

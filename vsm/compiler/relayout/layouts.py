@@ -150,10 +150,10 @@ class ChipLayout:
 
     def addresses(self) -> Array:
         """Every long word that the factors span, in ascending order."""
-        found = np.array([self.base])
+        found = np.array([self.base], np.int64)
         for size, level, stride in self.factors:
             if level == ADDRESS and stride:
-                found = np.unique(np.add.outer(found, stride * np.arange(size)))
+                found = np.unique(np.add.outer(found, stride * np.arange(size, dtype=np.int64)))
         return found
 
     def runs(self) -> list[range]:
@@ -166,7 +166,9 @@ class ChipLayout:
         """The address, lane, L2B, L1B, MAB and PE of each element, as arrays of its shape."""
         found = {level: np.zeros(self.shape, np.int64) for level in (ADDRESS, LANE, *SPLITS)}
         found[ADDRESS] += self.base
-        for axis, index in zip(self.axes, np.indices(self.shape, sparse=True), strict=True):
+        for axis, index in zip(
+            self.axes, np.indices(self.shape, np.int64, sparse=True), strict=True
+        ):
             for size, level, stride in reversed(axis):
                 index, digit = np.divmod(index, size)
                 found[level] += digit * stride

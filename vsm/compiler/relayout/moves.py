@@ -245,7 +245,7 @@ class Mover:
         stations = [
             Ref(Buffer(leg.place, leg.size)) for leg in route.legs[: None if route.rest else -1]
         ]
-        for index in settings(route.looped, np.array(0)).tolist():
+        for index in settings(route.looped, np.array(0, np.int64)).tolist():
             if (left := remaining(limits, route.looped, index)) is None:
                 continue
             chosen = [task.bits[k] for k in route.looped if index >> k & 1]

@@ -86,7 +86,7 @@ class _Hop:
         loops.sort(key=lambda k: abs(shared[k].stride) or inf)
         if self.transfer.unit == MV:
             loops.sort(key=lambda k: not all(homes[k].stride for homes in self.homes))
-        indices = settings(loops, np.array(0))
+        indices = settings(loops, np.array(0, np.int64))
         self.indices = indices[self._exists(indices)]  # of each statement's first element
 
     def _exists(self, indices: Array) -> Array:
@@ -212,7 +212,7 @@ class Speller:
     ) -> Iterator[Call]:
         stages = [k for k in range(len(plan.places)) if not plan.turns_around(k)]
         scratch = list(map(Buffer, plan.places[1:], plan.scratch))
-        for tile in settings(plan.tiled, np.array(0)).tolist():
+        for tile in settings(plan.tiled, np.array(0, np.int64)).tolist():
             if (left := remaining(limits, plan.tiled, tile)) is None:
                 continue
             # A new buffer in a ring can be filled while the last one is still being emptied.

@@ -128,7 +128,7 @@ def _ends(access: Access) -> Array:
     space, taps = SPACES[access.space], access.taps or _OWN_LANES
     per_long_word = 2 // space.words
     members = np.array(taps.members) << _first_position(space.level)
-    firsts = np.add.outer(access.addresses, taps.offsets) // per_long_word
+    firsts = np.add.outer(access.addresses, taps.offsets, dtype=np.int64) // per_long_word
     addresses = np.add.outer(firsts, access.gap * np.arange(access.width // per_long_word))
     return np.asarray(members[:, None] | addresses << FIRST_ADDRESS)
 

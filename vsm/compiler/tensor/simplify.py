@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial, reduce
 from itertools import product
+from math import prod
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def _folded_view(graph: GraphBuilder, node: Node) -> Node | None:
         return None
     values, used = node.base.detail, axes_of(node.detail)
     shape = tuple(size if axis in used else 1 for axis, size in enumerate(node.shape))
-    if any(len(each.terms) > 1 for each in node.detail) and np.prod(shape) > values.size:
+    if any(len(each.terms) > 1 for each in node.detail) and prod(shape) > values.size:
         return None
     grid = np.indices(shape, sparse=True)
     ends = zip(node.detail, values.shape, strict=True)
