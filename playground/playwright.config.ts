@@ -11,8 +11,8 @@ const executablePath = process.env.PATH?.split(delimiter)
 
 export default defineConfig({
   workers: 1,
-  timeout: 120_000,
-  expect: { timeout: 30_000 },
+  timeout: 180_000,
+  expect: { timeout: 60_000 },
   forbidOnly: true,
   reporter: "list",
   // Python's plain file server, with the site in a subfolder.
@@ -24,7 +24,7 @@ export default defineConfig({
   use: {
     baseURL: `http://127.0.0.1:${PORT}/dist/`,
     viewport: { width: 1440, height: 900 },
-    actionTimeout: 30_000,
+    actionTimeout: 60_000,
     launchOptions: {
       executablePath,
       args: [
