@@ -1,7 +1,8 @@
-"""Prints the table of docs/performance.md: this checkout beside a release, measured in turn.
+"""Prints the times of commands and long programs in docs/performance.md.
 
 python benchmarks/run.py                  all rows, on generated workloads
 python benchmarks/run.py --only step      the rows whose name holds this text
+python benchmarks/run.py --against HEAD   beside that revision, measured in turn
 
 `--training`, `--small` and `--scalar` put programs of your own in the place of generated ones.
 Needs git, a C compiler, and a POSIX system to measure memory.
@@ -23,7 +24,6 @@ import numpy as np
 import workloads
 
 HERE = Path(__file__).resolve().parent
-RELEASE = "91ebb15"
 # A child starts with the peak memory of its parent, so a small process does the starting.
 MEASURE = """
 import os, subprocess, sys
@@ -146,7 +146,9 @@ def compare(measure, rounds, installs):
         cell = f"{1e6 * time:,.0f} us" if time < 1e-3 else f"{1e3 * time:,.{time < 0.1:d}f} ms"
         cell = f"{time:.1f} s" if time >= 10 else cell
         cells.append(cell + (f", {max(peaks):.0f} MB" if peaks[0] else ""))
-    return *cells, f"{median(old[0] / new[0] for old, new in pairs):.{1 + (rounds > 1)}f}"
+    if len(installs) > 1:
+        cells.append(f"{median(old[0] / new[0] for old, new in pairs):.{1 + (rounds > 1)}f}")
+    return cells
 
 
 def hardware():
@@ -162,7 +164,7 @@ def main():
     )
     files = {"type": os.path.abspath, "nargs": 2, "metavar": ("TESTCASE", "SOLUTION")}
     parser.add_argument("--only", default="", metavar="TEXT")
-    parser.add_argument("--against", default=RELEASE, metavar="REVISION")
+    parser.add_argument("--against", metavar="REVISION")
     parser.add_argument("--training", **files)
     parser.add_argument("--small", **files)
     parser.add_argument("--scalar", type=os.path.abspath, metavar="FILE")
@@ -171,11 +173,10 @@ def main():
         folder = Path(name)
         installs = [
             Install(exported(revision, folder / f"source{k}"), folder / f"site{k}")
-            for k, revision in enumerate([given.against, None])
+            for k, revision in enumerate([given.against, None] if given.against else [None])
         ]
-        print(
-            f"{hardware()}\n\n| Work | {given.against} | Now | Times as fast |\n|---|---|---|---|"
-        )
+        columns = [given.against, "Now", "Times as fast"] if given.against else ["Time"]
+        print(f"{hardware()}\n\n| Work | {' | '.join(columns)} |\n|---|{'---:|' * len(columns)}")
         for title, rounds, measure in rows(folder, given):
             if given.only in title:
                 print(f"| {title} | {' | '.join(compare(measure, rounds, installs))} |", flush=True)
