@@ -44,10 +44,10 @@ PASSES = {
     "dead_code": rewrite(dead_code.without_dead_code),
     "unpacking": rewrite(dead_code.unpacked),
     "common_subexpressions": rewrite(
-        without_common_subexpressions, ReuseOptions(folds=False, balances=False)
+        without_common_subexpressions, ReuseOptions(folds=False, copies=False)
     ),
     "common_subexpressions_in_place": rewrite(
-        without_common_subexpressions, ReuseOptions(folds=False, balances=False, names=False)
+        without_common_subexpressions, ReuseOptions(folds=False, copies=False, names=False)
     ),
     "round_trips": rewrite(transfers.without_round_trips),
     "longer_moves": rewrite(transfers.with_longer_moves),

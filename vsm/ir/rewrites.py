@@ -3,7 +3,6 @@
 from vsm import arch
 from vsm.arch import EMIT, MAU, MWRITE
 from vsm.arch.chip import BUS_WORDS
-from vsm.arch.formats import SINGLE
 from vsm.arch.statements import Expression, Operand
 from vsm.ir.flow import CANCELLING
 from vsm.ir.ops import Kind, Op
@@ -56,9 +55,6 @@ def counts_copies(reduction: str) -> bool:
 
 def normal_in(op: Op) -> str:
     """The precision in which the MAU can copy the result unchanged, if there is one."""
-    if op.kind == Kind.LITERAL:
-        exponents = {SINGLE.split(word)[1] for word in op.values if word}
-        return "" if exponents & {0, SINGLE.top} else "f"
     if op.unit != MAU or op.rounds or op.flush:
         return ""
     return "d" if op.precision == "d" else "f"

@@ -16,10 +16,11 @@ from vsm.arith.floats import from_host
 from vsm.compiler.machine.blocks import BlockBuilder, cycle_mask, in_pe_memory
 from vsm.compiler.tensor.form import FLOATS, SIGNED, UNSIGNED
 from vsm.ir.rewrites import MINDS_SIGN
+from vsm.optimizer.selection.constants import making
+from vsm.optimizer.selection.terms import SIGN_BITS, Term
 from vsm.tensors.dtypes import Dtype
 
 WORD = 32
-_WORD_MASK = (1 << WORD) - 1
 
 
 class LaneValue(NamedTuple):
@@ -121,13 +122,20 @@ class Code:
         return in_pe_memory(place, words, BUS_WORDS)
 
     def long_word(self, bits: int) -> LaneValue:
-        high, low = bits >> WORD, bits & _WORD_MASK
-        if not bits:
-            return self.compute("zero")
-        if high == low or not low:
-            return self.compute("imm" if low else "immu", value=high)
-        both = self.long_word(low << WORD | low)
-        return self.compute("lxor", both, self.long_word((high ^ low) << WORD))
+        return self.term(making(bits))
+
+    def term(self, term: Term, *variables: LaneValue) -> LaneValue:
+        values: dict[Term, LaneValue] = {}
+        for part in term.parts:
+            if part.opcode:
+                inputs = (values[each] for each in part.inputs)
+                values[part] = self.compute(part.kind, *inputs, value=part.value)
+            elif part.kind == SIGN_BITS:
+                values[part] = LaneValue(Operand(part.kind))
+            else:
+                is_constant = part.is_constant
+                values[part] = self.long_word(part.value) if is_constant else variables[part.value]
+        return values[term]
 
     def by_cycle(self, values: Sequence[LaneValue]) -> LaneValue:
         """In each cycle, the value with its number."""

@@ -9,6 +9,7 @@ from vsm.compiler.lanes import elementary, transcendental
 from vsm.compiler.lanes.casts import small_to_float, to_float
 from vsm.compiler.lanes.code import Arithmetic, Instruction, LaneCondition, LaneOperand, LaneValue
 from vsm.compiler.tensor.form import QUICK
+from vsm.optimizer.selection import integers, terms
 
 Meanings = dict[str, Callable[..., LaneOperand]]
 # Bits in a piece of an integer. Three products of two pieces sum exactly in a float of its width.
@@ -19,17 +20,16 @@ def _is_zero(x: LaneOperand) -> bool:
     return isinstance(x, int | float) and not x
 
 
-def _times_constant(a: Arithmetic, x: LaneOperand, factor: int) -> LaneValue:
-    """Shifts, sums and differences: a run of ones in the factor takes two of them."""
-    total: LaneOperand = 0
-    for shift in range(a.width):
-        if factor >> shift & 1:
-            digit = 2 - (factor >> shift) % 4
-            factor -= digit << shift
-            term = a.alu("lsl", x, shift) if shift else x
-            is_first = _is_zero(total) and digit > 0
-            total = term if is_first else (a.add if digit > 0 else a.subtract)(total, term)
-    return a.value(total)
+def _by_constant(name: str, a: Arithmetic, x: LaneOperand, number: int) -> LaneValue:
+    """A product, quotient or remainder of integers, by shifts and additions."""
+    is_signed = a.dtype.kind == "signed"
+    number = terms.signed(number, a.width) if is_signed else a.bits(number)
+    if name == "multiply":
+        term = integers.product(terms.variable(0), number, a.width)
+    else:
+        divide = integers.remainder if name == "remainder" else integers.quotient
+        term = divide(terms.variable(0), number, a.width, is_signed)
+    return a.code.term(term, a.code.plain(a.value(x)))
 
 
 def _multiply(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneValue:
@@ -37,7 +37,7 @@ def _multiply(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneValue:
         return a.multiply(x, y)
     for factor, other in ((x, y), (y, x)):
         if isinstance(factor, int):
-            return _times_constant(a, other, factor)
+            return _by_constant("multiply", a, other, factor)
     # The ALU has no multiplier, so this is long multiplication on the MAU.
     bits, floats, whole = _PIECES[a.width], a.floats, a.unsigned
     shifts = range(0, a.width, bits)

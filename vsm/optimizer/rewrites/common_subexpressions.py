@@ -1,4 +1,4 @@
-"""Common subexpression elimination, with copy and constant propagation, by value numbering.
+"""Common subexpression elimination, with copy propagation, by value numbering.
 
 Each input is made to read the earliest result that has its words, under a fresh name, whatever
 memories, forwarding registers and copies lay between. That one idea also renames temporaries.
@@ -14,7 +14,6 @@ stays legal.
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
 from typing import NamedTuple
 
 from vsm.arch import ALU, COLLECT, FORWARDS, MAU, MWRITE, PRODUCERS
@@ -34,13 +33,11 @@ from vsm.optimizer.analysis.value_numbering import (
     Change,
     ValueNumbering,
     Words,
-    are_known,
 )
 from vsm.optimizer.form import Block, packed
 from vsm.optimizer.rewrites.dead_code import rebuilt
 from vsm.syntax import coissue
 
-_NEIGHBOURS = 24  # statements on each side that count for the load of a unit
 _MOST_OUTPUTS = 2  # at fixed addresses, of one expression; its name may need a third write port
 
 
@@ -50,7 +47,7 @@ class ReuseOptions(NamedTuple):
     reach: int = 400  # statements for which a result is kept to save computing it again
     originals: bool = True  # read what a copy read, in place of the copy
     folds: bool = True  # give a copy's outputs to the expression that it copies
-    balances: bool = True  # move a copy to the less busy of the ALU and the MAU
+    copies: bool = True  # copy a result that cannot be folded, so that either unit may do it
     names: bool = True  # else a result is read where the block itself has stored it
 
 
@@ -118,9 +115,6 @@ class _Reuse:
         self.holders: dict[int, _Draft] = {}  # for each number, the earliest result in reach
         self.origins: dict[int, tuple[str, int]] = {}  # the first cell known to hold each number
         self.invalid = may_be_invalid(analysis.program)
-        lead = (sum((x.op.unit == ALU) - (x.op.unit == MAU) for x in y) for y in analysis.demands)
-        self.lead = list(accumulate(lead, initial=0))  # ALU less MAU ops, before each statement
-        self.moved: list[tuple[int, int]] = []  # each recent change of unit, and its effect
         self.index = 0
 
     def run(self) -> Block:
@@ -291,8 +285,8 @@ class _Reuse:
                     continue
             stays += [write] * bool(live)
         if op.unit in FORWARDS and (self.index, op.unit) not in self.invalid:
-            self._as_literal(result)
-            self._balance(result, stays)
+            if self.reuse.copies and stays and all(x.space in (*BANKS, "t") for x in stays):
+                self._as_copy(result)
             for position, number in enumerate(result.words):
                 if number is not None and position % BUS_WORDS < op.words:
                     holder = self.holders.get(number)
@@ -351,37 +345,17 @@ class _Reuse:
         latest = max(used.get(each, 0) for each in effects.bits(effects.spelt(write)))
         return max(latest, self.wiped.get(write.memory, 0)) <= 2 * index
 
-    @staticmethod
-    def _as_literal(result: _Draft) -> None:
-        """Constant folding: a constant result becomes an immediate, so its inputs may die."""
-        op, outputs = result.op, result.expression.outputs
-        known = set(result.words) - {None}
-        flags = any(each.space == FLAGS for each in op.outputs)
-        if op.kind == Kind.LANES and not flags and len(known) == 1 and are_known([[*known]]):
-            _accept(result, rewrites.literal(~(known.pop() or 0), outputs), {})
-
-    def _balance(self, result: _Draft, stays: list[Access]) -> None:
-        """Turns a recomputed result into a copy on the other unit, if that is the less busy."""
-        op, index = result.op, self.index
-        movable = stays and all(each.space in (*BANKS, "t") for each in stays)
-        if not (
-            self.reuse.balances and movable and op.unit in (ALU, MAU) and len(result.step) == 1
-        ):
+    def _as_copy(self, result: _Draft) -> None:
+        """A result that an earlier expression has made becomes a copy on the same unit."""
+        op = result.op
+        if op.unit not in (ALU, MAU) or op.kind == Kind.LITERAL or rewrites.is_copy(op):
             return
-        self.moved = [each for each in self.moved if index - each[0] <= _NEIGHBOURS]
-        first, stop = max(index - _NEIGHBOURS, 0), min(index + _NEIGHBOURS, len(self.lead) - 1)
-        lead = self.lead[stop] - self.lead[first] + sum(change for _, change in self.moved)
-        if (lead if op.unit == ALU else -lead) <= 1:
+        pick = self._pick(result.words, None, (2, 1))
+        precision = rewrites.normal_in(pick.result.op) if pick and op.unit == MAU else ""
+        if not pick or (op.unit == MAU and not precision) or (precision, pick.length) == ("d", 1):
             return
-        writer = result.picks[0].result if 0 in result.picks else None
-        pick = self._pick(result.words, writer, (2, 1) if op.unit == ALU else (2, BUS_WORDS, 1))
-        precision = rewrites.normal_in(pick.result.op) if pick and op.unit == ALU else ""
-        if not pick or (op.unit == ALU and not precision) or (precision, pick.length) == ("d", 1):
-            return
-        copy = rewrites.copy(named("%", 2), result.expression.outputs, precision)
-        if _accept(result, copy, {}):
+        if _accept(result, rewrites.copy(named("%", 2), result.expression.outputs, precision), {}):
             self._take(result, 0, pick)
-            self.moved.append((index, -2 if op.unit == ALU else 2))
 
 
 _NONE = Expression(rewrites.copy(NOWRITE, ()).opcode)  # stands for an MV or a data line

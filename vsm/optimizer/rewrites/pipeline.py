@@ -14,6 +14,7 @@ from vsm.optimizer.analysis.liveness import Liveness, LivenessAnalysis, has_expl
 from vsm.optimizer.form import Block
 from vsm.optimizer.rewrites import dead_code, renaming, transfers
 from vsm.optimizer.rewrites.common_subexpressions import ReuseOptions, without_common_subexpressions
+from vsm.optimizer.rewrites.instruction_selection import with_selected_instructions
 from vsm.optimizer.rewrites.vectorization import vectorized
 
 Pass = tuple[Any, ...]  # a function from a `Liveness` to a block, and its other arguments
@@ -24,6 +25,7 @@ class Recipe(NamedTuple):
     pairs: bool = True  # vectorise
     gathers: bool = True  # also where that takes copies
     thorough: bool = True  # eliminate common subexpressions again after the other passes
+    selects: bool = True  # choose other instructions; that takes room for named values
 
 
 _QUICK = Recipe(thorough=False)
@@ -31,18 +33,18 @@ _RECIPES = (  # the likeliest first
     Recipe(),
     Recipe(ReuseOptions(reach=4000)),
     Recipe(ReuseOptions(originals=False), gathers=False),
-    Recipe(ReuseOptions(reach=12, balances=False), pairs=False),
+    Recipe(ReuseOptions(reach=12, copies=False), pairs=False, selects=False),
     Recipe(ReuseOptions(originals=False, folds=False)),
 )
-_NO_NAMES = ReuseOptions(balances=False, names=False)
+_NO_NAMES = ReuseOptions(copies=False, names=False)
 _IN_PLACE = (
-    Recipe(_NO_NAMES, gathers=False, thorough=False),
-    Recipe(_NO_NAMES._replace(folds=False), False, thorough=False),
+    Recipe(_NO_NAMES, gathers=False, thorough=False, selects=False),
+    Recipe(_NO_NAMES._replace(folds=False), False, thorough=False, selects=False),
 )
 PLAINEST = Recipe(None, pairs=False)
 # These need ever less room, and so serve when no other fits.
 FRUGAL = (
-    Recipe(ReuseOptions(reach=12, folds=False), pairs=False, thorough=False),
+    Recipe(ReuseOptions(reach=12, folds=False), pairs=False, thorough=False, selects=False),
     *_IN_PLACE,
     PLAINEST,
 )
@@ -87,12 +89,13 @@ def passes(recipe: Recipe) -> Iterator[Pass]:
     if reuse is None:
         yield from (sweep, (transfers.without_round_trips,), sweep, (renaming.renamed, False))
         return
-    first = reuse._replace(folds=False, balances=False) if recipe.thorough else reuse
+    first = reuse._replace(folds=False, copies=False) if recipe.thorough else reuse
     yield from ((without_common_subexpressions, first), sweep, (dead_code.unpacked,))
-    yield from ((transfers.without_round_trips,), sweep, (transfers.with_longer_moves,))
+    select = [(with_selected_instructions,)] * recipe.selects
+    yield from (*select, (transfers.without_round_trips,), sweep, (transfers.with_longer_moves,))
     yield (renaming.with_matrices_in_turn,)
     if recipe.pairs:
         yield from ((vectorized, recipe.gathers), sweep) * 2  # four scalars are two pairs
     if recipe.thorough:
-        yield from ((without_common_subexpressions, reuse), sweep)
+        yield from ((without_common_subexpressions, reuse), sweep, *select, sweep)
     yield renaming.renamed, reuse.names
