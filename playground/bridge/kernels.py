@@ -26,8 +26,13 @@ def _described(kernel: vsm.Kernel) -> Json:
     report = kernel.report
     header = "line", "result", "words", "cycles", "floor", "bound by"
     rows = [
-        [line.removeprefix(f"{_SCRIPT}:"), result, *map(str, figures), bound]
-        for line, result, *figures, bound, _ in report
+        [
+            x.line.removeprefix(f"{_SCRIPT}:"),
+            x.result,
+            *map(str, (x.words, x.cycles, x.floor)),
+            x.bound,
+        ]
+        for x in report
     ]
     totals = {"words": report.words, "cycles": report.cycles, "floor": report.floor}
     return {"source": kernel.source, "report": table(header, rows), **totals}
