@@ -16,7 +16,7 @@ from vsm.compiler.origin import FormError
 from vsm.compiler.tensor.form import Graph
 
 ROWS = "((4:1), (4_PE:1, 2_W:1))"
-TENSOR = ["trace", "simplify", "fuse"]
+TENSOR = ["trace", "simplify", "look-ups", "fuse"]
 ALL = [*TENSOR, "layouts", "tile", "select", "memory", "optimize"]
 
 

@@ -4,6 +4,7 @@ The PEs, the path between L2BM and L1BM, and the MVs work side by side. So the b
 and the others show only at the seams. Rates come from isa/, and times from `rules.timing`.
 """
 
+from operator import add
 from typing import NamedTuple
 
 from vsm import arch
@@ -47,7 +48,7 @@ class Cost(NamedTuple):
     serial: float = 0  # steps that nothing hides
 
     def __add__(self, other: "Cost") -> "Cost":  # type: ignore[override]
-        return Cost(*map(float.__add__, map(float, self), map(float, other)))
+        return Cost(*map(add, self, other))
 
     def times(self, factor: float) -> "Cost":
         return Cost(*(factor * each for each in self))

@@ -13,7 +13,7 @@ from vsm.compiler import ports, report
 from vsm.compiler.front.function import Function
 from vsm.compiler.layout.assignment import Places, with_layouts
 from vsm.compiler.layout.placement import Placement
-from vsm.compiler.layout.steps import ShardedGraph
+from vsm.compiler.layout.steps import Fetch, ShardedGraph
 from vsm.compiler.link import linker, padding
 from vsm.compiler.link.linker import Linked, Routines
 from vsm.compiler.link.routines import Library, cells
@@ -27,6 +27,7 @@ from vsm.compiler.tensor import form
 from vsm.compiler.tensor.builder import numpy_type
 from vsm.compiler.tensor.form import Graph, Node
 from vsm.compiler.tensor.fusion import FusedGraph, fused, parts_of
+from vsm.compiler.tensor.lookups import with_lookups
 from vsm.compiler.tensor.simplify import simplified
 from vsm.compiler.tile.form import TileProgram
 from vsm.compiler.tile.lowering import Selector, with_calls
@@ -144,9 +145,11 @@ class _Compilation:
         )
 
         in_dram, made = Counter[Node](), {x for step in graph.steps for x, _ in parts_of(step)}
+        fetched = {x.table.buffer: x.node.size for _, x in sharded.steps if isinstance(x, Fetch)}
         nodes = *graph.graph.inputs, *(x for x, _ in sharded.constants), *graph.graph.results
         for node, port in zip(nodes, sharded.ports, strict=True):
-            in_dram[node if node in made else node.base] += node.size * (port.place == "d")
+            size = fetched.get(port.buffer, node.size) * (port.place == "d")
+            in_dram[node if node in made else node.base] += size
         written = far_writes(instances)
 
         def compiled(linked: Linked, own: list[Stage]) -> Compiled:
@@ -231,7 +234,8 @@ def translate(
     stages = [Stage("trace", 0.0, function.graph)]
     compilation = _Compilation(function, options, live, foreign)
     _check_size(function.graph)
-    graph = _run(stages, "simplify", lambda _: simplified(function.graph, options))
+    simple = _run(stages, "simplify", lambda _: simplified(function.graph, options))
+    graph = _run(stages, "look-ups", lambda _: with_lookups(simple))
     groups = _run(stages, "fuse", lambda _: fused(graph))
     found: list[Compiled] = []
     for effort in range(options.effort + 1):

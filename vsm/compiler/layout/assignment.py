@@ -11,7 +11,9 @@ from typing import NamedTuple
 from vsm.compiler.layout import dram
 from vsm.compiler.layout.choice import Attempt, Chooser, Goal, as_tensor, epilogue_mapping
 from vsm.compiler.layout.placement import Placement, level_copies, viewed
-from vsm.compiler.layout.steps import Immediates, ShardedGraph, Step, result_axes
+from vsm.compiler.layout.rows import for_entries, in_rows
+from vsm.compiler.layout.sharding import Bit
+from vsm.compiler.layout.steps import Address, Fetch, Immediates, ShardedGraph, Step, result_axes
 from vsm.compiler.layout.supply import Inventory, Plan
 from vsm.compiler.machine.arena import NoRoom
 from vsm.compiler.machine.buffers import in_pe
@@ -22,6 +24,7 @@ from vsm.compiler.tensor import form
 from vsm.compiler.tensor.form import Node, Reduction
 from vsm.compiler.tensor.fusion import Formula, FusedGraph, Group, parts_of
 from vsm.compiler.tensor.index import identity, inverse
+from vsm.tensors.layout import LANE
 from vsm.text.clock import Tick
 
 
@@ -204,6 +207,34 @@ class _Assigner:
         self._commit(plan)
         self.inventory.placements[node] = found
 
+    def _lying(self, node: Node, wanted: Placement) -> Placement:
+        """The tensor in just this layout."""
+        plan = Plan(self.inventory)
+        if not plan.placements(node):
+            self._place(node, wanted)
+        for each in self.inventory.placements[node]:
+            if each.layout == wanted.layout and each.buffer.address is None and not each.partial:
+                return each
+        plan.move(node, plan.nearest(plan.settled(node), wanted), wanted)
+        self._commit(plan)
+        self.inventory.placements[node].append(wanted)
+        return wanted
+
+    def _address(self, node: Node) -> None:
+        (table,), layout = node.inputs, ChipLayout.row_major("n", node.shape, node.dtype.width)
+        rows = self._lying(table, in_rows(table, node.detail.depth, node.detail))
+        result = Placement.new(layout, "n", {*level_copies(layout), Bit(LANE, 1)})
+        self.steps.append((self.owner, Address(node, rows, result)))
+        self.inventory.placements[node] = [result]
+
+    def _rows(self, node: Node) -> None:
+        table, entries = node.inputs
+        rows = self._lying(table, in_rows(table, node.detail.depth, node.detail))
+        result = in_rows(node, len(entries.shape) - 1, node.detail)
+        step = Fetch(node, rows, self._lying(entries, for_entries(entries)), result)
+        self.steps.append((self.owner, step))
+        self.inventory.placements[node] = [result]
+
     def _views(self, result: Node, plan: Plan) -> list[Placement]:
         source = self._source(result)
         if not plan.placements(source):
@@ -251,10 +282,14 @@ class _Assigner:
     def step(self, step: Group | Node) -> None:
         if isinstance(step, Group):
             self._group(step, self._goal(step.node))
-        elif step.op == form.CONSTANT:
-            self._constant(step)
         else:
-            self._reshape(step)
+            moves = {
+                form.CONSTANT: self._constant,
+                form.RESHAPE: self._reshape,
+                form.ADDRESS: self._address,
+                form.ROWS: self._rows,
+            }
+            moves[step.op](step)
         made = [node for node, _ in parts_of(step)]
         ready = (k for k in self.pending if self._source(self.graph.results[k]) in made)
         self._deliver([k for k in ready if k not in self.late])

@@ -104,6 +104,13 @@ def spread_out(shape: Shape, lanes: int) -> Sharding:
 
 def _lanewise(group: Group, known: Sequence[Known], preferred: int | None) -> Iterator[Sharding]:
     shape, kept, lanes = group.shape, group.summed, group.formulas[0].lanes
+    if group.picks:  # T has one address for all lanes, and each PE needs the whole axis
+        local = Sharding.all_local(shape)
+        along = group.formulas[0].axes
+        for is_last in (True, False):
+            axes = sorted(local.other_axes(kept), key=lambda axis: (axis in along) == is_last)
+            yield from _spread(_within_mab(local, axes, 1), axes, ())
+        return
     for layout, index in known:
         if sharding := _taken_from(shape, layout, index):
             lacking = sharding.other_axes(axes_of(index))

@@ -325,7 +325,7 @@ class Chooser:
         consider([self.tiled(group, each) for each in found])
         least = min(scores.values(), default=inf)
         moving = least - min((steps(group, each) for each in scores), default=0)
-        if least == inf or (moving > _EXPLORED and not is_plain):
+        if not group.picks and (least == inf or (moving > _EXPLORED and not is_plain)):
             consider(self._explored(group, goal, options))
         if not scores:
             raise NoRoom("the LMs have too little room to work in")

@@ -201,6 +201,7 @@ def _next_loop(group: Group, mapping: Mapping, cuts_rows: bool) -> int | None:
     results = sharding.slot_count(sharding.other_axes(group.summed))
     terms = sharding.slot_count(group.summed)
     options = [axis for axis in range(len(group.shape)) if sharding.slot_count([axis]) > 1]
+    options = [axis for axis in options if not (group.picks and axis in group.summed)]
 
     def merit(axis: int) -> tuple[bool, bool, int]:
         # A loop over the low bits of a shifted axis would turn all of it into halo.

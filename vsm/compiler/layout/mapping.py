@@ -21,7 +21,7 @@ PE = level_bits("PE")
 WITHIN_MAB = (LANE, "PE")
 SUMS = 32  # vectors of a contraction's sums that stay in registers at a time
 _SEAM = 3  # steps between two blocks
-_STEPS = {"cast": 3, form.IOTA: 2, form.INSIDE: 2}
+_STEPS = {"cast": 3, form.IOTA: 2, form.INSIDE: 2, form.PICK: 3}
 
 
 class Roles(NamedTuple):
@@ -59,7 +59,7 @@ def turned(sharding: Sharding, axis: int | None, size: int) -> Sharding:
 def operand_shardings(group: Group, mapping: Mapping) -> list[Sharding]:
     """For each formula."""
     if mapping.roles is None:
-        return [mapping.sharding]
+        return [mapping.sharding] * len(group.formulas)
     return [turned(mapping.sharding, axis, matrix_size(group)) for axis in mapping.roles.lying]
 
 
@@ -146,8 +146,10 @@ def tile_steps(group: Group, mapping: Mapping) -> float:
     """About how long one iteration takes."""
     if mapping.roles:
         return _product_steps(group, mapping, mapping.roles)
-    sharding, (formula,) = mapping.sharding, group.formulas
+    sharding, formula = mapping.sharding, group.formulas[-1]
     results = -(-sharding.slot_count(sharding.other_axes(group.summed)) // CYCLES)
+    if group.picks:
+        return formula_steps(formula, sharding, results) + _STEPS[form.PICK] * results
     vectors = results * -(-sharding.slot_count(group.summed) // sharing(group, sharding))
     steps = formula_steps(formula, sharding, vectors)
     if group.reduction:

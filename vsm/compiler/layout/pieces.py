@@ -5,16 +5,17 @@ For `x[i + 1]`, let the three lowest bits of `i` be local, so that `i = 8j + t`.
 two pieces. Each is a view of `x` along `j` and a residue `r`, and only the second has to move.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import product
-from math import gcd
+from math import gcd, prod
 from typing import NamedTuple
 
 from vsm.compiler.layout.placement import first_carry, weights
 from vsm.compiler.layout.sharding import LOCAL, Bit, Sharding, Slot, bit_count
-from vsm.compiler.tensor.index import Affine, IndexMap, Shape, axes_of
+from vsm.compiler.tensor.index import Affine, IndexMap, Shape, axes_of, composed, identity
 
+_RUN = 64  # elements
 Key = tuple[int, ...]  # for each axis of the tensor, how many periods away a piece lies
 
 
@@ -165,3 +166,47 @@ def aligned(size: Shape, piece: Piece) -> tuple[tuple[Bit | None, ...], ...]:
         own = {w: piece.sharding.bits[axis][k] for axis, k, w in weights(index, piece.shape)[::-1]}
         found.append(tuple(own.get(1 << k) for k in range(bit_count(length))))
     return tuple(found)
+
+
+def residues_of(size: Shape, piece: Piece) -> tuple[IndexMap, Shape, Piece]:
+    """The part of a tensor that has the piece's residues: its map, its shape, and the piece of it.
+
+    Each axis of the tensor becomes two, for the periods and for the residues.
+    """
+    outer, shape, inner = list[Affine](), list[int](), list[Affine]()
+    for index, length, residue in zip(piece.index, size, piece.residues, strict=True):
+        count = 1 if residue is None else piece.shape[residue]
+        terms = [(axis, c) for axis, c in index.terms if axis != residue]
+        period = max(count, min((c & -c for _, c in terms), default=1 << bit_count(length)))
+        high, low = divmod(index.offset, period)
+        outer.append(Affine.of(low, [(len(shape), period), (len(shape) + 1, 1)]))
+        shape += [max(1, -(-(length - low) // period)), count]
+        inner.append(Affine.of(high, ((axis, c // period) for axis, c in terms)))
+        inner.append(Affine() if residue is None else Affine.along(residue))
+    within = tuple(x if n > 1 else Affine() for x, n in zip(inner, shape, strict=True))
+    return (
+        composed(tuple(outer), identity(tuple(shape))),
+        tuple(shape),
+        piece._replace(index=within),
+    )
+
+
+def axis_by_axis(size: Shape, piece: Piece) -> Iterator[tuple[Piece, IndexMap, Shape]]:
+    """Views that lead to the piece one after another, each with a piece to choose its layout by.
+
+    MVs shift only by whole runs, which the other axes must fill. So a corner takes several steps.
+    """
+    shifted = [k for k, x in enumerate(piece.index) if first_carry(x, piece.shape) is not None]
+    plain = [k for k in shifted if [c for _, c in piece.index[k].terms] == [1]]
+    run = prod(n for k, n in enumerate(size) if k not in shifted)
+    for axis in plain[: len(shifted) - 1] if run < _RUN and prod(size) >= _RUN * _RUN else ():
+        unshifted = [x._replace(offset=0) if k in plain else x for k, x in enumerate(piece.index)]
+        own, index = piece.index[axis], [*identity(size)]
+        index[axis] = Affine.along(axis, 1, own.offset)
+        size = (*size[:axis], piece.shape[own.axes[0]], *size[axis + 1 :])
+        step = piece._replace(index=(*unshifted[:axis], own, *unshifted[axis + 1 :]))
+        yield step, composed(tuple(index), identity(size)), size
+        piece = piece._replace(
+            index=(*piece.index[:axis], unshifted[axis], *piece.index[axis + 1 :])
+        )
+    yield piece, piece.index, piece.shape

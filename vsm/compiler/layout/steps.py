@@ -41,7 +41,25 @@ class Immediates(NamedTuple):
     result: Placement
 
 
-Step = Move | Compute | Immediates
+class Address(NamedTuple):
+    """Writes into every PE where a table starts in DRAM, in chunks."""
+
+    node: Node
+    table: Placement
+    result: Placement
+
+
+class Fetch(NamedTuple):
+    """Rows of a table, from DRAM to DRAM."""
+
+    node: Node
+    table: Placement
+    entries: Placement
+    result: Placement
+
+
+Step = Move | Compute | Immediates | Address | Fetch
+_VERBS = {Immediates: "spell", Address: "locate", Fetch: "fetch"}
 
 
 def described(node: Node, placement: Placement) -> str:
@@ -55,7 +73,8 @@ def _operands(step: Compute) -> list[Placement]:
 
 def _lines(step: Step, names: dict[Node, str]) -> list[str]:
     if not isinstance(step, Compute):
-        verb, new = ("move", step.destination) if isinstance(step, Move) else ("spell", step.result)
+        verb = _VERBS.get(type(step), "move")
+        new = step.destination if isinstance(step, Move) else step.result
         return [f"{verb} {names.get(step.node, 'partial')}: {described(step.node, new)}"]
     node = step.group.node
     lines = [f"compute {names.get(node, 'partial')} over {step.mapping.sharding}"]
@@ -93,6 +112,7 @@ class ShardedGraph:
             while own:
                 reads = [own.source] if isinstance(own, Move) else []
                 reads += _operands(own) if isinstance(own, Compute) else []
+                reads += [own.table, own.entries] if isinstance(own, Fetch) else []
                 require(all(x.buffer in written for x in reads), "a step reads an unwritten buffer")
                 written.add((own.destination if isinstance(own, Move) else own.result).buffer)
                 own = own.epilogue if isinstance(own, Compute) else None

@@ -14,7 +14,14 @@ from vsm.arch.chip import CYCLES
 from vsm.compiler.cost import Cost
 from vsm.compiler.layout import dram
 from vsm.compiler.layout.mapping import Mapping, classes, nest
-from vsm.compiler.layout.pieces import Footprint, Piece, aligned, footprint
+from vsm.compiler.layout.pieces import (
+    Footprint,
+    Piece,
+    aligned,
+    axis_by_axis,
+    footprint,
+    residues_of,
+)
 from vsm.compiler.layout.placement import (
     Placement,
     is_addressable,
@@ -27,7 +34,6 @@ from vsm.compiler.layout.sharding import (
     LOCAL,
     Bit,
     Sharding,
-    bit_count,
     bits_of,
     factors_of,
     level_bits,
@@ -39,7 +45,7 @@ from vsm.compiler.relayout.layouts import LONG_WORD, ChipLayout
 from vsm.compiler.relayout.moves import estimate
 from vsm.compiler.tensor.form import Node
 from vsm.compiler.tensor.fusion import Formula, Group, Term
-from vsm.compiler.tensor.index import Affine, identity
+from vsm.compiler.tensor.index import identity
 from vsm.tensors.layout import ADDRESS, LANE, SPLITS
 
 Pricing = Callable[[ChipLayout, ChipLayout, str], Cost]
@@ -116,6 +122,7 @@ class Plan:
         self.turn = inventory.turn
         self._pinned: dict[Buffer, object] = {}  # with how the loops step through each
         self._staged: dict[object, Placement] = {}
+        self._is_indexed = False  # T will be added to its addresses, which only LM0 allows
 
     def placements(self, node: Node) -> list[Placement]:
         return [*self.inventory.placements.get(node, ()), *self.added.get(node, ())]
@@ -134,7 +141,8 @@ class Plan:
         """A new buffer. The LMs take turns, so that operands tend to have a port each."""
         self.turn += 1
         order = -1 if self.turn % 2 else 1
-        for place in "sr"[::order] * (layout.extent <= _SMALL) + "nm"[::order]:
+        places = "sr"[::order] * (layout.extent <= _SMALL) + "nm"[::order]
+        for place in "m" if self._is_indexed else places:
             own = beside.buffer if beside else None
             busy = own.size if own and own.place == place and own.address is None else 0
             if self._fits(place, layout.extent + busy * (own not in self._pinned)):
@@ -179,6 +187,7 @@ class Plan:
     def _in_place(self, view: Placement, piece: Piece) -> bool:
         if (
             view.partial
+            or self._is_indexed
             or not piece.shared <= view.copies
             or not is_addressable(view, piece.sharding)
         ):
@@ -219,35 +228,20 @@ class Plan:
 
         Only the residues that the piece has go there, which for a halo is a small part.
         """
-        outer, shape, inner = list[Affine](), list[int](), list[Affine]()
-        for index, size, residue in zip(piece.index, node.shape, piece.residues, strict=True):
-            count = 1 if residue is None else piece.shape[residue]
-            steps = [c for axis, c in index.terms if axis != residue]
-            period = max(count, min((c & -c for c in steps), default=1 << bit_count(size)))
-            high, low = divmod(index.offset, period)
-            terms = ((axis, c // period) for axis, c in index.terms if axis != residue)
-            outer.append(Affine.of(low, [(len(shape), period), (len(shape) + 1, 1)]))
-            shape += [max(1, -(-(size - low) // period)), count]
-            inner += [
-                Affine.of(high, terms),
-                Affine() if residue is None else Affine.along(residue),
-            ]
-        own = tuple(shape)
-        part = tuple(each.after(identity(own)) for each in outer)
-        sources = [*filter(None, (viewed(each, part, own) for each in self.settled(node)))]
-        wanted = piece._replace(
-            index=tuple(x if n > 1 else Affine() for x, n in zip(inner, own, strict=True))
-        )
+        part, shape, wanted = residues_of(node.shape, piece)
+        sources = [*filter(None, (viewed(each, part, shape) for each in self.settled(node)))]
         if not sources:
-            sources, own, part, wanted = self.settled(node), node.shape, identity(node.shape), piece
-        known = self._staged.get((node, part))
-        if not (view := known and viewed(known, wanted.index, piece.shape)):
-            source = min(sources, key=lambda each: not in_pe(each.place))
-            staged = self.move(node, source, dram.for_view(own, node.dtype.width, wanted, source))
-            view = viewed(
-                self._staged.setdefault((node, part), staged) and staged, wanted.index, piece.shape
-            )
-        assert view
+            sources, part, wanted = self.settled(node), identity(node.shape), piece
+        view = min(sources, key=lambda each: not in_pe(each.place))
+        key: tuple[object, ...] = node, part
+        for step, index, shape in axis_by_axis(view.layout.shape, wanted):
+            known = self._staged.get(key)
+            if not (found := known and viewed(known, index, shape)):
+                staged = dram.for_view(view.layout.shape, node.dtype.width, step, view)
+                self._staged.setdefault(key, self.move(node, view, staged))
+                found = viewed(staged, index, shape)
+            assert found
+            view, key = found, (*key, index)
         return view
 
     def _home(self, node: Node, piece: Piece, fastest: int | None) -> None:
@@ -345,6 +339,7 @@ class Plan:
         self, group: Group, mapping: Mapping, number: int, sharding: Sharding
     ) -> dict[Term, Reading]:
         """For the leaves of one formula, which has this sharding."""
+        self._is_indexed = group.picks and not number
         families, loops = _families(group.formulas[number]), nest(group, mapping.sharding)
         prints = [footprint(x[0].node.shape, tuple(t.index for t in x), sharding) for x in families]
         pieces: dict[Node, list[Piece]] = {}

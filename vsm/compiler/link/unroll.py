@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from vsm.arch.chip import CHUNK
 from vsm.compiler.machine.arena import Arena, NoRoom
 from vsm.compiler.machine.blocks import Relocatable, hull
 from vsm.compiler.machine.buffers import Buffer, Call, Counter, long_words_of
@@ -49,10 +50,9 @@ class _Unroller:
                 if isinstance(op, Call):
                     yield Instance(op.code, own, section)
                 else:
-                    value = sum(counts[k] * n for k, n in op.strides)
-                    yield Instance(
-                        self.constant(op.refs[0].buffer.place, op.dtype.width, value), own, section
-                    )
+                    value = sum(counts[k] * n for k, n in op.strides) + sum(own[1:]) // CHUNK
+                    code = self.constant(op.refs[0].buffer.place, op.dtype.width, value)
+                    yield Instance(code, own[:1], section)
             elif isinstance(op, For):
                 for trip in range(op.trips):
                     counts[op.counter] = trip

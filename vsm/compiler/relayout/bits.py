@@ -4,7 +4,7 @@ A digit that is no power of two gets whole bits all the same, and limits say whi
 """
 
 from collections.abc import Iterator
-from functools import reduce
+from functools import cache, reduce
 from operator import or_
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ class Home(NamedTuple):
 NOWHERE = Home(NO_POSITION)
 
 
+@cache
 def at_position(position: int) -> Home:
     return Home(position, 1 << position - FIRST_ADDRESS if position >= FIRST_ADDRESS else 0)
 

@@ -4,8 +4,8 @@ Two kinds of leg suffice. An inner one exchanges the lanes and PEs of a MAB with
 ALU and a matrix register. An outer one keeps those and moves all else, through L1BM, L2BM or DRAM.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from vsm.arch import ALU, COLLECT, EMIT, MREAD
@@ -36,6 +36,7 @@ INNER = (*PES, *LANES)
 # Where `l2bmd` and `l1bmd` deal the window out to.
 _DEALT = dict(enumerate((*PES, MABS[0], *L1BS), FIRST_ADDRESS))
 _SETTING_T = 3  # steps
+_WORTH = 1.5  # a way is tried only if its first leg is this much cheaper than the best whole one
 
 
 class Station(NamedTuple):
@@ -118,9 +119,15 @@ def _stored(near: Sharded, kept: Sequence[int]) -> tuple[tuple[Home, ...], Cost 
 
 def through_dram(source: Sharded, destination: Sharded) -> Itinerary | None:
     pairs = list(zip(source, destination, strict=True))
-    low = sorted((k for k, x in enumerate(pairs) if ABSENT not in x), key=lambda k: pairs[k][1] < 0)
-    homes, cost = exchange(Exchange(source, destination, tuple(low)))
+    # In one order for all moves that are alike, so that they share a search.
+    order = sorted(
+        range(len(pairs)), key=lambda k: (ABSENT in pairs[k], pairs[k][1] < 0, pairs[k][::-1])
+    )
+    low = [k for k in order if ABSENT not in pairs[k]]
+    first, last = (tuple([end[k] for k in order]) for end in (source, destination))
+    homes, cost = exchange(Exchange(first, last, tuple(range(len(low)))))
     if cost:
+        homes = tuple([home for _, home in sorted(zip(order, homes, strict=True))])
         return Itinerary((Station(far=homes),), cost)
     if all(y != ABSENT for x, y in pairs if x != ABSENT):
         return None
@@ -162,6 +169,7 @@ def _is_within(near: Sharded, inner: Sharded) -> bool:
     return all(x < 0 or x in INNER for x, y in zip(near, inner, strict=True) if y in INNER)
 
 
+@lru_cache(maxsize=1 << 12)
 def _between_pes(source: Sharded, destination: Sharded, copies: frozenset[int]) -> Itinerary | None:
     pairs = list(zip(source, destination, strict=True))
     changes = [(x, y) for x, y in pairs if x != y and not (x == ABSENT and y in copies)]
@@ -228,26 +236,34 @@ def _is_fast(found: Itinerary | None, far: Sequence[Home]) -> bool:
     return found is not None and found.cost.cycles < 5 * volume / DRAM_RATE + 4 * BLOCK
 
 
-def _load(far: tuple[Home, ...], near: Sharded) -> Itinerary | None:
-    def detour(middle: Sharded) -> Itinerary | None:
-        first = _leg(middle, far, True)
-        return first and _joined(first, middle, _between_pes(middle, near, frozenset()))
+def _by_one_of(
+    middles: Iterable[Sharded],
+    leg: Callable[[Sharded], Itinerary | None],
+    whole: Callable[[Sharded, Itinerary], Itinerary | None],
+    best: Itinerary | None = None,
+) -> Itinerary | None:
+    """The best way through one of these. Where its `leg` alone costs too much, no more is asked."""
+    legs = [(each, middle) for middle in dict.fromkeys(middles) if (each := leg(middle))]
+    for each, middle in sorted(legs, key=lambda pair: pair[0].cost.cycles):
+        if not best or _WORTH * each.cost.cycles < best.cost.cycles:
+            best = _best(iter([best, whole(middle, each)]))
+    return best
 
-    direct = _leg(near, far, True)
-    if _is_fast(direct, far):
-        return direct
-    return _best(iter([direct, *map(detour, dict.fromkeys(_detours(far, near)))]))
+
+def _load(far: tuple[Home, ...], near: Sharded) -> Itinerary | None:
+    def whole(middle: Sharded, first: Itinerary) -> Itinerary | None:
+        return _joined(first, middle, _between_pes(middle, near, frozenset()))
+
+    direct, leg = _leg(near, far, True), partial(_leg, far=far, inward=True)
+    return direct if _is_fast(direct, far) else _by_one_of(_detours(far, near), leg, whole, direct)
 
 
 def _store(near: Sharded, far: tuple[Home, ...], copies: frozenset[int]) -> Itinerary | None:
-    def detour(middle: Sharded) -> Itinerary | None:
-        last = _leg(middle, far, False)
-        return last and _joined(_between_pes(near, middle, copies), middle, last)
+    def whole(middle: Sharded, last: Itinerary) -> Itinerary | None:
+        return _joined(_between_pes(near, middle, copies), middle, last)
 
-    direct = _leg(near, far, False)
-    if _is_fast(direct, far):
-        return direct
-    return _best(iter([direct, *map(detour, dict.fromkeys(_detours(far, near)))]))
+    direct, leg = _leg(near, far, False), partial(_leg, far=far, inward=False)
+    return direct if _is_fast(direct, far) else _by_one_of(_detours(far, near), leg, whole, direct)
 
 
 def _between_drams(source: tuple[Home, ...], destination: tuple[Home, ...]) -> Itinerary | None:
@@ -263,11 +279,10 @@ def _between_drams(source: tuple[Home, ...], destination: tuple[Home, ...]) -> I
             both = loading + storing
             return Itinerary((), Cost(moves=both.moves, traffic=both.traffic))
 
-    def by_way_of(middle: Sharded) -> Itinerary | None:
-        first = _leg(middle, source, True)
-        return first and _joined(first, middle, _store(middle, destination, frozenset()))
+    def whole(middle: Sharded, first: Itinerary) -> Itinerary | None:
+        return _joined(first, middle, _store(middle, destination, frozenset()))
 
-    return _best(map(by_way_of, dict.fromkeys(_detours(source, dealt))))
+    return _by_one_of(_detours(source, dealt), partial(_leg, far=source, inward=True), whole)
 
 
 def is_aligned(task: MoveTask) -> bool:

@@ -5,14 +5,15 @@ fixed members. Every other bit may go anywhere, by the choice of a statement. So
 is judged by matching the window against the few patterns that the forms make, with no search.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Hashable, Sequence
+from functools import cache, lru_cache
 from itertools import product
+from math import inf
 from typing import NamedTuple
 
 from vsm.arch import COLLECT, EMIT, L2BM
 from vsm.arch.chip import CYCLES
-from vsm.compiler.cost import LATENCY, Cost, mv_rate
+from vsm.compiler.cost import DRAM_RATE, LATENCY, Cost, mv_rate
 from vsm.compiler.relayout.bits import NO_POSITION, NOWHERE, Home, at_position
 from vsm.compiler.relayout.layouts import BLOCK
 from vsm.compiler.relayout.transfers import FIRST_ADDRESS, POSITIONS, log2
@@ -175,11 +176,17 @@ class Exchange(NamedTuple):
     high: tuple[int, ...] = ()
 
 
-def _seatings(end: Sharded | None, bits: Sequence[int], inward: bool) -> Iterator[dict[int, Seat]]:
-    """What each pattern asks of the positions in DRAM."""
+class _Seating(NamedTuple):
+    """What one pattern asks of the positions in DRAM."""
+
+    candidates: dict[int, int]  # for a position, the bits that suit it: bit k for `low[k]`
+    widths: dict[int, int]  # and how much choice it leaves
+
+
+def _seatings(end: Sharded | None, task: Exchange, inward: bool) -> list[_Seating]:
     if end is None:
-        yield {}
-        return
+        return [_Seating({}, {})]
+    bits = {*task.low, *task.high}
     spread = frozenset(x for k, x in enumerate(end) if k not in bits and x >= 0)
     positions = [*range(FIRST_ADDRESS, FIRST_ADDRESS + WINDOW)]
     fixed = {k: Seat([k]) for k in GROUPS} if PAIR in spread and not inward else {}
@@ -187,61 +194,87 @@ def _seatings(end: Sharded | None, bits: Sequence[int], inward: bool) -> Iterato
         by_pairs = PAIR not in spread and (PAIR in end or not inward)
         fixed = {positions[-2]: Seat([PAIR])} if by_pairs else {}
         positions[-2:] = GROUPS
+
+    @cache
+    def suiting(seat: Seat) -> int:
+        return sum(1 << k for k, bit in enumerate(task.low) if end[bit] in seat)
+
+    found = []
     for pattern in _patterns(inward, spread):
-        yield dict(zip(positions, pattern.seats, strict=True)) | fixed
+        seats = dict(zip(positions, pattern.seats, strict=True)) | fixed
+        widths = {k: len(seat) + (LOCAL in seat) for k, seat in seats.items()}
+        found.append(_Seating({k: suiting(seat) for k, seat in seats.items()}, widths))
+    return found
 
 
-def _seated(task: Exchange, asked: Sequence[dict[int, Seat]]) -> tuple[Home, ...]:
-    ends = task.source, task.destination
-    main = task.destination or task.source or ()
-    homes = [NOWHERE] * len(main)
-    left = [*task.low]
+def _seated(first: _Seating, second: _Seating, left: int) -> dict[int, int]:
+    """For each position, the best of the bits that are `left`. The narrowest chooses first."""
+    widths = {**second.widths, **first.widths}
+    for position in first.widths.keys() & second.widths.keys():
+        widths[position] = min(first.widths[position], second.widths[position])
+    found = {}
+    for position in sorted(sorted(widths), key=widths.__getitem__):
+        own = left & first.candidates.get(position, -1) & second.candidates.get(position, -1)
+        found[position] = (own & -own).bit_length() - 1  # -1 for none
+        left ^= own & -own
+    return found
 
-    def take(position: int, candidates: Iterator[int]) -> None:
-        if (bit := next(candidates, None)) is not None:
-            homes[bit] = at_position(position)
-            left.remove(bit)
 
-    def fits(bit: int, position: int) -> bool:
-        pairs = zip(ends, asked, strict=True)
-        return all(end is None or end[bit] in seats.get(position, _ANY) for end, seats in pairs)
-
-    for position in LANES:
-        take(position, (k for k in left if main[k] == position))
-    seats = sorted({*asked[0], *asked[1]})
-    seats.sort(key=lambda k: min(len(x.get(k, _ANY)) + (LOCAL in x.get(k, _ANY)) for x in asked))
-    for position in seats:  # the narrowest first
-        take(position, (k for k in left if fits(k, position)))
-    if not any(GROUPS[0] in each for each in asked):
-        end = next((x for x in ends[::-1] if x and any(x[k] in GROUPS for k in left)), None)
+def _homes(task: Exchange, seated: dict[int, int], is_interleaved: bool) -> tuple[Home, ...]:
+    """With the bits that have no seat above those that have one."""
+    ends = [end for end in (task.destination, task.source) if end]
+    at = {position: task.low[k] for position, k in seated.items() if k >= 0}
+    left = [bit for bit in task.low if bit not in at.values()]
+    if GROUPS[0] not in seated:
+        end = next((x for x in ends if any(x[k] in GROUPS for k in left)), None)
         for position in GROUPS:
-            spare = left[::-1] if len(task.low) + len(task.high) > PASS else []
-            take(position, (k for k in left if end[k] == position) if end else iter(spare))
-    left.sort(key=lambda k: sum(end[k] in L2BS for end in ends if end))  # so that MVs are long
-    taken = max(FIRST_ADDRESS, *(home.position for home in homes))
-    # Single long words stay 16 apart, which is as close as MVs can tell addresses apart.
-    first = FIRST_ADDRESS + WINDOW if left else max(FIRST_ADDRESS + WINDOW - 2, taken + 1)
-    if any(GROUPS[0] in each for each in asked) and not all(first - 1 in x for x in asked if x):
-        free = [k for k in range(first - 2, first) if k > taken and not any(k in x for x in asked)]
-        first = min(free, default=first)
-    for position, bit in enumerate((*left, *task.high), first):
-        homes[bit] = at_position(position)
-    return tuple(homes)
+            spare = left[-1:] if len(task.low) + len(task.high) > PASS else []
+            for bit in [k for k in left if end[k] == position][:1] if end else spare:
+                at[position] = bit
+                left.remove(bit)
+    left.sort(key=lambda k: sum([end[k] in L2BS for end in ends]))  # so that MVs are long
+    taken, first = max([FIRST_ADDRESS, *at]), FIRST_ADDRESS + WINDOW
+    if not left:  # single long words stay 16 apart, which is as close as MVs can tell apart
+        first = max(first - 2, taken + 1)
+    if is_interleaved:
+        first = min(
+            (k for k in range(first - 2, first) if k > taken and k not in seated), default=first
+        )
+    at.update(enumerate((*left, *task.high), first))
+    positions = {bit: position for position, bit in at.items()}
+    return tuple(
+        [at_position(positions[k]) if k in positions else NOWHERE for k in range(len(ends[0]))]
+    )
 
 
 @lru_cache(maxsize=1 << 12)
 def exchange(task: Exchange) -> tuple[tuple[Home, ...], Cost | None]:
     """The best layout in DRAM, and the cost of the two legs; None if they need help."""
-    bits, found = (*task.low, *task.high), list[tuple[float, tuple[Home, ...], Cost | None]]()
-    ends = (task.source, False), (task.destination, True)
-    least = 1 << sum(all(not end or end[k] not in LANES for end, _ in ends) for k in bits)
-    for loading, storing in product(*(_seatings(end, bits, way) for end, way in ends[::-1])):
-        homes = _seated(task, (storing, loading))
-        costs = [leg_cost(end, homes, inward) for end, inward in ends if end]
-        possible = [each for each in costs if each]
-        total = sum(possible, Cost())
-        misses = len(costs) - len(possible)
-        holes = WINDOW - sum(0 <= x.position - FIRST_ADDRESS < WINDOW for x in homes)
+    ends = [
+        (end, inward) for end, inward in ((task.source, False), (task.destination, True)) if end
+    ]
+    main = ends[-1][0]
+    lanes = {main[bit]: k for k, bit in enumerate(task.low) if main[bit] in LANES}
+    left = sum(
+        1 << k for k, bit in enumerate(task.low) if all(x[bit] not in LANES for x, _ in ends)
+    )
+    options: dict[Hashable, tuple[int, dict[int, int], bool]] = {}
+    for loading, storing in product(
+        _seatings(task.destination, task, True), _seatings(task.source, task, False)
+    ):
+        seated = _seated(storing, loading, left)
+        holes = sum([k < 0 for position, k in seated.items() if position >= FIRST_ADDRESS])
+        is_interleaved = GROUPS[0] in seated and FIRST_ADDRESS + WINDOW - 1 not in seated
+        options.setdefault(frozenset(seated.items()), (holes, seated | lanes, is_interleaved))
+    least = 1 << left.bit_count() + len(task.high)
+    found = list[tuple[float, tuple[Home, ...], Cost | None]]()
+    for holes, seated, is_interleaved in sorted(options.values(), key=lambda each: each[0]):
+        best = min((score for score, *_ in found), default=inf)
+        if (least << holes) / DRAM_RATE > CYCLES * best:
+            break
+        homes = _homes(task, seated, is_interleaved)
+        costs = [each for end, inward in ends if (each := leg_cost(end, homes, inward))]
+        total, misses = sum(costs, Cost()), len(ends) - len(costs)
         score = total.score("cycles") + misses * (1 << 20) * (least << holes)
         found.append((score, homes, None if misses else total))
         if not misses and not holes and total.l2bm * CYCLES <= total.traffic / 4:

@@ -86,6 +86,7 @@ def _first_hop(task: MoveTask) -> Choices:
     """From the source's PEs. Setting T takes a few words for each level, so all sets are tried."""
     levels = [level for level in _LEVELS if POSITIONS[level].start in task.copies]
     sets = [each for n in range(len(levels), -1, -1) for each in combinations(levels, n)]
+    sets = sets if task.places[0] == PE else sets[::-1]  # T indexes no other memory
     collects = _hop(PE, "b", task.function)
     return [(picking(each, chosen),) for chosen in sets for (each,) in collects]
 
@@ -217,6 +218,10 @@ class _Search:
                     centre = min(scores, key=scores.__getitem__, default=centre)
             leaders = nsmallest(_BEAM, scores, key=scores.__getitem__)
             waiting = [each for each in leaders if each not in done]
+        for best in nsmallest(1, scores, key=scores.__getitem__):  # it may have a hop too many
+            chosen = [*map(getitem, hops, best)]
+            for k in (k for k, hop in enumerate(hops) if () in hop and chosen[k]):
+                self._score(tuple(chain(*chosen[:k], *chosen[k + 1 :])) or (COPY,))
 
     def exhaust(self, way: list[str]) -> None:
         """Tries every chain, for where the descent has found none."""

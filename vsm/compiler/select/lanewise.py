@@ -6,14 +6,15 @@ from functools import reduce
 
 from vsm.arch.chip import CYCLES
 from vsm.arch.statements import Operand
-from vsm.compiler.lanes.code import Arithmetic, LaneOperand, LaneValue
+from vsm.compiler.lanes.code import WORD, Arithmetic, LaneOperand, LaneValue
 from vsm.compiler.lanes.operations import OPERATIONS
 from vsm.compiler.layout.mapping import PE, folded_members, sharing
 from vsm.compiler.layout.sharding import Bit, Slot, Vector, vectors
 from vsm.compiler.layout.steps import result_axes
-from vsm.compiler.machine.blocks import in_pe_memory
+from vsm.compiler.machine.blocks import T, in_pe_memory
 from vsm.compiler.select.evaluator import Evaluator, Frame
 from vsm.compiler.select.task import Phase
+from vsm.compiler.tensor.form import SIGNED
 from vsm.compiler.tensor.fusion import Group
 from vsm.compiler.tensor.index import axes_of
 from vsm.tensors.layout import LANE
@@ -34,7 +35,7 @@ def _identity(op: str, a: Arithmetic) -> float:
 class Lanewise:
     def __init__(self, group: Group, frame: Frame) -> None:
         self.group, self.frame, self.code, self.task = group, frame, frame.code, frame.task
-        self.sharding, (self.formula,) = self.task.mapping.sharding, group.formulas
+        self.sharding, self.formula = self.task.mapping.sharding, group.formulas[-1]
         self.a, self.op = (
             Arithmetic(self.code, group.node.dtype),
             group.reduction.op if group.reduction else "",
@@ -47,7 +48,7 @@ class Lanewise:
             self.formula.inputs[root] if is_product and self.op == "add" and self.a.is_float else []
         )
         if self.task.leaves:
-            self.evaluate = Evaluator(self.formula, self.sharding, self.task.leaves[0], frame)
+            self.evaluate = Evaluator(self.formula, self.sharding, self.task.leaves[-1], frame)
 
     def _vectors(self) -> list[Vector]:
         """Row-major, unless another order lets several vectors share a broadcast operand."""
@@ -90,6 +91,8 @@ class Lanewise:
                 self.code.forget()
             if not self.group.reduction:
                 self._store(self.evaluate(vector), vector)
+            elif self.group.picks:
+                self._store([self._picked(vector)], vector)
             elif phase is Phase.WHOLE:
                 self._store(self._folded(next(totals)), vector)
             elif phase is Phase.FINISH:
@@ -102,6 +105,20 @@ class Lanewise:
                 )
                 for value, place in zip(values, self._sums(number), strict=True):
                     self.code.store(self.a.value(value), place)
+
+    def _picked(self, vector: Vector) -> LaneValue:
+        """From the table in LM0, at the index that T adds."""
+        ((footprint, (access,)),) = self.task.leaves[0]
+        ((_, piece),) = footprint.pieces
+        index, a = self.group.formulas[0].root.index, Arithmetic(self.code, SIGNED[WORD])
+        stride = access.addressing.offsets[piece.axes.index(self.group.summed[0])][0]
+        words = OPERATIONS["multiply"](a, self.evaluate(vector)[0], stride)
+        self.code.store(a.whole.alu("lsr", a.value(words), WORD), T)  # it is read as a long word
+        slots = [found[1] for slot in vector if (found := footprint.locate(index, slot))]
+        table = self.frame.operand(access, slots)
+        for address in table.addresses:
+            self.code.block.touch(address, stride * self.sharding.shape[-1] // 2 + 1, writes=False)
+        return self.code.afresh("lpassa", table._replace(indirect=True))
 
     def _combine(self, x: LaneOperand, y: LaneOperand) -> LaneOperand:
         self.code.block.note(self.op)

@@ -26,8 +26,13 @@ VIEW = "view"  # an IndexMap
 RESHAPE = "reshape"  # in row-major order, where no view can say it
 GATHER = "gather"  # an axis: the table's index along it is the second input, clipped to its ends
 REDUCE = "reduce"  # a Reduction
+# These two stand for some gathers once `lookups` has run. Their first input is a table in DRAM.
+ADDRESS = "address"  # its Rows. The value is where it starts, in chunks
+ROWS = "rows"  # likewise. The second input has the address of each run to fetch
+PICK = "pick"  # the op of a Reduction that keeps the element whose index its second input has
 
-STORED = (INPUT, CONSTANT, RESHAPE, GATHER, REDUCE)  # these always end up in a memory
+MOVED = (CONSTANT, RESHAPE, ADDRESS, ROWS)  # these need no arithmetic
+STORED = (INPUT, *MOVED, GATHER, REDUCE)  # these always end up in a memory
 FREE = (VIEW, SCALAR, IOTA, INSIDE)  # and these are never worth storing
 # Lane-wise ops with shorter sequences, for where the last bits or the sign of a zero do not matter.
 QUICK = {"divide": "quick_divide", "maximum": "quick_maximum"}
@@ -57,7 +62,7 @@ class Reduction(NamedTuple):
     """The `axes` stay, with length 1. With a `precision` it is a contraction on the matrix unit:
     the node has two inputs, and sums their products."""
 
-    op: str  # add, multiply, maximum or minimum
+    op: str  # add, multiply, maximum, minimum or PICK
     axes: tuple[int, ...]
     precision: str = ""
 
@@ -157,9 +162,12 @@ def _is_well_formed(node: Node) -> bool:
     if node.op == GATHER:
         others = (x.shape[: node.detail] + x.shape[node.detail + 1 :] for x in (first, node))
         return len(set(others)) == 1 and (last.shape, first.dtype) == (node.shape, node.dtype)
+    if node.op in (ADDRESS, ROWS):
+        row = first.shape[node.detail.depth :]
+        return node.op == ADDRESS or node.shape[len(last.shape) - 1 :] == row
     if node.op == REDUCE:
         shape = tuple(1 if k in node.detail.axes else n for k, n in enumerate(first.shape))
-        count = 2 if node.detail.precision else 1
+        count = 2 if node.detail.precision or node.detail.op == PICK else 1
         return (node.shape, last.shape, len(node.inputs)) == (shape, first.shape, count)
     widths = {each.dtype.width for each in (node, *node.inputs)}
     return {x.shape for x in node.inputs} == {node.shape} and (

@@ -112,7 +112,8 @@ class Formula:
 class Group:
     """Computes `node`, whose element at `result` comes from each index of `shape`.
 
-    It has one formula, or the two factors of a contraction on the matrix unit.
+    It has one formula, the two factors of a contraction on the matrix unit, or a table and the
+    indices to pick from it.
     """
 
     node: Node
@@ -132,6 +133,10 @@ class Group:
         return self.reduction.precision if self.reduction else ""
 
     @property
+    def picks(self) -> bool:
+        return self.reduction is not None and self.reduction.op == form.PICK
+
+    @property
     def leaves(self) -> list[Term]:
         return [*dict.fromkeys(term for each in self.formulas for term in each.leaves)]
 
@@ -147,7 +152,7 @@ class Group:
         return [*{str(each): each for each in (*found, self.node.origin)}.values()]
 
     def text(self, names: dict[Node, str]) -> str:
-        value = " * ".join(each.text(names) for each in self.formulas)
+        value = (" at " if self.picks else " * ").join(each.text(names) for each in self.formulas)
         how = f"{self.reduction}: " if self.reduction else ""
         line = f"{names[self.node]}{index_text(self.result)} = {how}{value}"
         after = f"\n  then {self.epilogue.text(names)}" if self.epilogue else ""
@@ -194,7 +199,7 @@ class FusedGraph:
 def parts_of(step: Group | Node) -> list[tuple[Node, list[Node]]]:
     """Each node that a step makes, with the stored nodes that it reads for that."""
     if isinstance(step, Node):
-        return [(step, [each.base if step.op == form.GATHER else each for each in step.inputs])]
+        return [(step, [*step.inputs])]
     own = step.node, [term.node for term in step.leaves]
     return [own, *(parts_of(step.epilogue) if step.epilogue else ())]
 
@@ -210,8 +215,10 @@ def _largest_sources(nodes: list[Node]) -> dict[Node, int]:
 
 def _forced(graph: Graph) -> set[Node]:
     stored = {node for node in graph.nodes if node.op in form.STORED}
-    stored |= {each for node in stored if node.op == form.RESHAPE for each in node.inputs}
-    stored |= {each.base for node in stored if node.op == form.GATHER for each in node.inputs}
+    stored |= {each for node in stored if node.op in form.MOVED for each in node.inputs}
+    for table in [x.inputs[0] for x in stored if x.op == form.REDUCE and x.detail.op == form.PICK]:
+        is_plain = table.op == form.VIEW and permutation(table.detail)
+        stored.add(table.base if is_plain else table)
     for node in graph.results:  # a transfer can reorder and broadcast a tensor by itself
         is_moved = node.op == form.VIEW and node.base in stored and permutation(node.detail)
         stored |= set() if is_moved else {node}
@@ -274,9 +281,8 @@ def fused(graph: Graph) -> FusedGraph:
     expands = {node for node in nodes if node.size > max(_SMALL // 64, _EXPANSION * sources[node])}
     _shared(nodes, stored, expands)
     _cut(nodes, stored, expands)
-    moved = (form.CONSTANT, form.RESHAPE, form.GATHER)
     steps: dict[Node, Group | Node] = {
-        node: node if node.op in moved else group_of(node, stored)
+        node: node if node.op in form.MOVED else group_of(node, stored)
         for node in nodes
         if node in stored and node.op != form.INPUT
     }

@@ -1,7 +1,7 @@
 """Rewrites of the graph that need to see all of it. `builder` folds what one node shows."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial, reduce
 from itertools import product
 from math import prod
@@ -14,6 +14,7 @@ from vsm.compiler.tensor.builder import GraphBuilder
 from vsm.compiler.tensor.form import QUICK, Graph, Node
 from vsm.compiler.tensor.index import axes_of, permutation
 
+Rule = Callable[[GraphBuilder, Node], Node | None]
 _UNROLLED = 4  # terms of a reduction, such as the coordinates of a point
 _MANY = 1 << 12  # results, from which on it pays not to store them
 _RUN = 128  # elements that stay together, so that DRAM can move them as a unit
@@ -69,7 +70,7 @@ def _merged_by_runs(graph: GraphBuilder, node: Node) -> Node | None:
     return graph.reshape(graph.slice(split, rank - 2, range(rows * columns)), node.shape)
 
 
-_RULES: tuple[Callable[[GraphBuilder, Node], Node | None], ...] = (
+_RULES: tuple[Rule, ...] = (
     _without_loop,
     _folded_view,
     _merged_by_runs,
@@ -110,13 +111,21 @@ def _quick_nodes(graph: Graph, options: Options) -> set[Node]:
     return found
 
 
-def simplified(graph: Graph, options: Options) -> Graph:
+def rewritten(graph: Graph, rule: Rule, ops: Mapping[Node, str] = {}) -> Graph:
+    """With each node replaced by what the rule makes of it, if anything. Some get other `ops`."""
     builder, new = GraphBuilder(), dict[Node, Node]()
-    quick = _quick_nodes(graph, options) if options.inexact or not options.signed_zeros else set()
     for node in graph.nodes:
         builder.origin = node.origin
         made = _rebuilt(builder, node, [new[each] for each in node.inputs])
-        if node in quick:
-            made = builder.lanewise(QUICK[node.op], *made.inputs)
-        new[node] = next(filter(None, (rule(builder, made) for rule in _RULES)), made)
+        made = builder.lanewise(ops[node], *made.inputs) if node in ops else made
+        new[node] = rule(builder, made) or made
     return Graph(graph.inputs, tuple(new[each] for each in graph.results))
+
+
+def _first_rule(graph: GraphBuilder, node: Node) -> Node | None:
+    return next(filter(None, (rule(graph, node) for rule in _RULES)), None)
+
+
+def simplified(graph: Graph, options: Options) -> Graph:
+    quick = _quick_nodes(graph, options) if options.inexact or not options.signed_zeros else set()
+    return rewritten(graph, _first_rule, {node: QUICK[node.op] for node in quick})

@@ -17,6 +17,7 @@ from vsm.compiler.origin import Origin, require
 from vsm.compiler.select.task import Task
 from vsm.compiler.tensor.form import Node
 from vsm.compiler.tensor.fusion import Group
+from vsm.compiler.tensor.lookups import Rows
 from vsm.tensors.dtypes import Dtype
 
 
@@ -50,11 +51,22 @@ class Fill(NamedTuple):
 
 
 class Assign(NamedTuple):
-    """Sets each lane of a long word to the sum of some counters times their strides."""
+    """Sets each lane of a long word to the sum of some counters times their strides.
+
+    A second reference adds its own address, in chunks.
+    """
 
     dtype: Dtype
     strides: tuple[tuple[Counter, int], ...]
-    refs: tuple[Ref]
+    refs: tuple[Ref, ...]
+
+
+class Gather(NamedTuple):
+    """Fetches a run of a table for each of `count` entries."""
+
+    rows: Rows
+    count: int  # type: ignore[assignment]
+    refs: tuple[Ref, Ref, Ref]  # the table, the entries and the result
 
 
 class Acquire(NamedTuple):
@@ -69,7 +81,7 @@ class Release(NamedTuple):
     buffer: Buffer
 
 
-Op = For | Copy | Evaluate | Fill | Assign | Call | Acquire | Release
+Op = For | Copy | Evaluate | Fill | Assign | Gather | Call | Acquire | Release
 
 
 class Section(NamedTuple):
@@ -192,9 +204,12 @@ class _Printer:
                     f"copy {refs[0]} {op.source.layout} -> {refs[1]} {op.destination.layout}{how}"
                 )
             elif isinstance(op, Assign):
-                text = f"{refs[0]} = {self.sum(0, op.strides)}"
+                value = f"address of {refs[1]}" if refs[1:] else self.sum(0, op.strides)
+                text = f"{refs[0]} = {value}"
             else:
-                verb = op.task.phase.value if isinstance(op, Evaluate) else "fill"
+                verb = (
+                    op.task.phase.value if isinstance(op, Evaluate) else type(op).__name__.lower()
+                )
                 verb = f"call block {self.blocks[op.code]}" if isinstance(op, Call) else verb
                 text = f"{verb}({', '.join(refs)})"
             self.lines.append(indent + text)

@@ -9,10 +9,11 @@ from vsm.compiler.machine.buffers import Buffer, Call, Ref
 from vsm.compiler.relayout.moves import Mover
 from vsm.compiler.select.constants import constant_block
 from vsm.compiler.select.evaluator import PARAMETERS, Frame
+from vsm.compiler.select.fetching import Fetcher
 from vsm.compiler.select.lanewise import Lanewise
 from vsm.compiler.select.products import Product
 from vsm.compiler.select.task import Parameter
-from vsm.compiler.tile.form import Assign, Copy, Evaluate, Fill, Op, TileProgram, rewritten
+from vsm.compiler.tile.form import Assign, Copy, Evaluate, Fill, Gather, Op, TileProgram, rewritten
 from vsm.text.clock import Tick
 
 
@@ -53,6 +54,8 @@ def with_calls(
             yield from copy_calls(mover, op)
         elif isinstance(op, Evaluate):
             yield from selector.calls(op)
+        elif isinstance(op, Gather):
+            yield from Fetcher(op.rows, op.count, selector.registers).calls(*op.refs)
         elif isinstance(op, Fill):
             yield Call(constant_block(op.node, op.result.layout), op.refs)
         else:

@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from vsm.arch.chip import CHUNK
 from vsm.compiler.layout.mapping import nest
 from vsm.compiler.layout.pieces import Piece
 from vsm.compiler.layout.placement import Placement, addressing, loop_strides, tile_of
 from vsm.compiler.layout.sharding import Bit, Loop, Sharding
 from vsm.compiler.layout.steps import (
+    Address,
     Compute,
+    Fetch,
     Immediates,
     ShardedGraph,
     Step,
@@ -18,8 +21,20 @@ from vsm.compiler.layout.steps import (
 )
 from vsm.compiler.layout.supply import Move, Operand, l1bm_load
 from vsm.compiler.machine.buffers import Counter, Ref, in_pe
+from vsm.compiler.relayout.legs import PASS
+from vsm.compiler.select.fetching import BATCH
 from vsm.compiler.select.task import Access, Leaf, Phase, Task
-from vsm.compiler.tile.form import Copy, Evaluate, Fill, For, Op, Section, TileProgram
+from vsm.compiler.tile.form import (
+    Assign,
+    Copy,
+    Evaluate,
+    Fill,
+    For,
+    Gather,
+    Op,
+    Section,
+    TileProgram,
+)
 from vsm.tensors.layout import LANE
 
 # For each loop that has begun: its counter and the iterations that run, or just one iteration.
@@ -146,6 +161,23 @@ class _Nest:
             yield from after.ops(depth, scope)
 
 
+def _batches(step: Fetch) -> Iterator[Op]:
+    rows, entries = step.node.detail, step.node.inputs[1]
+    batch = min(BATCH, (1 << PASS) // (rows.run * CHUNK))
+    trips, rest = divmod(entries.size, batch)
+
+    def gather(count: int, first: int, counter: Counter | None = None) -> Gather:
+        listed, result = (
+            Ref(each.buffer, size * first, ((counter, size),) if counter else ())
+            for each, size in ((step.entries, batch // 2), (step.result, batch * rows.run * CHUNK))
+        )
+        return Gather(rows, count, (Ref(step.table.buffer), listed, result))
+
+    if trips > 1:
+        yield For(counter := Counter(), trips, (gather(batch, 0, counter),))
+    yield from [gather(batch, 0)] * (trips == 1) + [gather(rest, trips)] * bool(rest)
+
+
 def _section(owner: int, step: Step) -> Section:
     ops: tuple[Op, ...]
     if isinstance(step, Move):
@@ -156,6 +188,12 @@ def _section(owner: int, step: Step) -> Section:
     if isinstance(step, Immediates):
         ops = (Fill(*step, (Ref(step.result.buffer),)),)
         return Section(owner, step.node.origin, (f"constant {described(*step)}",), ops)
+    if isinstance(step, Address):
+        ops = (Assign(step.node.dtype, (), (Ref(step.result.buffer), Ref(step.table.buffer))),)
+        return Section(owner, step.node.origin, ("the address of a table",), ops)
+    if isinstance(step, Fetch):
+        comment = f"fetch {described(step.node, step.result)}"
+        return Section(owner, step.node.origin, (comment,), tuple(_batches(step)))
     last = step.epilogue or step
     origins = dict.fromkeys(map(str, (*step.group.origins, *last.group.origins)))
     comments = *origins, f"compute {last.group.node.type} over {step.mapping.sharding}"
