@@ -68,7 +68,7 @@ def _sinh(x: Any) -> Any:
 def _log_of_sum(x: Any, near: Any) -> Any:
     """log1p(near), where `near` tends to 2 x but overflows early."""
     is_far = x > _LARGE
-    return np.log1p(np.where(is_far, x, near)) + np.where(is_far, x.dtype.type(math.log(2)), 0)
+    return np.log1p(np.where(is_far, x - 1, near)) + np.where(is_far, x.dtype.type(math.log(2)), 0)
 
 
 def _arccosh(x: Any) -> Any:

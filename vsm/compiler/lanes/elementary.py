@@ -84,13 +84,13 @@ def sqrt(a: Arithmetic, x: LaneOperand) -> LaneValue:
 
 
 def rsqrt(a: Arithmetic, x: LaneOperand) -> LaneValue:
-    x = a.alu("max", x, 0)
     guess = a.alu("rsqrt", x)
     for order in _RECIPES[a.width].reciprocal:
         error = a.fma(a.negative(a.multiply(x, guess)), guess, 1)
         factor = a.fma(error, 0.375, 0.5) if order == 3 else 0.5
         guess = a.fma(a.multiply(guess, factor), error, guess)
-    return guess
+    guess = a.select(~a.signed.flags("max", a.bits(math.inf) - 1, a.value(x)), 0, guess)
+    return a.select(a.flags("max", 0, x), math.inf, guess)
 
 
 def with_sign(a: Arithmetic, size: LaneValue, x: LaneOperand) -> LaneValue:
