@@ -14,6 +14,7 @@ import numpy as np
 import vsm
 from vsm import arch
 from vsm.assembler import machinecode
+from vsm.optimizer.selection.rules import RULES
 from vsm.syntax import manual
 from vsm.text import limits
 
@@ -181,14 +182,45 @@ def block(lines: str) -> str:
     return _fenced("\n".join(each.strip() for each in found[: int(lines)]), "text")
 
 
+def selection() -> str:
+    def cell(lines: Iterable[str]) -> str:
+        return "<br>".join(f"`{line}`" for line in lines)
+
+    def cells(name: str, statements: list[str]) -> list[str]:
+        keep = ["LM1", "$lr0:8"]
+        return [
+            name,
+            cell(statements),
+            cell(vsm.optimize("\n".join(statements), keep=keep).splitlines()),
+        ]
+
+    rows = (cells(rule.name, rule.example.split(" / ")) for rule in RULES)
+    return _grid(["Rule", "Example", "Optimised"], rows)
+
+
 _PARTS: dict[str, Callable[..., str]] = {
     part.__name__: part
-    for part in (table, example, hazards, titles, rules, fields, codes, bounds, diagnostic, listing)
+    for part in (
+        table,
+        example,
+        hazards,
+        titles,
+        rules,
+        fields,
+        codes,
+        bounds,
+        diagnostic,
+        listing,
+        selection,
+    )
 } | {"stage": stage, "block": block}
 
 
 def pages() -> list[Path]:
-    own = [DOCS / f"{name}.md" for name in ("errors", "limits", "formats", "architecture")]
+    own = [
+        DOCS / f"{name}.md"
+        for name in ("errors", "limits", "formats", "shortening", "architecture")
+    ]
     return own + sorted((DOCS / "isa").glob("*.md"))
 
 

@@ -243,9 +243,22 @@ def vectors(number, lines):
             9,
         ),
         ("zero %a\n" + "".join(f"lpassa %a $ln{2 * k}\nlinc %a %a\n" for k in range(8)), 8),
+        ("iinc $lm0v $ln0v/1100\niinc $lm8v $ln0v/0011", 1),
         ('imm i"5" %a\nimmu i"9" %b\nlxor %a %b $ln0v', 2),
     ],
 )
 @pytest.mark.parametrize("effort", [0, 1])
 def test_a_rule_applies_only_where_it_pays(source, words, effort):
     assert len(code(vsm.optimize(source, keep="LM1", effort=effort))) == words
+
+
+@pytest.mark.parametrize("dtype", ["i2", "u4", "i8"])
+def test_the_compiler_multiplies_and_divides_by_constants(dtype):
+    def function(x):
+        return 7 * x, x // 10, x % 3, (x // -6 if dtype[0] == "i" else x // (2**32 - 5))
+
+    x = long_words(0).view(dtype)
+    kernel = vsm.compile(function, x, effort=0)
+    assert "ftoi" not in kernel.source
+    for found, wanted in zip(kernel(x), function(x), strict=True):
+        assert (found == wanted).all()

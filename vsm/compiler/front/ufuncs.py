@@ -18,7 +18,7 @@ from vsm.compiler.front.traced import (
 from vsm.compiler.lanes.operations import COMPARISONS, IN_WORDS, OPERATIONS
 from vsm.compiler.origin import unsupported
 from vsm.compiler.tensor.builder import chip_type, converted
-from vsm.compiler.tensor.form import FLOATS, SIGNED, UNSIGNED, Node
+from vsm.compiler.tensor.form import FLOATS, SCALAR, SIGNED, UNSIGNED, Node
 
 _ON_TRUTH = {"add": "bitwise_or", "multiply": "bitwise_and", "invert": "logical_not"}
 _ON_TRUTH |= {f"logical_{name}": f"bitwise_{name}" for name in ("and", "or", "xor")}
@@ -75,7 +75,8 @@ def _operation(trace: FunctionTrace, name: str, *nodes: Node) -> Node:
     own = nodes[0].dtype
     if name in COMPARISONS:
         return trace.lanewise(name, *nodes, dtype=SIGNED[own.width])
-    if own.width == 16 and (name, own.kind == "float") in IN_WORDS:
+    by_constant = own.kind != "float" and SCALAR in [x.op for x in nodes[name != "multiply" :]]
+    if own.width == 16 and (name, own.kind == "float") in IN_WORDS and not by_constant:
         wide = {"float": FLOATS, "signed": SIGNED, "unsigned": UNSIGNED}[own.kind][32]
         return trace.cast(trace.lanewise(name, *(trace.cast(x, wide) for x in nodes)), own)
     return trace.lanewise(name, *nodes)

@@ -1,6 +1,5 @@
 """The lane-wise operations, by numpy's names. Each works in the type of its last input."""
 
-import inspect
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
@@ -83,6 +82,12 @@ def _divmod(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> tuple[LaneValue, L
     return a.select(by_zero, 0, quotient), a.select(by_zero, 0, rest)
 
 
+def _division(name: str, a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneValue:
+    if isinstance(y, int):
+        return _by_constant(name, a, x, y)
+    return _divmod(a, x, y)[name == "remainder"]
+
+
 def _maximum_quickly(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneValue:
     """`relu` needs no constant, but its zero is negative."""
     if a.is_float and (_is_zero(x) or _is_zero(y)):
@@ -105,9 +110,6 @@ def _shift(name: str, a: Arithmetic, x: LaneOperand, count: LaneOperand) -> Lane
 
 
 def _at_least(a: Arithmetic, x: LaneOperand, y: LaneOperand) -> LaneCondition:
-    if a.letter in "fd" and (_is_zero(x) or _is_zero(y)):  # the MAU's flag is for no minus sign
-        other = a.negative(y) if _is_zero(x) else a.value(x)
-        return LaneCondition((Instruction(f"{a.letter}vpassa", (other.read(),)),))
     return a.flags("max", x, y)
 
 
@@ -167,8 +169,8 @@ OPERATIONS: Meanings = {
     "subtract": Arithmetic.subtract,
     "negative": Arithmetic.negative,
     "multiply": _multiply,
-    "floor_divide": lambda a, x, y: _divmod(a, x, y)[0],
-    "remainder": lambda a, x, y: _divmod(a, x, y)[1],
+    "floor_divide": partial(_division, "floor_divide"),
+    "remainder": partial(_division, "remainder"),
     "bitcast": lambda a, x: a.code.plain(a.value(x)),
     "maximum": partial(_alu, "max"),
     "minimum": partial(_alu, "min"),
@@ -187,11 +189,7 @@ OPERATIONS: Meanings = {
     **COMPARISONS,
     **_ELEMENTARY,
 }
-# What lanes of 16 bits are widened for, and whether those are floats.
+# What lanes of 16 bits are widened for, and whether those are floats. Integers stay as they are
+# beside a constant factor or divisor.
 IN_WORDS = {(name, False) for name in ("multiply", "floor_divide", "remainder")}
 IN_WORDS |= {(name, True) for name in _ELEMENTARY}
-
-
-def arity(op: str) -> int:
-    """How many inputs an operation takes."""
-    return len(inspect.signature(OPERATIONS[op]).parameters) - 1

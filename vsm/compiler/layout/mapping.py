@@ -7,7 +7,7 @@ from typing import NamedTuple
 from vsm.arch.chip import CYCLES, PES
 from vsm.arch.formats import MATRIX_SIZES
 from vsm.compiler.lanes.code import Arithmetic, Code, LaneValue
-from vsm.compiler.lanes.operations import OPERATIONS, arity
+from vsm.compiler.lanes.operations import OPERATIONS
 from vsm.compiler.layout.sharding import LOCAL, LOOP, Bit, Loop, Sharding, level_bits
 from vsm.compiler.machine.blocks import BlockBuilder
 from vsm.compiler.tensor import form
@@ -100,13 +100,17 @@ def sharing(group: Group, sharding: Sharding) -> int:
 
 
 @cache
-def _statements(op: str, dtype: Dtype) -> int:
-    """Of a lane-wise operation, without its constants, which a block makes only once."""
+def _statements(op: str, dtype: Dtype, *integers: int | None) -> int:
+    """Of a lane-wise operation, without its constants, which a block makes only once.
+
+    `integers` has for each input its value, if that is a known integer.
+    """
     if op not in OPERATIONS:
         return _STEPS.get(op, 0)
     block = BlockBuilder(("r", 0))
     a = Arithmetic(Code(block), dtype)
-    a.value(OPERATIONS[op](a, *(LaneValue(block.temporary()) for _ in range(arity(op)))))
+    inputs = (LaneValue(block.temporary()) if each is None else each for each in integers)
+    a.value(OPERATIONS[op](a, *inputs))
     steps = block.finish().block.statements
     return max(1, sum(bool(each.expressions[0].inputs) for each in steps))  # type: ignore[union-attr]
 
@@ -117,7 +121,11 @@ def formula_steps(formula: Formula, sharding: Sharding, vectors: float) -> float
     for term in formula.terms:
         node, own = term.node, axes_of(term.index)
         if term in formula.inputs:
-            weight = _statements(node.op, (node.inputs or [node])[-1].dtype)
+            known = (
+                x.detail if x.op == form.SCALAR and x.dtype.kind != "float" else None
+                for x in node.inputs
+            )
+            weight = _statements(node.op, (node.inputs or [node])[-1].dtype, *known)
         else:  # a value that the lanes share is copied to them
             weight = 2 * (sharding.lane_axis not in (None, *own) and node.dtype.lanes > 1)
         if weight:

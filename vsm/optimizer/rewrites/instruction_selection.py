@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from math import inf
 
-from vsm.arch import ALU, MAU
+from vsm.arch import ALU, MAU, MWRITE
 from vsm.arch.statements import Expression, Mask, Operand, Statement, Step, named
 from vsm.ir import flow, rewrites
 from vsm.ir.ops import Kind
@@ -275,7 +275,10 @@ class _Selector:
             if not all(x.name for x in each.expression.outputs)
         }
         self.alike = Counter(each.term for each in self.sites)
-        lead = (sum((x.op.unit == ALU) - (x.op.unit == MAU) for x in y) for y in analysis.demands)
+        lead = (
+            sum((x.op.unit == ALU) - (x.op.unit in (MAU, MWRITE)) for x in y)
+            for y in analysis.demands
+        )
         self.lead = list(accumulate(lead, initial=0))  # ALU less MAU ops, before each statement
         self.moved: list[tuple[int, int]] = []  # each recent change of that, and where
 

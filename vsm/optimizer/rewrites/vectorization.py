@@ -2,7 +2,8 @@
 
 A seed is a pair of like expressions whose outputs one operand can cover. The pairs that feed only
 them are merged as well. Single words pair into long words, copies of long words into copies of two,
-and expressions that need only one or two of their cycles share the four through address lists.
+and expressions that need only one or two of their cycles, or mask the others, share the four
+through address lists.
 
     iinc $m0v $n0v;  iinc $m4v $n4v    ->    iinc $lm0v $ln0v
 
@@ -106,9 +107,12 @@ class _Vectorizer:
         sides = (*op.inputs, op.outputs[0])
         if len(step.expressions[0].outputs) > 1 or op.kind == Kind.LITERAL:
             return None
-        if any(each.space not in BANKS or each.indexing or each.mask for each in sides):
+        if any(each.space not in BANKS or each.indexing for each in sides):
             return None
-        if len(self._cycles(index)) <= CYCLES // 2:
+        is_half = len(self._cycles(index)) <= CYCLES // 2
+        if mask := op.outputs[0].mask:  # the address list does what a fixed mask did
+            return 0 if is_half and not mask.variable and op.outputs[0].width <= 2 else None
+        if is_half:
             return 0
         if grid == flow.FIRST_WORDS and flow.lane_words(op) == 1:
             return 1
@@ -221,7 +225,7 @@ class _Vectorizer:
         return _BusSharing(width, lanes + lanes[-1:] * (CYCLES - len(lanes)))
 
     def _try(self, seed: Pair) -> bool:
-        outputs = [self._expression(each).outputs[0] for each in seed]
+        outputs = [self._expression(each).outputs[0]._replace(mask=None) for each in seed]
         layout = self._layout(seed, outputs)
         output, lanes = layout.joined(outputs, self.analysis.constraints), set(layout.lanes)
         if len({outputs[side].addresses[cycle] for side, cycle in lanes}) < len(lanes):

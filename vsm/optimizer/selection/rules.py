@@ -185,16 +185,23 @@ RULES = (
         'imm i"31" %c / uilsr $lr0v %c %a / iadd $lm0v $lm0v %b / ior %a %b $ln0v',
     ),
     Rule("Sign bit", BOTH, _sign_bit, 'imm ui"0x80000000" %c / ior $lm0v %c $ln0v'),
-    Rule("Test for zero", BOTH, _zero_test, "zero %c / ixor $lm0v %c $omr1"),
+    Rule(
+        "Test for zero", BOTH, _zero_test, "zero %c / ixor $lm0v %c $omr1 / iinc $lm0v $ln0v/$imr1"
+    ),
     Rule("Constants", DATA, _constant, "zero %a / linc %a %b / linc %b %c / ladd %c %c $ln0v"),
     Rule("Factors of 1 and 2, adding 0", BOTH, _plain_factor, 'imm f"2" %c / fvmul $lm0v %c $ln0v'),
     Rule("Negated input", BOTH, _free_negation, "ixor $msb1 $lm0v %a / fvmul %a $lr0v $ln0v"),
-    Rule("Sign test on the MAU", FLAGS, _sign_test, "zero %c / fmax $lm0v %c $omr1"),
+    Rule(
+        "Sign test on the MAU",
+        FLAGS,
+        _sign_test,
+        "zero %c / fmax $lm0v %c $omr1 / iinc $lm0v $ln0v/$imr1",
+    ),
     Rule(
         "Copy on the idle unit",
         DATA,
         _copy,
-        'imm f"3" %c / iinc $lm0v $omr1 / lpassa %c $ln0v/$imr1',
+        "zero $ln0v / iinc $lm0v $lr0v / zero $ln8v / iinc $lm8v $lr8v",
     ),
 )
 
