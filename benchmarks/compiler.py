@@ -80,9 +80,9 @@ def product(m, k, n, precision):
     return Row(title, np.matmul, [(m, k), (k, n)], precision, dtype)
 
 
-def bodies(dtype, name):
-    title = f"Gravity on 4,096 bodies, {name}"
-    return Row(title, gravity, [(4096, 3), (4096,)], dtype=dtype, flops=20 * 4096**2)
+def bodies(count, dtype, name):
+    title = f"Gravity on {count:,} bodies, {name}"
+    return Row(title, gravity, [(count, 3), (count,)], dtype=dtype, flops=20 * count**2)
 
 
 TABLES = {
@@ -109,8 +109,9 @@ TABLES = {
         "stencil-slices": Row("Five-point stencil, 1024 x 1024, slices", by_slices, [(1024, 1024)]),
         "stencil-roll": Row("The same by `roll`", by_rolls, [(1024, 1024)]),
         "stencil-3d": Row("Seven-point stencil, 128 cubed", seven_points, [(128, 128, 128)]),
-        "gravity-single": bodies("float32", "singles"),
-        "gravity-double": bodies("float64", "doubles"),
+        "gravity-128": bodies(128, "float32", "singles"),
+        "gravity-single": bodies(4096, "float32", "singles"),
+        "gravity-double": bodies(4096, "float64", "doubles"),
         "lookup": Row(
             "64 rows of a 50,257 x 768 table, by run-time indices",
             lambda table, rows: table[rows],

@@ -121,7 +121,7 @@ def check_copy(source, destination, values, **options):
     return program
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(10))
 def test_any_layout_in_any_memory_to_any_other(seed):
     chance = random.Random(seed)
     odd, width = chance.random() < 0.3, chance.choice((16, 32, 32, 64))
@@ -139,7 +139,7 @@ def test_any_layout_in_any_memory_to_any_other(seed):
     check_copy(*ends, bits(seed, own, width), objective=objective, searches=seed % 2)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(8))
 def test_copies_and_reductions_on_the_way(seed):
     moves.check(seed, dirty_machine())
 

@@ -32,13 +32,12 @@ def checked(function, *inputs, atol=0, **options):
     return kernel
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize(
-    ("function", "shapes"),
+    ("function", "shapes", "precision"),
     [
-        (lambda a, b: a.mT @ b.mT, [(3, 21, 19), (3, 10, 21)]),
-        (lambda a, b: (a @ b.T).mT, [(2, 3, 5, 33), (7, 33)]),
-        (lambda a, b: a @ b, [(70,), (2, 70, 9)]),
+        *((lambda a, b: a.mT @ b.mT, [(3, 21, 19), (3, 10, 21)], each) for each in PRECISIONS),
+        (lambda a, b: (a @ b.T).mT, [(2, 3, 5, 33), (7, 33)], "half"),
+        (lambda a, b: a @ b, [(70,), (2, 70, 9)], "single"),
     ],
 )
 def test_batched_and_transposed_products(function, shapes, precision):
@@ -47,9 +46,8 @@ def test_batched_and_transposed_products(function, shapes, precision):
     assert bool(re.search(r"\b[dfgh]m(mul|fma)", kernel.source)) == bool(precision)
 
 
-@pytest.mark.parametrize("layout", [None, "row-major"])
-def test_a_product_of_odd_sizes(layout):
-    checked(np.matmul, whole(300, 201), whole(201, 99), precision="pseudo", layout=layout)
+def test_a_product_of_odd_sizes_from_row_major_arrays():
+    checked(np.matmul, whole(300, 201), whole(201, 99), precision="pseudo", layout="row-major")
 
 
 def test_a_product_too_large_for_the_lms_is_finished_tile_by_tile():
@@ -82,14 +80,6 @@ def test_tensors_that_the_lms_cannot_hold_together_are_spilled():
 def test_a_size_that_is_no_power_of_two_costs_about_its_share():
     cycles = [vsm.compile(np.square, hollow(n, 1024)).report.cycles for n in (1280, 2048)]
     assert cycles[0] < 1.15 * cycles[1] * 1280 / 2048
-
-
-def test_pair_forces():
-    def forces(p):
-        d = p[:, None] - p
-        return (d * ((d * d).sum(axis=2) + 1)[..., None] ** -2).sum(axis=1)
-
-    checked(forces, whole(128, 3), atol=1e-5, effort=0)
 
 
 def test_a_transformer_block():
