@@ -65,7 +65,7 @@ def evaluate(graph, arrays):
 
 def interpreted(function, *arrays):
     """The list of the results."""
-    traced = trace_function(function, argument_ports(function, arrays), None, Options())
+    traced = trace_function(function, *argument_ports(function, arrays), None, Options())
     traced.graph.verify()
     results = evaluate(traced.graph, arrays)
     return [x.astype(port.dtype) for x, port in zip(results, traced.outputs, strict=True)]

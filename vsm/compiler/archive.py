@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from vsm.arith.lanes import Array
+from vsm.compiler.front.nesting import Nesting
 from vsm.compiler.origin import CompileError
 from vsm.compiler.pipeline import Compiled
 from vsm.compiler.ports import Port
@@ -38,7 +39,8 @@ class Contents(NamedTuple):
 
     name: str
     compiled: Compiled
-    is_tuple: bool
+    arguments: Nesting
+    results: Nesting
     carry: int
     keeps_inputs: bool
 
@@ -67,7 +69,8 @@ def _chunks(contents: Contents) -> Iterator[bytes]:
         "format": _FORMAT,
         "version": _VERSION,
         "name": contents.name,
-        "is_tuple": contents.is_tuple,
+        "arguments": contents.arguments.record(),
+        "results": contents.results.record(),
         "carry": contents.carry,
         "keeps_inputs": contents.keeps_inputs,
         "inputs": [*map(_port_record, compiled.inputs)],
@@ -143,7 +146,10 @@ def _contents(archive: zipfile.ZipFile, index: dict[str, Any]) -> Contents:
         scratch={place: range(*ends) for place, ends in index["scratch"].items()},
     )
     name, carry = _a(str, index["name"]), _a(int, index["carry"])
-    return Contents(name, compiled, index["is_tuple"], carry, index["keeps_inputs"])
+    arguments, results = (Nesting.from_record(index[key]) for key in ("arguments", "results"))
+    if (arguments.size, results.size, arguments.kind) != (len(inputs), len(outputs), tuple):
+        raise ValueError("the arguments and results do not fit the ports")
+    return Contents(name, compiled, arguments, results, carry, index["keeps_inputs"])
 
 
 def load(path: Path) -> Contents:

@@ -34,10 +34,11 @@ def compile(
 
     A model is the path of an ONNX file, a `ModelProto` or a `torch.nn.Module`.
 
-    Each example gives the shape and the dtype of an argument, never values. A `Tensor` gives its
-    place too, as `outputs` does with a layout or a `Tensor` for each result. The compiler lays all
-    others out in the four DRAMs, or with `layout="row-major"` in that of group 0. `like` takes
-    all places from a testcase, and aims at its score and not at a board.
+    Each example gives the shape and the dtype of an argument, never values. Arguments and results
+    may be dicts, lists and tuples of arrays. A `Tensor` gives its place too, as `outputs` does with
+    a layout or a `Tensor` for each array of the results. The compiler lays all others out in the
+    four DRAMs, or with `layout="row-major"` in that of group 0. `like` takes all places from a
+    testcase, and aims at its score and not at a board.
 
     `precision` puts products on the matrix unit: "double", "single", "pseudo" or "half". For a
     model it may be a dict by layer, as in `{"*": "half", "lm_head": "pseudo"}`. The first `carry`
@@ -77,6 +78,6 @@ def compile(
     elif isinstance(precision, Mapping):
         raise TypeError("a function has no layers, so its `precision` is one name")
     else:
-        inputs = argument_ports(function, [*map(from_torch, examples)])
-        recipe = Recipe(function, inputs, places, options)
+        inputs, nesting = argument_ports(function, examples, from_torch)
+        recipe = Recipe(function, inputs, places, options, nesting=nesting)
     return recipe.kernel(like)

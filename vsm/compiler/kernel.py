@@ -11,6 +11,7 @@ from vsm.assembler.program import Program, assemble
 from vsm.compiler import archive
 from vsm.compiler.contest import for_testcase
 from vsm.compiler.front.function import Function, Place, trace_function
+from vsm.compiler.front.nesting import Nesting
 from vsm.compiler.models.accuracy import Accuracy, Probe
 from vsm.compiler.models.sources import from_torch, is_torch, to_torch
 from vsm.compiler.options import Options
@@ -46,20 +47,28 @@ class Recipe(NamedTuple):
     places: Sequence[Place] | None
     options: Options
     model: "Model | None" = None  # the function, if it is one
+    nesting: Nesting | None = None  # of the arguments, unless each is an array
+
+    @property
+    def arguments(self) -> Nesting:
+        return self.nesting or Nesting.row([Nesting()] * len(self.inputs))
 
     def traced(self) -> Function:
-        return trace_function(self.function, self.inputs, self.places, self.options)
+        return trace_function(self.function, self.inputs, self.arguments, self.places, self.options)
 
     @forgetting_statements()
     def kernel(self, like: Testcase | None = None) -> "Kernel":
         with progress("compiling"):
-            traced, options = self.traced(), self.options
+            traced, carried = self.traced(), self.arguments.parts[: self.options.carry]
+            options = self.options._replace(carry=sum(each.size for each in carried))
             compiled = (
                 translate(traced, options) if like is None else for_testcase(traced, options, like)
             )
         name = getattr(self.function, "__name__", type(self.function).__name__)
         carry, keeps_inputs = options.carry, options.keeps_inputs
-        contents = archive.Contents(name, compiled, traced.is_tuple, carry, keeps_inputs)
+        contents = archive.Contents(
+            name, compiled, self.arguments, traced.results, carry, keeps_inputs
+        )
         return Kernel(contents, (self, traced.graph))
 
 
@@ -109,9 +118,10 @@ class Kernel:
         return {stage.name: stage for stage in self._compiled.stages}
 
     def _values(self, arrays: Sequence[Any]) -> list[Any]:
-        inputs = self._compiled.inputs
-        if len(arrays) != len(inputs):
-            raise TypeError(f"the kernel takes {counted(len(inputs), 'array')}, not {len(arrays)}")
+        parts = self._contents.arguments.parts
+        if len(arrays) != len(parts):
+            raise TypeError(f"the kernel takes {counted(len(parts), 'array')}, not {len(arrays)}")
+        arrays = self._contents.arguments.flatten(arrays, "arguments")
         return [each.values if isinstance(each, Tensor) else from_torch(each) for each in arrays]
 
     def write(self, machine: Machine, *arrays: Any) -> None:
@@ -125,21 +135,21 @@ class Kernel:
 
     def read(self, machine: Machine, index: int | None = None) -> Any:
         """The results as the function returns them, or the one with this index."""
-        outputs = self._compiled.outputs
-        number = 0 if index is None else arguments.whole("index", index)
-        if not -len(outputs) <= number < len(outputs):
-            raise IndexError(f"the kernel has {counted(len(outputs), 'result')}")
+        nesting, outputs = self._contents.results, self._compiled.outputs
+        if index is not None:
+            parts = nesting.parts if nesting.is_row else (nesting,)
+            if not -len(parts) <= (number := arguments.whole("index", index)) < len(parts):
+                raise IndexError(f"the kernel has {counted(len(parts), 'result')}")
+            nesting, outputs = parts[number], outputs[sum(x.size for x in parts[:number]) :]
         with _checked(machine).lock:
-            if index is None and self._contents.is_tuple:
-                return tuple(self._transfer.read(machine, port) for port in outputs)
-            return self._transfer.read(machine, outputs[number])
+            return nesting.build(self._transfer.read(machine, port) for port in outputs)
 
     def __call__(self, *arrays: Any, machine: Machine | None = None) -> Any:
         """Writes, runs and reads. Torch tensors give torch tensors.
 
         Without a `machine`, a kernel with large constants keeps one, and writes them only once.
         """
-        if machine is None and any(each is None for each in arrays):
+        if machine is None and any(each is None for each in self._values(arrays)):
             raise TypeError("None stands for an input that a machine holds; give `machine` too")
         if machine is None:
             machine = self._machine or Machine()
@@ -150,7 +160,10 @@ class Kernel:
             self.write(machine, *arrays)
             machine.run(self.program)
             results = self.read(machine)
-        return to_torch(results) if any(map(is_torch, arrays)) else results
+        if not any(map(is_torch, self._contents.arguments.flatten(arrays, ""))):
+            return results
+        nesting = self._contents.results
+        return nesting.build(map(to_torch, nesting.flatten(results, "")))
 
     def _recipe(self) -> Recipe:
         """It still describes what was compiled."""
@@ -174,7 +187,7 @@ class Kernel:
         for port, values in zip(self._compiled.inputs, self._values(arrays), strict=True):
             copy = np.array(port.checked(values), port.dtype).reshape(port.shape)
             found.append(copy if port.is_array else copy[()])
-        return found
+        return list(self._contents.arguments.build(iter(found)))
 
     def errors(self, *arrays: Any) -> Accuracy:
         """Runs a model on these inputs, and gives each layer's error against numpy on the host.
@@ -195,7 +208,7 @@ class Kernel:
         given = list(zip(found.inputs, self._values(arrays), strict=True))
         inputs = [port.tensor(values) for port, values in (*given, *found.constants)]
         returned = self._recipe().function(*self._copies(arrays))
-        results = returned if self._contents.is_tuple else [returned]
+        results = self._contents.results.flatten(returned, "result")
         outputs = [
             port.tensor(np.asarray(values).astype(port.dtype), atol=atol, rtol=rtol)
             for port, values in zip(found.outputs, results, strict=True)

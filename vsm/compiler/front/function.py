@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vsm.compiler.front.nesting import Nesting
 from vsm.compiler.front.traced import FunctionTrace, Traced, TracedScalar
 from vsm.compiler.options import Options
 from vsm.compiler.origin import unsupported
@@ -23,17 +24,24 @@ class Function(NamedTuple):
     graph: Graph
     inputs: list[Port]
     outputs: list[Port]
-    is_tuple: bool
+    results: Nesting
 
 
-def argument_ports(function: Callable[..., Any], examples: Sequence[Any]) -> list[Port]:
+def argument_ports(
+    function: Callable[..., Any],
+    examples: Sequence[Any],
+    convert: Callable[[Any], Any] = lambda x: x,
+) -> tuple[list[Port], Nesting]:
+    """A port for each array among the examples, and how they are nested."""
     try:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:
         parameters = {}.values()
     names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
     names += [f"input {k}" for k in range(len(names), len(examples))]
-    return list(map(Port.like, names, examples))
+    nesting = Nesting.row(Nesting.of(each, is_argument=True) for each in examples)
+    names = [x for name, part in zip(names, nesting.parts, strict=False) for x in part.names(name)]
+    return list(map(Port.like, names, map(convert, nesting.flatten(examples, "")))), nesting
 
 
 def _output(name: str, result: Traced, place: Place | Port) -> Port:
@@ -53,35 +61,55 @@ def _output(name: str, result: Traced, place: Place | Port) -> Port:
     return port
 
 
+def _nesting(returned: Any, arguments: Nesting, carry: int) -> tuple[Nesting, list[str], int]:
+    """With the names of the arrays, and how many are carried. Those are nested as their inputs."""
+    whole = Nesting.of(returned)
+    parts, values = (whole.parts, returned) if whole.is_row else ((whole,), [returned])
+    if carry > min(len(parts), len(arguments.parts)):
+        counts = f"{counted(len(arguments.parts), 'input')} and {counted(len(parts), 'result')}"
+        raise ValueError(f"the function has {counts}, but `carry` is {carry}")
+    names = [f"result {k}" if whole.is_row else "result" for k in range(len(parts))]
+    for part, value, name in zip(arguments.parts[:carry], values, names, strict=False):
+        part.flatten(value, name)  # raises
+    parts = (*arguments.parts[:carry], *parts[carry:])
+    return (
+        whole._replace(parts=parts) if whole.is_row else parts[0],
+        [x for name, part in zip(names, parts, strict=True) for x in part.names(name)],
+        sum(each.size for each in parts[:carry]),
+    )
+
+
 def trace_function(
     function: Callable[..., Any],
     inputs: list[Port],
+    arguments: Nesting,
     places: Sequence[Place] | None,
     options: Options,
 ) -> Function:
-    trace, carry = FunctionTrace(options.precision), options.carry
+    """`options.carry` counts results here, each of which may hold several arrays."""
+    trace = FunctionTrace(options.precision)
     nodes = [trace.make(form.INPUT, x.element, x.shape, detail=k) for k, x in enumerate(inputs)]
     stand_ins = (
         (Traced if x.shape or x.is_array else TracedScalar)(trace, node, x.dtype)
         for node, x in zip(nodes, inputs, strict=True)
     )
-    returned = function(*stand_ins)
-    is_tuple = isinstance(returned, tuple | list)
-    values = list(returned) if is_tuple else [returned]
+    returned = function(*arguments.build(stand_ins))
+    nesting, names, carry = _nesting(returned, arguments, options.carry)
+    values = nesting.flatten(returned, "result")
     for value in values or [returned]:
         if not isinstance(value, Traced | np.ndarray | np.generic | int | float):
             message = f"the function returns {type(value).__name__}, not an array or several"
-            raise unsupported(message, "")
+            raise unsupported(
+                message, "a kernel never changes its arguments; return them" * (value is None)
+            )
     values = [trace.array(value) for value in values]
     given = [None] * len(values) if places is None else list(places)
-    if len(given) != len(values) or carry > min(len(values), len(inputs)):
+    if len(given) != len(values):
         counts = f"{counted(len(inputs), 'input')} and {counted(len(values), 'result')}"
-        wanted = f"`carry` is {carry}" if len(given) == len(values) else f"{len(given)} have places"
-        raise ValueError(f"the function has {counts}, but {wanted}")
-    names = [f"result {k}" if is_tuple else "result" for k in range(len(values))]
+        raise ValueError(f"the function has {counts}, but {len(given)} have places")
     outputs = list(map(_output, names, values, [*inputs[:carry], *given[carry:]]))
     results = []
     for value, port in zip(values, outputs, strict=True):
         trace.origin = value.node.origin
         results.append(trace.cast(value.astype(port.dtype).node, port.element))
-    return Function(Graph(tuple(nodes), tuple(results)), inputs, outputs, is_tuple)
+    return Function(Graph(tuple(nodes), tuple(results)), inputs, outputs, nesting)

@@ -29,10 +29,8 @@ def from_torch(value: Any) -> Any:
     return value.numpy(force=True) if is_torch(value) else value
 
 
-def to_torch(results: Any) -> Any:
-    if isinstance(results, tuple):
-        return tuple(map(to_torch, results))
-    return sys.modules["torch"].from_numpy(np.array(results))
+def to_torch(values: Any) -> Any:
+    return sys.modules["torch"].from_numpy(np.array(values))
 
 
 @contextmanager
