@@ -9,7 +9,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from vsm.compiler.layout import dram
-from vsm.compiler.layout.choice import Attempt, Chooser, Goal, as_tensor, epilogue_mapping
+from vsm.compiler.layout.choice import Attempt, Chooser, Goal, as_tensor
+from vsm.compiler.layout.mapping import epilogue_mapping
 from vsm.compiler.layout.placement import Placement, level_copies, viewed
 from vsm.compiler.layout.rows import for_entries, in_rows
 from vsm.compiler.layout.sharding import Bit

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
 from math import inf, prod
+from operator import itemgetter
 from typing import NamedTuple
 
 from vsm.arch.chip import BUS_WORDS, CYCLES
@@ -16,6 +17,7 @@ from vsm.compiler.layout.exploration import Deal, mapping_of, tiled
 from vsm.compiler.layout.mapping import (
     Mapping,
     Roles,
+    epilogue_mapping,
     folded_members,
     operand_shardings,
     partial_members,
@@ -29,6 +31,7 @@ from vsm.compiler.layout.placement import (
     transfer_function,
 )
 from vsm.compiler.layout.sharding import LOOP, Bit, Sharding, factors_of, level_bits
+from vsm.compiler.layout.sketch import sketch
 from vsm.compiler.layout.steps import Compute, result_axes, result_sharding
 from vsm.compiler.layout.supply import RESIDENT, Inventory, Plan, Pricing, combined, price
 from vsm.compiler.machine.arena import NoRoom
@@ -45,6 +48,8 @@ _POOR, _LATENCY = 2, 20  # more mappings are priced if the best is this far abov
 _EXPLORED = 400  # steps, from which on a search for a better mapping is worth its time
 _SMALL = 1 << 20  # iterations, up to which a contraction transposes its operands itself
 _FINALISTS, _NEAR = 6, 1.5  # of that search, so many go on, if within this factor of its best
+_TINY = 1 << 10  # iterations, up to which any mapping will do for a shift
+_HOPELESS = 3  # times the best sketch
 _PRICED = 4  # for each unit of effort
 _HALF_INDEX = 1 << 15  # masks on lanes of 16 bits count to this
 
@@ -98,12 +103,6 @@ def _can_mask(group: Group, sharding: Sharding) -> bool:
         ):
             return False
     return True
-
-
-def epilogue_mapping(group: Group, mapping: Mapping) -> Mapping:
-    """The one in which it finds the result where it is."""
-    bits = tuple(() if k in group.summed else own for k, own in enumerate(mapping.sharding.bits))
-    return Mapping(Sharding(group.node.shape, bits))
 
 
 def _one_tile(placement: Placement, sharding: Sharding) -> Placement:
@@ -255,33 +254,28 @@ class Chooser:
         return inf
 
     def _explored(self, group: Group, goal: Goal, options: Sequence[Roles]) -> list[Mapping]:
-        """The best mappings if every operand came from DRAM in the layout that suits.
-
-        Those are quick to price, and do not depend on the groups before.
-        """
-        goal = goal._replace(destination=None, is_output=True)
-        key = group.signature, goal, tuple(options), group.epilogue and group.epilogue.signature
+        """The best mappings by their sketches, which do not depend on the groups before."""
+        epilogue = group.epilogue and group.epilogue.signature
+        key = group.signature, goal.preferred, tuple(options), epilogue
         if key not in self._explorations:
-            nothing, scores = Inventory("cycles", self.inventory.room), dict[Mapping, float]()
+            scores, effort = dict[Mapping, float](), max(1, self.options.effort)
 
             @cache
             def score(deal: Deal) -> float:
-                mapping = self.tiled(group, mapping_of(group, deal), deal.cuts_rows)
-                least = min(scores.values(), default=inf)
-                if mapping not in scores and steps(group, mapping) < _NEAR * least:
-                    scores[mapping] = self._score(group, mapping, goal, Plan(nothing))
+                mapping, least = mapping_of(group, deal), min(scores.values(), default=inf)
+                if steps(group, mapping) >= _NEAR * least:
+                    return inf
+                mapping = self.tiled(group, mapping, deal.cuts_rows)
+                if mapping not in scores and _can_mask(group, mapping.sharding):
+                    scores[mapping] = sketch(group, mapping, goal.preferred)
                 return scores.get(mapping, inf)
 
             def bound(deal: Deal) -> float:
                 return steps(group, mapping_of(group, deal))
 
             preferred = None if goal.preferred is None else result_axes(group)[goal.preferred]
-            exploration.explore(
-                group, options, preferred, bound, score, max(1, self.options.effort)
-            )
-            best = sorted(scores, key=scores.__getitem__)[
-                : _FINALISTS * max(1, self.options.effort)
-            ]
+            exploration.explore(group, options, preferred, bound, score, effort)
+            best = sorted(scores, key=scores.__getitem__)[: _FINALISTS * effort]
             self._explorations[key] = [x for x in best if scores[x] <= _NEAR * scores[best[0]]]
         return self._explorations[key]
 
@@ -308,13 +302,13 @@ class Chooser:
         options = [each for each in options if each.column == preferred] or options
 
         def consider(mappings: Iterable[Mapping]) -> None:
-            for mapping in sorted(mappings, key=partial(steps, group)):
-                if mapping not in scores and steps(group, mapping) < min(
-                    scores.values(), default=inf
-                ):
+            for least, mapping in sorted(
+                ((steps(group, x), x) for x in mappings), key=itemgetter(0)
+            ):
+                if mapping not in scores and least < min(scores.values(), default=inf):
                     scores[mapping] = self._score(group, mapping, goal, Plan(self.inventory))
 
-        is_plain = not group.reduction and not exploration.shifted_axes(group)
+        is_shifted = bool(exploration.shifted_axes(group))
         roles, spreads = next(iter(options), None), is_small or not group.precision
         found = candidates(group, roles, [*chain(*known), *wished], preferred, spreads)
         if goal.is_final:  # each PE takes all partial results of its elements
@@ -322,10 +316,16 @@ class Chooser:
             found.append(
                 Mapping(Sharding(group.shape, (Sharding.all_local(group.shape).bits[0], *others)))
             )
-        consider([self.tiled(group, each) for each in found])
+        found = [self.tiled(group, each) for each in found]
+        if is_shifted and prod(group.shape) > _TINY:
+            # Plans with halos are slow to make, so the sketches weed out the hopeless.
+            found += self._explored(group, goal, options)
+            rough = {each: sketch(group, each, goal.preferred) for each in found}
+            found = [x for x in rough if rough[x] <= _HOPELESS * min(rough.values())]
+        consider(found)
         least = min(scores.values(), default=inf)
-        moving = least - min((steps(group, each) for each in scores), default=0)
-        if not group.picks and (least == inf or (moving > _EXPLORED and not is_plain)):
+        moving = least - min(map(partial(steps, group), scores), default=0)
+        if not group.picks and (least == inf or (moving > _EXPLORED and group.reduction)):
             consider(self._explored(group, goal, options))
         if not scores:
             raise NoRoom("the LMs have too little room to work in")

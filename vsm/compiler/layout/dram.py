@@ -21,7 +21,8 @@ _Bits = tuple[tuple[Bit, ...], ...]
 _At = tuple[int, int]  # an axis, and a bit of its index
 
 
-def _place(bit: Bit) -> int:
+def position(bit: Bit) -> int:
+    """As `legs` numbers the places in the PEs."""
     return (
         POSITIONS[bit.level].start + bit_count(bit.stride) if bit.level in POSITIONS else legs.LOCAL
     )
@@ -57,7 +58,7 @@ def _layout(
         """The top of an odd length comes last, so that what exists is one run of addresses."""
         (axis, k), bit = at, main[at[0]][at[1]]
         is_ragged = bit.level == ADDRESS and shape[axis] % (2 << k) != 0
-        return is_ragged, _place(bit) % legs.LANES[0] if bit.level else legs.L1BS[0], bit.stride
+        return is_ragged, position(bit) % legs.LANES[0] if bit.level else legs.L1BS[0], bit.stride
 
     def sharded(
         bits: _Bits | None, before: Sequence[int], after: Sequence[int]
@@ -65,11 +66,11 @@ def _layout(
         return (
             None
             if bits is None
-            else [*(_place(bits[axis][k]) for axis, k in ours), *before, *after]
+            else [*(position(bits[axis][k]) for axis, k in ours), *before, *after]
         )
 
     low = sorted((at for at in ours if at not in high), key=order)
-    extra = [*map(_place, sorted(reduced))], [*map(_place, sorted(shared))]
+    extra = [*map(position, sorted(reduced))], [*map(position, sorted(shared))]
     first = sharded(source, extra[0], [legs.ABSENT] * len(shared))
     last = sharded(destination, [legs.ABSENT] * len(reduced), extra[1])
     if last:  # lanes and PEs of high bits would leave the lowest addresses empty

@@ -56,6 +56,12 @@ def turned(sharding: Sharding, axis: int | None, size: int) -> Sharding:
     return Sharding(sharding.shape, tuple(map(tuple, bits)))
 
 
+def epilogue_mapping(group: Group, mapping: Mapping) -> Mapping:
+    """The one in which it finds the result where it is."""
+    bits = tuple(() if k in group.summed else own for k, own in enumerate(mapping.sharding.bits))
+    return Mapping(Sharding(group.node.shape, bits))
+
+
 def operand_shardings(group: Group, mapping: Mapping) -> list[Sharding]:
     """For each formula."""
     if mapping.roles is None:

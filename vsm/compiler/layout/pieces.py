@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from vsm.compiler.layout.placement import first_carry, weights
 from vsm.compiler.layout.sharding import LOCAL, Bit, Sharding, Slot, bit_count
+from vsm.compiler.tensor.fusion import Formula, Term
 from vsm.compiler.tensor.index import Affine, IndexMap, Shape, axes_of, composed, identity
 
 _RUN = 64  # elements
@@ -54,6 +55,14 @@ class Footprint(NamedTuple):
             if axis is not None:
                 found[axis] = value - own.offset
         return number, tuple(found)
+
+
+def families(formula: Formula) -> list[list[Term]]:
+    """The leaves that differ only in their offsets."""
+    found: dict[object, list[Term]] = {}
+    for term in formula.leaves:
+        found.setdefault((term.node, *(each.terms for each in term.index)), []).append(term)
+    return list(found.values())
 
 
 def _low_local(bits: Sequence[Bit]) -> int:

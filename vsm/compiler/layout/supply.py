@@ -19,6 +19,7 @@ from vsm.compiler.layout.pieces import (
     Piece,
     aligned,
     axis_by_axis,
+    families,
     footprint,
     residues_of,
 )
@@ -44,13 +45,13 @@ from vsm.compiler.options import Objective
 from vsm.compiler.relayout.layouts import LONG_WORD, ChipLayout
 from vsm.compiler.relayout.moves import estimate
 from vsm.compiler.tensor.form import Node
-from vsm.compiler.tensor.fusion import Formula, Group, Term
+from vsm.compiler.tensor.fusion import Group, Term
 from vsm.compiler.tensor.index import identity
 from vsm.tensors.layout import ADDRESS, LANE, SPLITS
 
 Pricing = Callable[[ChipLayout, ChipLayout, str], Cost]
 RESIDENT = long_words_of("m") // 2  # the most long words of a tensor that stays in each PE
-_HOISTED = RESIDENT // 4  # likewise, of an operand that only one group reads
+HOISTED = RESIDENT // 4  # likewise, of an operand that only one group reads
 _IN_L1BM = long_words_of("b") // 2  # and of a tile that a contraction reads straight from L1BM
 _SMALL = 8  # long words of a tensor that may lie in a GRF
 _MAB = level_bits("MAB")
@@ -100,14 +101,6 @@ def combined(placement: Placement) -> Placement:
     """Where partial results come to rest: in every member that took part."""
     copies = level_copies(placement.layout) | placement.partial | placement.copies
     return Placement(placement.buffer, placement.layout, copies)
-
-
-def _families(formula: Formula) -> list[list[Term]]:
-    """The leaves that differ only in their offsets."""
-    found: dict[object, list[Term]] = {}
-    for term in formula.leaves:
-        found.setdefault((term.node, *(each.terms for each in term.index)), []).append(term)
-    return list(found.values())
 
 
 class Plan:
@@ -167,7 +160,7 @@ class Plan:
         first, *_ = found = self.placements(node)
         if all(each.partial for each in found):
             resting = combined(first)
-            is_small = first.layout.extent <= _HOISTED
+            is_small = first.layout.extent <= HOISTED
             new = (
                 self.in_pes(first.layout, resting.copies, first)
                 if is_small
@@ -302,8 +295,8 @@ class Plan:
         is_whole = piece.shape == node.shape and piece.index == identity(node.shape)
         repeats = trips > prod(loop.trips for loop in sharding.loops)
         is_kept = is_whole and self.inventory.uses[node] > 1 and not piece.shared
-        most = RESIDENT if is_kept else _HOISTED if repeats or in_pe(source.place) else 0
-        fits = self.has_room(wanted.layout.extent + _HOISTED)
+        most = RESIDENT if is_kept else HOISTED if repeats or in_pe(source.place) else 0
+        fits = self.has_room(wanted.layout.extent + HOISTED)
         if not sharding.loops or (wanted.layout.extent <= most and fits):
             resident = self.move(node, source, self.in_pes(wanted.layout, wanted.copies, source))
             return Operand(piece, self._add(node, resident) if is_whole else resident)
@@ -340,10 +333,12 @@ class Plan:
     ) -> dict[Term, Reading]:
         """For the leaves of one formula, which has this sharding."""
         self._is_indexed = group.picks and not number
-        families, loops = _families(group.formulas[number]), nest(group, mapping.sharding)
-        prints = [footprint(x[0].node.shape, tuple(t.index for t in x), sharding) for x in families]
+        own_families, loops = families(group.formulas[number]), nest(group, mapping.sharding)
+        prints = [
+            footprint(x[0].node.shape, tuple(t.index for t in x), sharding) for x in own_families
+        ]
         pieces: dict[Node, list[Piece]] = {}
-        for family, each in zip(families, prints, strict=True):
+        for family, each in zip(own_families, prints, strict=True):
             pieces.setdefault(family[0].node, []).extend(piece for _, piece in each.pieces)
         rows = (
             classes(group, mapping.roles)[0]
@@ -374,7 +369,7 @@ class Plan:
             if len(own) > 1:
                 self._cover(node, own)
         found: dict[Term, Reading] = {}
-        for family, each in zip(families, prints, strict=True):
+        for family, each in zip(own_families, prints, strict=True):
             operands = []
             for _, piece in each.pieces:
                 inner = max((k + 1 for k, x in enumerate(loops) if x.axis in piece.axes), default=0)

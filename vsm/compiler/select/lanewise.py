@@ -22,6 +22,7 @@ from vsm.tensors.layout import LANE
 _MEMORY = 16  # vectors for which common values, constants among them, are kept
 # Terms that are summed one after another, and products that are. Longer sums go by halves.
 _CHAIN, _FMA_CHAIN = 4, 16
+_ABREAST = 4  # sums that are made together, such as those for the coordinates of a force
 
 Parts = list[LaneOperand]
 
@@ -50,8 +51,11 @@ class Lanewise:
         if self.task.leaves:
             self.evaluate = Evaluator(self.formula, self.sharding, self.task.leaves[-1], frame)
 
-    def _vectors(self) -> list[Vector]:
-        """Row-major, unless another order lets several vectors share a broadcast operand."""
+    def _vectors(self) -> tuple[list[Vector], int]:
+        """Row-major, unless another order lets several vectors share a broadcast operand.
+
+        With it comes the number of neighbours that then share one.
+        """
         sharding = self.sharding
         axes = [k for k in sharding.other_axes(self.group.summed) if sharding.slot_count([k]) > 1]
         slots = sharding.slots(axes)
@@ -64,8 +68,8 @@ class Lanewise:
                 ):
                     fours = {start: k // CYCLES for k, start in enumerate(sharding.starts(axis))}
                     slots.sort(key=lambda s, k=axis: (s[:k], fours[s[k]], s[k + 1 :]))  # type: ignore[misc]
-                    return vectors(slots)
-        return vectors(slots)
+                    return vectors(slots), sharding.slot_count(axes[axes.index(axis) + 1 :])
+        return vectors(slots), 1
 
     def _sums(self, number: int) -> list[Operand]:
         """The running totals of one vector."""
@@ -83,10 +87,9 @@ class Lanewise:
             self.code.store(self.a.value(value), self.frame.operand(self.task.result, slots, part))
 
     def run(self) -> None:
-        phase = self.task.phase
-        if phase is Phase.ADD or (phase is Phase.WHOLE and self.group.reduction):
-            totals = self._totals(self._vectors())
-        for number, vector in enumerate(self._vectors()):
+        phase, (results, alike) = self.task.phase, self._vectors()
+        totals = self._totals(results, alike if alike <= _ABREAST else 1)
+        for number, vector in enumerate(results):
             if number % _MEMORY == 0:
                 self.code.forget()
             if not self.group.reduction:
@@ -124,7 +127,7 @@ class Lanewise:
         self.code.block.note(self.op)
         return OPERATIONS[self.op](self.a, x, y)
 
-    def _plus_term(self, total: Parts | None, vector: Vector) -> Parts:
+    def _plus_term(self, total: Parts, vector: Vector) -> Parts:
         """Padding counts as the neutral element."""
         a, evaluate = self.a, self.evaluate
         truths = [evaluate.real(a, self.group.summed, vector, k) for k in range(self.parts)]
@@ -138,34 +141,36 @@ class Lanewise:
         ]
         return [*map(self._combine, total, own)] if total else own
 
-    def _total(self, terms: Sequence[Vector], start: Parts | None = None) -> Parts:
+    def _sum_of(self, terms: Sequence[Sequence[Vector]], starts: Sequence[Parts]) -> list[Parts]:
+        """Several sums abreast, so that they share what their terms have in common."""
         if len(terms) <= (_FMA_CHAIN if self.factors else _CHAIN):
-            total = reduce(self._plus_term, terms, start)
-            assert total
-            return total
+            for own in terms:
+                starts = [*map(self._plus_term, starts, own)]
+            return [*starts]
         if len(terms) > _MEMORY:
             self.code.forget()
-        halves = self._total(terms[: len(terms) // 2]), self._total(terms[len(terms) // 2 :])
-        both = [*map(self._combine, *halves)]
-        return [*map(self._combine, start, both)] if start else both
+        middle, nothing = len(terms) // 2, [Parts() for _ in starts]
+        halves = self._sum_of(terms[:middle], nothing), self._sum_of(terms[middle:], nothing)
+        both = [[*map(self._combine, *each)] for each in zip(*halves, strict=True)]
+        return [[*map(self._combine, x, y)] if x else y for x, y in zip(starts, both, strict=True)]
 
-    def _totals(self, results: Sequence[Vector]) -> Iterator[Parts]:
+    def _totals(self, results: Sequence[Vector], abreast: int) -> Iterator[Parts]:
         """Of each vector of results, in each PE, lane and cycle by itself."""
         summed, sharing = self.group.summed, self.sharing
         beyond = tuple(size * (k in summed) for k, size in enumerate(self.sharding.shape))
         slots = self.sharding.slots(summed)
         slots += [beyond] * (-len(slots) % sharing)
-        for number, vector in enumerate(results):
-            own = vector[: CYCLES // sharing]
-            terms: list[Vector] = []
-            for k in range(0, len(slots), sharing):
-                terms.append(
-                    tuple(_added(x, offset) for offset in slots[k : k + sharing] for x in own)
-                )
-            start: Parts | None = (
-                [*map(LaneValue, self._sums(number))] if self.task.phase is Phase.ADD else None
-            )
-            yield self._total(terms, start)
+        offsets = [slots[k : k + sharing] for k in range(0, len(slots), sharing)]
+        for first in range(0, len(results), abreast):
+            owns = [vector[: CYCLES // sharing] for vector in results[first : first + abreast]]
+            terms = [
+                [tuple(_added(x, k) for k in ks for x in own) for own in owns] for ks in offsets
+            ]
+            starts: list[Parts] = [
+                [*map(LaneValue, self._sums(first + k))] if self.task.phase is Phase.ADD else []
+                for k in range(len(owns))
+            ]
+            yield from self._sum_of(terms, starts)
 
     def _folded(self, values: Parts) -> Parts:
         if self.sharding.lane_axis in self.group.summed:
