@@ -95,7 +95,8 @@ def _viewed_axis(
 ) -> tuple[list[tuple[int, int, Bit]], int] | None:
     """Where each bit of the view's indices goes, and what the offset adds to the address."""
     linear = len(bits)  # from this bit on, the index is simply a multiple of one stride
-    while linear and bits[linear - 1].level == ADDRESS:
+    is_repeat = (first_carry(index, shape) or 0) >= linear  # it is shifted by whole lengths
+    while linear and not is_repeat and bits[linear - 1].level == ADDRESS:
         if linear < len(bits) and 2 * bits[linear - 1].stride != bits[linear].stride:
             break
         linear -= 1
@@ -111,7 +112,7 @@ def _viewed_axis(
         else:
             found.append((axis, k, bits[bit_count(weight)]))
             used |= weight
-    if any(bit.level != ADDRESS for bit in fixed) or (high and not stride and bits):
+    if any(bit.level != ADDRESS for bit in fixed):
         return None
     return found, high * stride + sum(bit.stride for bit in fixed)
 

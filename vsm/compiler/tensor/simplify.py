@@ -12,7 +12,7 @@ from vsm.compiler.options import Options
 from vsm.compiler.tensor import form
 from vsm.compiler.tensor.builder import GraphBuilder
 from vsm.compiler.tensor.form import QUICK, Graph, Node
-from vsm.compiler.tensor.index import axes_of, permutation
+from vsm.compiler.tensor.index import Affine, axes_of, permutation
 
 Rule = Callable[[GraphBuilder, Node], Node | None]
 _UNROLLED = 4  # terms of a reduction, such as the coordinates of a point
@@ -70,9 +70,31 @@ def _merged_by_runs(graph: GraphBuilder, node: Node) -> Node | None:
     return graph.reshape(graph.slice(split, rank - 2, range(rows * columns)), node.shape)
 
 
+def _summed_diagonal(graph: GraphBuilder, node: Node) -> Node | None:
+    """No layout names a diagonal, so it is the sum of each row with all else masked."""
+    uses = (
+        [(k, axis) for k, x in enumerate(node.detail) for axis in x.axes]
+        if node.op == form.VIEW
+        else []
+    )
+    twice = [(k, axis) for k, axis in uses if any(j < k and own == axis for j, own in uses)]
+    if not twice:
+        return None
+    (k, axis), new = twice[0], len(node.shape)
+    index, shape = [*node.detail], (*node.shape, node.shape[axis])
+    index[k] = Affine.of(index[k].offset, ((new if x == axis else x, c) for x, c in index[k].terms))
+    rows = graph.view(node.base, tuple(index), shape)
+    on = graph.inside([Affine.of(0, [(axis, sign), (new, -sign)]) for sign in (1, -1)], shape)
+    masked = graph.where(
+        on, _summed_diagonal(graph, rows) or rows, graph.scalar(0, node.dtype, shape)
+    )
+    return graph.reshape(graph.reduce("add", masked, [new]), node.shape)
+
+
 _RULES: tuple[Rule, ...] = (
     _without_loop,
     _folded_view,
+    _summed_diagonal,
     _merged_by_runs,
 )
 
