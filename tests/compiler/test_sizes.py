@@ -82,6 +82,31 @@ def test_a_size_that_is_no_power_of_two_costs_about_its_share():
     assert cycles[0] < 1.15 * cycles[1] * 1280 / 2048
 
 
+def test_pair_forces():
+    def gravity(p, mass):
+        d = p - p[:, None]
+        return (d * (mass * ((d * d).sum(axis=2) + 0.5) ** -1.5)[..., None]).sum(axis=1)
+
+    checked(gravity, whole(128, 3), whole(128), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "indices", "sign"),
+    [
+        ((37,), "i2", (9, 5), "$lmt"),
+        ((300, 200), "f4", (7,), "l2bmdar"),
+        ((1000,), "f8", (21,), "l2bmdar"),
+        ((1000,), "f4", (3,), "max"),
+    ],
+)
+def test_a_look_up_by_each_means_stays_within_its_table(shape, dtype, indices, sign):
+    table = np.arange(np.prod(shape)).reshape(shape).astype(dtype) - 5
+    rows = np.random.default_rng(0).integers(0, len(table), indices)
+    rows.flat[:2] = -(2**40), 2**32 + 1
+    kernel = checked(lambda table, rows: table.take(rows, axis=0, mode="clip"), table, rows)
+    assert sign in kernel.source
+
+
 def test_a_transformer_block():
     def normalised(x):
         x = x - x.mean(axis=1, keepdims=True)
