@@ -102,7 +102,9 @@ class _Assigner:
         return result if result in self.made else result.base
 
     def _commit(self, plan: Plan) -> None:
-        self.steps += [(self.owner, move) for move in plan.moves]
+        homes = {home.buffer for _, home in plan.homes}  # these need not wait for anything
+        moves = sorted(plan.moves, key=lambda move: move.source.buffer not in homes)
+        self.steps += [(self.owner, move) for move in moves]
         self.inventory.turn = plan.turn
         for node, added in plan.added.items():
             if node.op != form.CONSTANT or node not in dict(plan.homes):

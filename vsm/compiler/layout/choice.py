@@ -43,13 +43,15 @@ from vsm.compiler.tensor.fusion import Group
 from vsm.tensors.layout import ADDRESS, LANE, SPLITS, Factor
 
 # The statements of a block. Longer ones hide their seams better, and take longer to optimise.
-_BLOCK, _SUMMING_BLOCK, _CONTEST_BLOCK = 300, 600, 3000
+_BLOCK, _SUMMING_BLOCK, _SHIFTING_BLOCK, _CONTEST_BLOCK = 300, 600, 1200, 3000
+_TILES = 10
 _POOR, _LATENCY = 2, 20  # more mappings are priced if the best is this far above their estimates
 _EXPLORED = 400  # steps, from which on a search for a better mapping is worth its time
 _SMALL = 1 << 20  # iterations, up to which a contraction transposes its operands itself
 _FINALISTS, _NEAR = 6, 1.5  # of that search, so many go on, if within this factor of its best
 _TINY = 1 << 10  # iterations, up to which any mapping will do for a shift
 _HOPELESS = 3  # times the best sketch
+_NEW = 1.1  # a mapping must be this much better than one whose blocks exist already
 _PRICED = 4  # for each unit of effort
 _HALF_INDEX = 1 << 15  # masks on lanes of 16 bits count to this
 
@@ -129,6 +131,7 @@ class Chooser:
         self.inventory, self.options, self.exact = inventory, options, exact
         self._explorations: dict[Hashable, list[Mapping]] = {}
         self._chosen: dict[Hashable, Mapping] = {}
+        self._used: dict[Hashable, list[Mapping]] = {}
 
     def _result(self, plan: Plan, compute: Compute, goal: Goal) -> Compute:
         """Finds the place of the result, and adds the cost of what must follow."""
@@ -223,6 +226,10 @@ class Chooser:
         self, group: Group, mapping: Mapping, cuts_rows: bool = True, depth: int = 0
     ) -> Mapping:
         most = _SUMMING_BLOCK if group.reduction else _BLOCK
+        if group.precision:  # nothing hides the last tile, so it is to be a small share
+            most = min(most, max(_BLOCK, int(steps(group, mapping)) // _TILES))
+        elif not group.reduction and exploration.shifted_axes(group):  # each tile has a halo
+            most = _SHIFTING_BLOCK
         if self.options.objective == "words" and steps(group, mapping) <= _CONTEST_BLOCK:
             most = _CONTEST_BLOCK
         room = min(self.inventory.room[place] for place in "mn")
@@ -332,7 +339,10 @@ class Chooser:
         is_exact = self.options.effort > (self.options.objective == "cycles")
         if is_exact and min(scores.values()) <= _EXPLORED:
             return self._priced(group, goal, scores)
-        return min(scores, key=scores.__getitem__)
+        before = self._used.setdefault(group.signature, [])
+        consider(before)
+        before.append(best := min(scores, key=lambda x: scores[x] * (1 if x in before else _NEW)))
+        return best
 
     def _situation(self, group: Group, goal: Goal) -> Hashable:
         """All that the choice depends on."""

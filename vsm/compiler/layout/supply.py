@@ -112,7 +112,8 @@ class Plan:
         self.costs: list[Cost] = []  # of the phases that follow each other
         self.streaming = Cost()  # of what overlaps the arithmetic
         self.later: list[Cost] = []  # of what the result is expected to need
-        self.turn = inventory.turn
+        # On a board each plan starts afresh, so that groups which are alike can share their blocks.
+        self.turn = inventory.turn if inventory.objective == "words" else 0
         self._pinned: dict[Buffer, object] = {}  # with how the loops step through each
         self._staged: dict[object, Placement] = {}
         self._is_indexed = False  # T will be added to its addresses, which only LM0 allows
@@ -134,7 +135,10 @@ class Plan:
         """A new buffer. The LMs take turns, so that operands tend to have a port each."""
         self.turn += 1
         order = -1 if self.turn % 2 else 1
-        places = "sr"[::order] * (layout.extent <= _SMALL) + "nm"[::order]
+        lms = "nm"[::order]
+        if self.inventory.objective == "cycles":
+            lms = "".join(sorted(lms, key=[x.place for x in self._pinned].count))
+        places = "sr"[::order] * (layout.extent <= _SMALL) + lms
         for place in "m" if self._is_indexed else places:
             own = beside.buffer if beside else None
             busy = own.size if own and own.place == place and own.address is None else 0

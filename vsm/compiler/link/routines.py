@@ -1,5 +1,6 @@
 """Finished blocks, with what the linker must know of each. A distinct block is optimised once."""
 
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from itertools import pairwise
@@ -7,18 +8,20 @@ from typing import NamedTuple
 
 from vsm import arch
 from vsm.arch import COLLECT, EMIT, L2BM, MV, PLACES, REACH
-from vsm.arch.statements import Expression, Move, Operand, Step
+from vsm.arch.statements import Expression, Move, Operand, Statement, Step
 from vsm.compiler.link import text
 from vsm.compiler.link.unroll import Instance
 from vsm.compiler.machine.blocks import SLOT, Relocatable, address_unit, slot_of, with_addresses
 from vsm.compiler.machine.buffers import in_pe, long_words_of
 from vsm.compiler.tile.memory import Workspace
 from vsm.ir.lower import Lowered
+from vsm.ir.rates import duration
 from vsm.ir.stream import each_lowered
 from vsm.optimizer.analysis.regions import Range, whole
 from vsm.optimizer.block import Options, optimize_block
 from vsm.optimizer.form import Block
 from vsm.rules.hazards import Footprint
+from vsm.rules.timing import held_memories
 from vsm.syntax.printer import operand_text
 
 PES = "PE"  # the queue of all that is neither an MV nor a transfer between L2BM and L1BM
@@ -127,6 +130,24 @@ def _is_finished(block: Block) -> bool:
     return not has_names and (is_transfer or not any(each.inputs for each in expressions))
 
 
+def _side_by_side(code: Relocatable, addresses: Sequence[int]) -> Relocatable:
+    """The MVs of a block in an order that keeps the most memories busy. Each holds two at least."""
+    statements = code.block.statements
+    waiting = defaultdict[tuple[tuple[str, int], ...], deque[tuple[Statement, int]]](deque)
+    for move, each in zip(statements, each_lowered(code.at(addresses).statements), strict=True):
+        assert isinstance(move, Move)
+        waiting[tuple(held_memories(each))].append((move, duration(move)))
+    free, found = defaultdict[tuple[str, int], int](int), []
+    while waiting:
+        held = min(waiting, key=lambda own: (max(map(free.__getitem__, own)), -len(waiting[own])))
+        statement, cycles = waiting[held].popleft()
+        found.append(statement)
+        free.update(dict.fromkeys(held, max(map(free.__getitem__, held)) + cycles))
+        if not waiting[held]:
+            del waiting[held]
+    return Relocatable(Block.of(found), code.slots)
+
+
 class Library:
     """It may serve several programs."""
 
@@ -176,7 +197,9 @@ class Library:
         if key not in self._routines and (*key, addresses) not in self._routines:
             pairs = zip(addresses, code.slots, strict=True)
             spans = [cells(x.place, range(at + x.span.start, at + x.span.stop)) for at, x in pairs]
-            if not _is_finished(code.block):
+            if all(isinstance(each, Move) for each in code.block.statements):
+                code = _side_by_side(code, addresses)
+            elif not _is_finished(code.block):
                 ordered = sorted(each[:3] for each in spans if each.start < each.stop)
                 if any(x[0] == y[0] and x[2] > y[1] for x, y in pairwise(ordered)):
                     key = *key, addresses  # its slots overlap, so it holds only here

@@ -1,6 +1,6 @@
 """Makes the loops of each group. A streamed operand is copied in the outermost loop that can."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
 from vsm.arch.chip import CHUNK
@@ -20,7 +20,7 @@ from vsm.compiler.layout.steps import (
     result_sharding,
 )
 from vsm.compiler.layout.supply import Move, Operand, l1bm_load
-from vsm.compiler.machine.buffers import Counter, Ref, in_pe
+from vsm.compiler.machine.buffers import Buffer, Counter, Ref, in_pe
 from vsm.compiler.relayout.legs import PASS
 from vsm.compiler.select.fetching import BATCH
 from vsm.compiler.select.task import Access, Leaf, Phase, Task
@@ -42,13 +42,15 @@ _Scope = dict[Loop, tuple[Counter | None, range]]
 
 
 class _Nest:
-    def __init__(self, compute: Compute) -> None:
+    def __init__(self, compute: Compute, ports: Container[Buffer]) -> None:
         self.compute, self.group, self.sharding = compute, compute.group, compute.mapping.sharding
         self.loops = nest(self.group, self.sharding)
         self.result = result_sharding(self.group, compute.mapping), result_axes(self.group)
         readings = (each for own in compute.readings for each in own.values())
         # Each copy in the program lands in a buffer of its own.
-        self.landed = {x: x.tile for each in readings for x in each.operands if x.tile}
+        operands = [x for each in readings for x in each.operands]
+        operands.sort(key=lambda x: x.whole.buffer not in ports)  # those need not wait for anything
+        self.landed, self.ports = {x: x.tile for x in operands if x.tile}, ports
 
     def _ref(
         self, whole: Placement, sharding: Sharding, axes: Sequence[int | None], scope: _Scope
@@ -156,7 +158,7 @@ class _Nest:
             refs = Ref(compute.tile.buffer), self._ref(compute.result, *self.result, scope)
             yield Copy(compute.tile, tile_of(compute.result, self.result[0]), refs)
         if depth == parallel and compute.epilogue:
-            after = _Nest(compute.epilogue)
+            after = _Nest(compute.epilogue, self.ports)
             yield from after.loads(range(depth + 1), scope)
             yield from after.ops(depth, scope)
 
@@ -178,7 +180,7 @@ def _batches(step: Fetch) -> Iterator[Op]:
     yield from [gather(batch, 0)] * (trips == 1) + [gather(rest, trips)] * bool(rest)
 
 
-def _section(owner: int, step: Step) -> Section:
+def _section(owner: int, step: Step, ports: Container[Buffer]) -> Section:
     ops: tuple[Op, ...]
     if isinstance(step, Move):
         node, source, destination = step
@@ -197,12 +199,12 @@ def _section(owner: int, step: Step) -> Section:
     last = step.epilogue or step
     origins = dict.fromkeys(map(str, (*step.group.origins, *last.group.origins)))
     comments = *origins, f"compute {last.group.node.type} over {step.mapping.sharding}"
-    loops = _Nest(step)
+    loops = _Nest(step, ports)
     return Section(
         owner, step.group.node.origin, comments, (*loops.loads(range(1), {}), *loops.ops(0, {}))
     )
 
 
 def tiled(graph: ShardedGraph) -> TileProgram:
-    sections = tuple(_section(owner, step) for owner, step in graph.steps)
-    return TileProgram(sections, tuple(dict.fromkeys(each.buffer for each in graph.ports)))
+    ports = dict.fromkeys(each.buffer for each in graph.ports)
+    return TileProgram(tuple(_section(*each, ports) for each in graph.steps), tuple(ports))
