@@ -249,7 +249,7 @@ def assigns(x):
         (lambda x: x.var(mean=0), "C1", "with these arguments", "x.var(mean=0)"),
         (lambda x: x.astype("i1"), "C1", "the chip has no int8", 'x.astype("i1")'),
         (lambda x: x[x > 0], "C1", "depends on values", "x[x > 0]"),
-        (lambda x: x[:0], "C1", "is empty", "x[:0]"),
+        (lambda x: x[:0] + x[0], "C1", "is empty", "x[:0]"),
         (lambda x: x + np.nan, "C1", "no NaN", "x + np.nan"),
         (stale, "C1", "may share memory", "view + 0"),
         (assigns, "C1", "only known at run time", "x[x > 0]"),

@@ -139,8 +139,6 @@ def _picked(a: Any, items: list[Any], in_place: bool) -> Any:
     """Each item is a whole slice or an array. The arrays' axes go first, unless `in_place`."""
     trace, axes = a.tracer, [k for k, item in enumerate(items) if not isinstance(item, slice)]
     block = common_shape(*(items[k] for k in axes)) or (1,)
-    if 0 in block:
-        raise unsupported("the index is empty", "")
     arrays = {k: _within(items[k], a.shape[k]) for k in axes}
     arrays = {k: x.reshape((1,) * (len(block) - x.ndim) + x.shape) for k, x in arrays.items()}
     others, first = [k for k in range(a.ndim) if k not in axes], axes[0] * in_place
@@ -181,6 +179,8 @@ def _checked(a: Traced, items: list[Any]) -> Any:
 def _getitem(trace: FunctionTrace, a: Traced, index: Any) -> Any:
     given = _items(trace, index)
     part, items = _checked(a, given), _spelt_out(a, given)
+    if not part.size:  # it has no values to wait for
+        return np.zeros(part.shape, a.dtype)
     if all(map(_is_basic, items)):
         found = _sliced(a, items)
     else:
@@ -203,14 +203,16 @@ def _getitem(trace: FunctionTrace, a: Traced, index: Any) -> Any:
 
 @rule(operator.setitem)
 def _setitem(trace: FunctionTrace, a: Any, index: Any, value: Any) -> None:
-    items, value = _items(trace, index), trace.array(value, a.dtype)
+    items = _items(trace, index)
     part = _checked(a, items)
+    if not (part.size or any(isinstance(each, Traced) for each in items)):
+        return
+    value = trace.array(value, a.dtype)
     while value.ndim > part.ndim and len(value) == 1:
         value = value[0]
     arrays = [k for k, item in enumerate(items) if not _is_basic(item)]
     if not arrays:
-        if part.size:
-            copy_to(_sliced(a, _spelt_out(a, items)), value)
+        copy_to(_sliced(a, _spelt_out(a, items)), value)
     elif len(arrays) == 1 and _is_mask(mask := items[arrays[0]]) and value.size == 1:
         front, back = items[: arrays[0]], items[arrays[0] + 1 :]
         whole = _spelt_out(a, [*front, *[slice(None)] * mask.ndim, *back])
