@@ -20,6 +20,9 @@ def _example(module: torch.nn.Module, example: Any) -> torch.Tensor:
     """numpy's floats are doubles unless one says otherwise, so they follow the module's."""
     if isinstance(example, torch.Tensor):
         return example.detach().clone()  # the exporter would take one tensor twice for one input
+    if not isinstance(example, Tensor | np.ndarray | np.generic | int | float):
+        kind = type(example).__name__
+        raise TypeError(f"a module's example is a tensor or an array, not {kind}; wrap the module")
     made = torch.tensor(np.array(example.values if isinstance(example, Tensor) else example))
     floats = (each for each in module.parameters() if each.is_floating_point())
     return made.to(next(floats, made).dtype) if made.dtype == torch.float64 else made

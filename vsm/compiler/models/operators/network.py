@@ -174,7 +174,7 @@ def _standardized(x: Tensor, axis: int, epsilon: float) -> tuple[Tensor, Tensor,
     axes = tuple(range(normalize_axis_index(axis, x.ndim), x.ndim))
     mean = _widened(x).mean(axes, keepdims=True)
     centred = x - mean
-    inverse = 1 / np.sqrt((centred * centred).mean(axes, keepdims=True) + epsilon)
+    inverse = ((centred * centred).mean(axes, keepdims=True) + epsilon) ** -0.5
     return (centred * inverse).astype(x.dtype), mean, inverse
 
 
@@ -206,4 +206,4 @@ def rms_normalization(
 ) -> Tensor:
     axes = tuple(range(normalize_axis_index(axis, x.ndim), x.ndim))
     squares = np.square(_widened(x)).mean(axes, keepdims=True)
-    return (x * (1 / np.sqrt(squares + epsilon))).astype(scale.dtype) * scale
+    return (x * (squares + epsilon) ** -0.5).astype(scale.dtype) * scale
