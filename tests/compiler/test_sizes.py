@@ -122,3 +122,21 @@ def test_a_transformer_block():
 
     weights = [whole(*shape) / 32 for shape in ((4, 256, 256), (256, 1024), (1024, 256))]
     checked(block, whole(32, 256), *weights, atol=1e-3, precision="pseudo")
+
+
+@pytest.mark.parametrize(
+    ("factors", "shape"),
+    [
+        ("(16_MAB:1, 4_PE:1, 3:1, 2_W:1)", (384,)),
+        ("(16_MAB:1, 4_PE:1, 3:1, 2_W:1)", (379,)),
+        ("(5_MAB:1, 3:1), (3_L1B:1, 3_PE:1, 2_W:1)", (15, 18)),
+    ],
+)
+def test_lanewise_work_in_a_shared_layout_moves_nothing(factors, shape, junk):
+    x = np.random.default_rng(0).integers(-99, 99, shape, "i4")
+    tensor, scale = vsm.Tensor(f"({factors})@LM0", x), np.int32(3)
+    kernel = vsm.compile(lambda x: x * 7 + x, tensor, outputs=f"({factors})@LM1")
+    assert np.array_equal(kernel(x, machine=junk), x * 8)
+    assert not re.search("l1bm|mv|mwrite|msl", kernel.source)
+    kernel = vsm.compile(lambda x, k: x + k, tensor, scale, outputs=f"({factors})@LM1")
+    assert np.array_equal(kernel(x, scale, machine=junk), x + scale)

@@ -12,6 +12,7 @@ from vsm.assembler.program import assemble
 from vsm.compiler import ports, report
 from vsm.compiler.front.function import Function
 from vsm.compiler.layout.assignment import Places, with_layouts
+from vsm.compiler.layout.digits import with_digits
 from vsm.compiler.layout.placement import Placement
 from vsm.compiler.layout.steps import Fetch, ShardedGraph
 from vsm.compiler.link import linker, padding
@@ -115,6 +116,7 @@ class _Compilation:
         except NoRoom as error:
             raise here().too_large(error) from None
         given = ports.placements([*self.inputs, *self.outputs])
+        self.graph, given = with_digits(function.graph, given)
         self.places = Places(given[:count], given[count:], self.space.tensor_room)
         self.selector, self.library = Selector(self.space.registers), Library(self.space)
 
@@ -188,9 +190,8 @@ class _Compilation:
     ) -> tuple[list[Port], list[tuple[Port, Array]], list[Port]]:
         def placed(port: Port, own: Placement) -> Port:
             assert program.addresses is not None
-            return port._replace(
-                layout=own.layout.at(program.addresses[own.buffer] + own.layout.base)
-            )
+            start = program.addresses[own.buffer] + own.layout.base
+            return port._replace(layout=port.layout or own.layout.at(start))
 
         constants = [
             (placed(Port(f"constant {k}", numpy_type(node.dtype), node.shape), own), node.detail)
@@ -234,7 +235,7 @@ def translate(
     stages = [Stage("trace", 0.0, function.graph)]
     compilation = _Compilation(function, options, live, foreign)
     _check_size(function.graph)
-    simple = _run(stages, "simplify", lambda _: simplified(function.graph, options))
+    simple = _run(stages, "simplify", lambda _: simplified(compilation.graph, options))
     graph = _run(stages, "look-ups", lambda _: with_lookups(simple))
     groups = _run(stages, "fuse", lambda _: fused(graph))
     found: list[Compiled] = []
