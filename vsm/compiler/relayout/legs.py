@@ -222,7 +222,7 @@ def _seated(first: _Seating, second: _Seating, left: int) -> dict[int, int]:
 
 def _homes(task: Exchange, seated: dict[int, int], is_interleaved: bool) -> tuple[Home, ...]:
     """With the bits that have no seat above those that have one."""
-    ends = [end for end in (task.destination, task.source) if end]
+    ends = [end for end in (task.destination, task.source) if end is not None]
     at = {position: task.low[k] for position, k in seated.items() if k >= 0}
     left = [bit for bit in task.low if bit not in at.values()]
     if GROUPS[0] not in seated:
@@ -250,9 +250,8 @@ def _homes(task: Exchange, seated: dict[int, int], is_interleaved: bool) -> tupl
 @lru_cache(maxsize=1 << 12)
 def exchange(task: Exchange) -> tuple[tuple[Home, ...], Cost | None]:
     """The best layout in DRAM, and the cost of the two legs; None if they need help."""
-    ends = [
-        (end, inward) for end, inward in ((task.source, False), (task.destination, True)) if end
-    ]
+    both = (task.source, False), (task.destination, True)
+    ends = [(end, inward) for end, inward in both if end is not None]
     main = ends[-1][0]
     lanes = {main[bit]: k for k, bit in enumerate(task.low) if main[bit] in LANES}
     left = sum(
