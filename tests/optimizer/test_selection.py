@@ -262,3 +262,8 @@ def test_the_compiler_multiplies_and_divides_by_constants(dtype):
     assert "ftoi" not in kernel.source
     for found, wanted in zip(kernel(x), function(x), strict=True):
         assert (found == wanted).all()
+
+
+def test_the_mau_clears_two_long_words_beside_a_busy_alu():
+    source = "\n".join(f"zero $lln{16 * k}v\niinc $lm{8 * k}v $lr{8 * k}v" for k in range(4))
+    assert len(code(vsm.optimize(source, keep=["LM1", "$lr0:16"]))) <= 6

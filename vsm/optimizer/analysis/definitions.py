@@ -134,11 +134,14 @@ class Definitions:
                 mnemonic, value = found.expression.opcode.mnemonic, found.expression.value
                 found.bits = folded(terms.apply(mnemonic, *known, value=value))
             step = self.analysis.program[index].statement
+            # The MAU fills the rest of the bus with zeros, so it can stand for all of a `zero`.
+            is_zero = op.kind == Kind.LITERAL and found.bits == 0
             found.is_movable = (
                 isinstance(step, Step)
                 and len(step.expressions) == 1
                 and not (self.live[index] or self.live[index + 1])
-                and 0 < demand.grid == demand.grid & flow.FIRST_LONG_WORDS
+                and demand.grid != 0
+                and (is_zero or not demand.grid & ~flow.FIRST_LONG_WORDS)
                 and not (op.unit == MAU and op.precision == "h")
             )
         return found

@@ -313,7 +313,7 @@ class _Selector:
             return steps + sum(_words(bits) * share(bits) for bits in term.constants)
 
         least = cost(old)
-        costs = {x: cost(x) + _copies(site, x) for x in found if cost(x) < least}
+        costs = {x: plain + _copies(site, x) for x in found if (plain := cost(x)) < least}
         return min((x for x in costs if costs[x] < least), key=costs.__getitem__, default=None)
 
     def choices(self) -> dict[int, Term]:

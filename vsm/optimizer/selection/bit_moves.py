@@ -4,7 +4,7 @@ A *wiring* says where each bit of a long word comes from, the lowest bit first.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from vsm.optimizer.selection.terms import (
@@ -25,6 +25,7 @@ class Wire(NamedTuple):
 Wiring = Sequence[Wire]
 _OFF, _ON = Wire(None), Wire(None, True)
 _STRAIGHT = tuple(map(Wire, range(LONG_WORD)))
+_ALL_ONES = (1 << LONG_WORD) - 1
 _SHIFTS = ("lsl", "lsr", "bsl", "bsr")
 
 
@@ -44,6 +45,7 @@ def _moved(wiring: Wiring, name: str, width: int, count: int) -> Wiring:
     return [_OFF if each is None else wiring[each] for each in _sources(name, width, count)]
 
 
+@cache
 def _gate(name: str, x: Wire, y: Wire) -> Wire | None:
     """None if the result is no single wire. A sum is one only where nothing can carry."""
     x, y = (y, x) if x.source is None else (x, y)
@@ -59,21 +61,29 @@ class _Traced(NamedTuple):
     wiring: Wiring
 
 
-def _step(term: Term, inputs: Sequence[_Traced]) -> _Traced | None:
+def _step(term: Term) -> _Traced | None:
     if term.is_constant:
         return _Traced(None, [_ON if term.value >> k & 1 else _OFF for k in range(LONG_WORD)])
     if term.name in _SHIFTS and (count := shift_count(term)) is not None:
         name = "ulsr" if term.name == "lsr" and term.is_unsigned else term.name
-        return inputs[0]._replace(wiring=_moved(inputs[0].wiring, name, term.width, count))
+        value, wiring = _traced(term.inputs[0])
+        return _Traced(value, _moved(wiring, name, term.width, count))
     if term.name == "not":
-        return inputs[0]._replace(wiring=[Wire(x, not flips) for x, flips in inputs[0].wiring])
+        value, wiring = _traced(term.inputs[0])
+        return _Traced(value, [Wire(x, not flips) for x, flips in wiring])
     if term.name in ("and", "or", "xor", "add"):
+        inputs = list(map(_traced, term.inputs))
         values = {each.value for each in inputs} - {None}
         if len(values) == 1:
             pairs = zip(inputs[0].wiring, inputs[1].wiring, strict=True)
             wires = [wire for x, y in pairs if (wire := _gate(term.name, x, y))]
             return _Traced(values.pop(), wires) if len(wires) == LONG_WORD else None
     return None
+
+
+@lru_cache(maxsize=1 << 10)
+def _traced(term: Term) -> _Traced:
+    return _step(term) or _Traced(term, _STRAIGHT)
 
 
 def _movements(value: Term, wanted: Wiring) -> Iterator[tuple[Term, Wiring]]:
@@ -98,11 +108,10 @@ def _number(bits: Iterator[bool]) -> int:
 
 
 def equal_moves(term: Term) -> Iterator[Term]:
-    traced: dict[Term, _Traced] = {}
-    for part in term.parts:
-        inputs = [traced[each] for each in part.inputs]
-        traced[part] = _step(part, inputs) or _Traced(part, _STRAIGHT)
-    value, wanted = traced[term]
+    # A single instruction gets no shorter, unless its constant makes it trivial.
+    if term.size == 1 and not {0, _ALL_ONES} & {*term.constants}:
+        return
+    value, wanted = _traced(term)
     if value is term:
         return
     ones = _number(each.inverted for each in wanted)
@@ -116,7 +125,7 @@ def equal_moves(term: Term) -> Iterator[Term]:
             finish = "xor" if ones & used else "or"
             if stray & ~(ones if finish == "or" else 0):
                 moved = alu("and", LONG_WORD, moved, constant(used))
-            if ones == (1 << LONG_WORD) - 1:
+            if ones == _ALL_ONES:
                 yield alu("not", LONG_WORD, moved)
             else:
                 yield alu(finish, LONG_WORD, moved, constant(ones)) if ones else moved
