@@ -57,6 +57,16 @@ def test_an_index_out_of_range_is_clipped_to_its_own_axis(dtype):
     assert pairs.tolist() == X[[2, 2, 2, 1, 0, 0], [0, 0, 1, 3, 3, 3]].tolist()
 
 
+def test_an_assignment_out_of_range_changes_nothing():
+    def function(x, i):
+        x[i] = 50
+        np.add.at(x, (0, i), 100)
+        return x
+
+    (found,) = interpreted(function, X, np.array([2**40, 4, -5, 1]))
+    assert found.tolist() == [[0, 101, 2, 3], [50] * 4, [8, 9, 10, 11]]
+
+
 def through_a_reshape(x, _):
     x.reshape(-1)[0] = 1
     return x
@@ -68,8 +78,8 @@ def into_a_real_array(x, _):
     return out
 
 
-def at_places_of_run_time(x, i):
-    x[i] = x[0]
+def under_another_mask(x, _):
+    x[x > 0] = x[x > 1]
     return x
 
 
@@ -89,12 +99,15 @@ def with_nothing_returned(x, _):
         (lambda x, i: x.argsort(), "`.argsort` cannot", "ranks"),
         (lambda x, i: np.fft.fft(x), "`np.fft.fft` cannot", "cosines and sines"),
         (lambda x, i: np.linalg.inv(x), "`np.linalg.inv` cannot", "iterate"),
-        (lambda x, i: np.add.at(x, i, 1), "add.at` cannot", "compare and sum"),
+        (lambda x, i: np.bincount(i), "`np.bincount` cannot", "np.add.at"),
         (lambda x, i: np.where(x > 0), "`np.nonzero` cannot", "np.where(mask, x, 0)"),
         (lambda x, i: x[i[0] :], "bounds of a slice", "np.arange"),
         (lambda x, i: np.pad(x, 1, "median"), "the mode 'median'", "docs/numpy.md"),
         (through_a_reshape, "may share memory", ".copy()"),
-        (at_places_of_run_time, "only known at run time", "np.where"),
+        (under_another_mask, "depends on values", "np.where"),
+        (lambda x, i: x[x > 0] + x[0], "depends on values", "np.where"),
+        (lambda x, i: x[x > 0], "depends on values", "np.where"),
+        (lambda x, i: x / len(x[x > 0]), "depends on values", "np.where"),
         (with_nothing_returned, "returns NoneType", "return them"),
     ],
 )

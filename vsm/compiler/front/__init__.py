@@ -4,6 +4,14 @@
 modules below fill that table, most of it with plain numpy on such stand-ins.
 """
 
-from vsm.compiler.front import assembly, indexing, mathematics, products, reductions, ufuncs, views
-
-__all__ = ["assembly", "indexing", "mathematics", "products", "reductions", "ufuncs", "views"]
+from vsm.compiler.front import (  # noqa: F401
+    assembly,
+    assignment,
+    indexing,
+    lookups,
+    mathematics,
+    products,
+    reductions,
+    ufuncs,
+    views,
+)

@@ -171,16 +171,6 @@ def _diag(_: FunctionTrace, v: Any, k: int = 0) -> Any:
     return np.tril(np.triu(np.pad(v, (max(k, 0), max(-k, 0))), k), k)
 
 
-@rule(np.fill_diagonal)
-def _fill_diagonal(trace: FunctionTrace, a: Any, val: Any) -> None:
-    if a.ndim != 2:
-        raise missing(np.fill_diagonal, " for other arrays than matrices")
-    values = trace.array(val, a.dtype).ravel()
-    values = rearranged(values, 0, np.arange(a.shape[1]) % values.size)
-    on = [Affine.of(0, [(0, sign), (1, -sign)]) for sign in (1, -1)]
-    np.copyto(a, values, where=Traced(trace, trace.inside(on, a.shape), bool))
-
-
 @rule(np.diff, aliasing=True)
 def _diff(
     trace: FunctionTrace,

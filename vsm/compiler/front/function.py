@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vsm.compiler.front.nesting import Nesting
+from vsm.compiler.front.selection import Selection, refuse
 from vsm.compiler.front.traced import FunctionTrace, Traced, TracedScalar
 from vsm.compiler.options import Options
 from vsm.compiler.origin import unsupported
@@ -97,6 +98,8 @@ def trace_function(
     nesting, names, carry = _nesting(returned, arguments, options.carry)
     values = nesting.flatten(returned, "result")
     for value in values or [returned]:
+        if isinstance(value, Selection):
+            refuse()
         if not isinstance(value, Traced | np.ndarray | np.generic | int | float):
             message = f"the function returns {type(value).__name__}, not an array or several"
             raise unsupported(

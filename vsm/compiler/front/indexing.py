@@ -1,4 +1,4 @@
-"""Reading and assigning `x[index]`, and the look-ups that are built on it.
+"""Reading `x[index]`.
 
 Slices are views, and so are constant arrays of indices that count evenly. What remains is one
 `gather`. An index that is only known at run time counts from the end if it is negative, and is then
@@ -6,25 +6,23 @@ clipped to its axis.
 """
 
 import operator
-from functools import reduce
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from vsm.arith.lanes import Array
-from vsm.compiler.front.refusals import SHAPE_OF_VALUES
+from vsm.compiler.front.selection import Selection, refuse
 from vsm.compiler.front.traced import (
     FunctionTrace,
     Traced,
     TracedScalar,
     common_shape,
-    copy_to,
     hollow,
     rule,
 )
 from vsm.compiler.front.views import along
 from vsm.compiler.origin import unsupported
+from vsm.compiler.tensor.form import Node
 from vsm.compiler.tensor.index import Affine, identity
 
 _MOST_RUNS = 8  # each is a view that every element may have to read
@@ -65,12 +63,12 @@ def rearranged(a: Any, axis: int, positions: Array) -> Any:
     return Traced(trace, result, a.dtype)
 
 
-def _is_basic(item: Any) -> bool:
+def is_basic(item: Any) -> bool:
     whole = isinstance(item, int | np.integer) and not isinstance(item, bool)
     return whole or isinstance(item, slice) or item is None or item is ...
 
 
-def _items(trace: FunctionTrace, index: Any) -> list[Any]:
+def items_of(trace: FunctionTrace, index: Any) -> list[Any]:
     """Lists become arrays."""
     items = list(index) if isinstance(index, tuple) else [index]
     for k, item in enumerate(items):
@@ -79,26 +77,26 @@ def _items(trace: FunctionTrace, index: Any) -> list[Any]:
         ):
             advice = "`x[start + np.arange(n)]` has a fixed length"
             raise unsupported("the bounds of a slice are constants", advice)
-        if not (_is_basic(item) or isinstance(item, Traced)):
+        if not (is_basic(item) or isinstance(item, Traced)):
             items[k] = np.asarray(item) if hollow(item) is item else trace.array(item)
     return items
 
 
-def _is_mask(item: Any) -> bool:
-    return not _is_basic(item) and item.dtype.kind == "b"
+def is_mask(item: Any) -> bool:
+    return not is_basic(item) and item.dtype.kind == "b"
 
 
-def _spelt_out(a: Traced, items: list[Any]) -> list[Any]:
+def spelt_out(a: Traced, items: list[Any]) -> list[Any]:
     """With an item for each axis, and None for each new one. Masks become positions."""
-    if any(_is_mask(x) and (isinstance(x, Traced) or not x.ndim) for x in items):
-        raise unsupported("the shape of `x[mask]` depends on values", SHAPE_OF_VALUES)
-    items = [x for item in items for x in (item.nonzero() if _is_mask(item) else [item])]
+    if any(is_mask(x) and (isinstance(x, Traced) or not x.ndim) for x in items):
+        refuse()
+    items = [x for item in items for x in (item.nonzero() if is_mask(item) else [item])]
     at = next((k for k, item in enumerate(items) if item is ...), len(items))
     count = a.ndim - sum(item is not None and item is not ... for item in items)
     return [*items[:at], *[slice(None)] * count, *items[at + 1 :]]
 
 
-def _sliced(a: Traced, items: list[Any]) -> Any:
+def sliced(a: Traced, items: list[Any]) -> Any:
     index, shape, sizes = [], list[int](), iter(a.shape)
     for item in items:
         kept = range(1) if item is None else range(next(sizes))[item]
@@ -110,12 +108,12 @@ def _sliced(a: Traced, items: list[Any]) -> Any:
     return a.viewed(tuple(index), tuple(shape))
 
 
-def _within(positions: Any, size: int) -> Any:
+def within(positions: Any, size: int) -> Any:
     """As `int32`. Those of run time may still lie outside the axis, which `gather` allows."""
     if not isinstance(positions, Traced):
         return (positions % np.int64(size)).astype(np.int32)
     if not np.can_cast(positions.dtype, np.int32):
-        positions = positions.clip(-size, size)
+        positions = positions.clip(-size - 1, size)
     positions = positions.astype(np.int32)
     return np.where(positions < 0, positions + size, positions)
 
@@ -139,7 +137,7 @@ def _picked(a: Any, items: list[Any], in_place: bool) -> Any:
     """Each item is a whole slice or an array. The arrays' axes go first, unless `in_place`."""
     trace, axes = a.tracer, [k for k, item in enumerate(items) if not isinstance(item, slice)]
     block = common_shape(*(items[k] for k in axes)) or (1,)
-    arrays = {k: _within(items[k], a.shape[k]) for k in axes}
+    arrays = {k: within(items[k], a.shape[k]) for k in axes}
     arrays = {k: x.reshape((1,) * (len(block) - x.ndim) + x.shape) for k, x in arrays.items()}
     others, first = [k for k in range(a.ndim) if k not in axes], axes[0] * in_place
     shape = (*(a.shape[k] for k in others[:first]), *block, *(a.shape[k] for k in others[first:]))
@@ -170,125 +168,40 @@ def _picked(a: Any, items: list[Any], in_place: bool) -> Any:
     return Traced(trace, node, a.dtype)
 
 
-def _checked(a: Traced, items: list[Any]) -> Any:
+def _advanced(a: Traced, given: list[Any], items: list[Any]) -> Any:
+    """numpy's advanced indexing, in which an integer counts as an array too."""
+    picks = [x is not None and x is not ... and not isinstance(x, slice) for x in given]
+    in_place = all(picks[picks.index(True) :][: sum(picks)])
+    slices, arrays = [], []
+    for item in items:
+        is_cut = item is None or isinstance(item, slice)
+        slices.append(item if is_cut else slice(None))
+        arrays.append(slice(None) if is_cut else np.asarray(item) if is_basic(item) else item)
+    return _picked(sliced(a, slices), arrays, in_place)
+
+
+def checked(a: Traced, items: list[Any]) -> Any:
     """What numpy gives or raises, for elements that take no memory."""
     return np.broadcast_to(np.zeros((), "V0"), a.shape)[tuple(map(hollow, items))]
 
 
 @rule(operator.getitem, aliasing=True)
 def _getitem(trace: FunctionTrace, a: Traced, index: Any) -> Any:
-    given = _items(trace, index)
-    part, items = _checked(a, given), _spelt_out(a, given)
+    given = items_of(trace, index)
+    part = checked(a, given)
+    if len(given) == 1 and isinstance(given[0], Traced) and is_mask(given[0]) and given[0].ndim:
+        return Selection.of(a, given[0])
+    items = spelt_out(a, given)
     if not part.size:  # it has no values to wait for
         return np.zeros(part.shape, a.dtype)
-    if all(map(_is_basic, items)):
-        found = _sliced(a, items)
+
+    def read() -> Node:
+        return trace.reshape(_advanced(a, given, items).node, part.shape)
+
+    if all(map(is_basic, items)):
+        found = sliced(a, items)
+    elif all(isinstance(each, TracedScalar) or is_basic(each) for each in given):
+        found = a.picked(tuple(given), read)
     else:
-        # Beside an array, an integer counts as one.
-        picks = [x is not None and x is not ... and not isinstance(x, slice) for x in given]
-        in_place = picks[picks.index(True) :][: sum(picks)] == [True] * sum(picks)
-        is_cut = [item is None or isinstance(item, slice) for item in items]
-        cut = _sliced(a, [x if own else slice(None) for x, own in zip(items, is_cut, strict=True)])
-        items = [
-            slice(None) if own else x if isinstance(x, Traced) else np.asarray(x)
-            for x, own in zip(items, is_cut, strict=True)
-        ]
-        found = _picked(cut, items, in_place)
-        node = trace.reshape(found.node, part.shape)
-        found = Traced(trace, node, a.dtype)
-        if all(isinstance(x, TracedScalar) or _is_basic(x) for x in given):  # a view in numpy
-            found = a.perhaps_copied(node)
+        found = Traced(trace, read(), a.dtype)
     return TracedScalar(trace, found.node, a.dtype) if isinstance(part, np.generic) else found
-
-
-@rule(operator.setitem)
-def _setitem(trace: FunctionTrace, a: Any, index: Any, value: Any) -> None:
-    items = _items(trace, index)
-    part = _checked(a, items)
-    if not (part.size or any(isinstance(each, Traced) for each in items)):
-        return
-    value = trace.array(value, a.dtype)
-    while value.ndim > part.ndim and len(value) == 1:
-        value = value[0]
-    arrays = [k for k, item in enumerate(items) if not _is_basic(item)]
-    if not arrays:
-        copy_to(_sliced(a, _spelt_out(a, items)), value)
-    elif len(arrays) == 1 and _is_mask(mask := items[arrays[0]]) and value.size == 1:
-        front, back = items[: arrays[0]], items[arrays[0] + 1 :]
-        whole = _spelt_out(a, [*front, *[slice(None)] * mask.ndim, *back])
-        behind = back if any(x is ... for x in front) else whole[len(front) + mask.ndim :]
-        kept = sum(x is None or isinstance(x, slice) for x in behind)
-        copy_to(_sliced(a, whole), value.reshape(()), where=mask[(..., *[None] * kept)])
-    elif any(isinstance(items[k], Traced) for k in arrays):
-        advice = "`x[mask] = 0` can be compiled, and so can `x = np.where(mask, y, x)`"
-        raise unsupported("the places of this assignment are only known at run time", advice)
-    else:  # numpy tells which element of the value ends up where
-        sources = np.full(a.shape, -1, np.int32)
-        sources[tuple(items)] = np.arange(value.size, dtype=np.int32).reshape(value.shape)
-        copy_to(a, value.ravel()[np.maximum(sources, 0)], where=sources >= 0)
-
-
-@rule(np.take)
-def _take(
-    trace: FunctionTrace, a: Any, indices: Any, axis: Any = None, *, mode: str = "raise"
-) -> Any:
-    a, axis = (a.ravel(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
-    (indices,), size = _items(trace, (indices,)), a.shape[axis]
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(f"`mode` is 'raise', 'wrap' or 'clip', not {mode!r}")
-    if _is_mask(indices):
-        indices = indices.astype(np.int32)
-    if mode != "raise":
-        indices = indices % size if mode == "wrap" else np.clip(indices, 0, size - 1)
-    return a[along(axis, indices)]
-
-
-@rule(np.take_along_axis)
-def _take_along_axis(trace: FunctionTrace, arr: Any, indices: Any, axis: Any = -1) -> Any:
-    arr = trace.array(arr)
-    arr, axis = (arr.ravel(), 0) if axis is None else (arr, normalize_axis_index(axis, arr.ndim))
-    np.take_along_axis(np.ones((1,) * arr.ndim), np.zeros((1,) * indices.ndim, indices.dtype), axis)
-    index: list[Any] = [*np.indices(arr.shape, sparse=True)]
-    index[axis] = indices
-    return arr[tuple(index)]
-
-
-@rule(np.isin)
-def _isin(
-    trace: FunctionTrace,
-    element: Any,
-    test_elements: Any,
-    assume_unique: bool = False,
-    invert: bool = False,
-) -> Any:
-    element = trace.array(element)
-    if hollow(test_elements) is test_elements and np.size(test_elements) <= _MOST_RUNS:
-        tests = (element == each for each in np.ravel(test_elements))
-        found = (
-            reduce(operator.or_, tests) if np.size(test_elements) else np.zeros_like(element, bool)
-        )
-    else:
-        found = (element[..., None] == trace.array(test_elements).ravel()).any(-1)
-    return ~found if invert else found
-
-
-@rule(np.searchsorted)
-def _searchsorted(trace: FunctionTrace, a: Any, v: Any, side: Any = "left") -> Any:
-    np.searchsorted(np.ones((1,) * np.ndim(a)), 0, side)  # raises what numpy would
-    before = (np.less if side == "left" else np.less_equal)(a, trace.array(v)[..., None])
-    return np.count_nonzero(before, axis=-1)
-
-
-@rule(np.interp)
-def _interp(
-    trace: FunctionTrace, x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None
-) -> Any:
-    x, xp, fp = (trace.array(each, float) for each in (x, xp, fp))
-    if xp.ndim != 1 or xp.shape != fp.shape:
-        raise ValueError("`xp` and `fp` are vectors of one length")
-    k = np.clip(np.searchsorted(xp, x, "right") - 1, 0, len(xp) - 2)
-    found = (np.diff(fp) / np.diff(xp))[k] * (x - xp[k]) + fp[k]
-    found = np.where(
-        x < xp[0], fp[0] if left is None else left, np.where(x < xp[-1], found, fp[-1])
-    )
-    return found if right is None else np.where(x > xp[-1], right, found)

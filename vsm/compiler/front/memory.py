@@ -7,6 +7,8 @@ Whether a reshape that merges axes is a view depends on strides, which the examp
 gets a memory of its own, and a change to either of the two makes the other unusable.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from vsm.compiler.origin import unsupported
@@ -32,6 +34,25 @@ class Memory:
         """To the elements of the view with this index."""
         self._node = _scattered(graph, self.node, index, values)
         self._writes[0] = self._seen = self._writes[0] + 1
+
+
+class Picked(Memory):
+    """A part of another memory that no index map names, since it is chosen at run time."""
+
+    def __init__(
+        self, whole: Memory, read: Callable[[], Node], write: Callable[[Node], None]
+    ) -> None:
+        super().__init__(read(), whole)
+        self._read, self._write = read, write
+
+    @property
+    def node(self) -> Node:
+        if self._seen != self._writes[0]:
+            self._node, self._seen = self._read(), self._writes[0]
+        return self._node
+
+    def assign(self, graph: GraphBuilder, index: IndexMap, values: Node) -> None:
+        self._write(_scattered(graph, self.node, index, values))
 
 
 def is_invertible(index: IndexMap) -> bool:

@@ -185,6 +185,13 @@ def _cross(trace: FunctionTrace, a: Any, b: Any, *, axis: int = -1) -> Any:
     return np.stack(parts, axis)
 
 
+@rule(np.linalg.multi_dot)
+def _multi_dot(trace: FunctionTrace, arrays: Any) -> Any:
+    terms = [[k, k + 1] for k in range(len(arrays))]
+    terms[0], terms[-1] = terms[0][-np.ndim(arrays[0]) :], terms[-1][: np.ndim(arrays[-1])]
+    return _einsum(trace, *(x for pair in zip(arrays, terms, strict=True) for x in pair))
+
+
 @rule(np.linalg.matrix_power)
 def _matrix_power(trace: FunctionTrace, a: Any, n: int) -> Any:
     if n < 0:

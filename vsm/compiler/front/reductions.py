@@ -129,28 +129,66 @@ for _meaning, _ufunc, _functions in (
     rule(*_functions)(partial(_meaning, _ufunc))
 
 
+def _counted(a: Any, axis: Any, keepdims: bool, where: Any, dtype: Any) -> Any:
+    if where is True:
+        return float(_count(a, axis))
+    chosen = np.broadcast_to(a.tracer.array(where), a.shape)
+    return chosen.sum(axis, np.int32, keepdims=keepdims).astype(dtype)
+
+
 @rule(np.mean, np.nanmean)
 def _mean(
-    _: FunctionTrace, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
+    trace: FunctionTrace,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    where: Any = True,
 ) -> Any:
-    result = np.mean(sample(a), dtype=dtype).dtype
+    a, result = trace.array(a), np.mean(sample(a), dtype=dtype).dtype
     wide = np.float32 if result == np.float16 else result
-    return (a.sum(axis, wide, keepdims=keepdims) / _count(a, axis)).astype(result)
+    total = a.sum(axis, wide, keepdims=keepdims, where=where)
+    return (total / _counted(a, axis, keepdims, where, wide)).astype(result)
 
 
 @rule(np.var, np.nanvar)
 def _var(
-    _: FunctionTrace, a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False
+    _: FunctionTrace,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: int = 0,
+    keepdims: bool = False,
 ) -> Any:
-    squares = np.square(a - a.mean(axis, keepdims=True))
-    return squares.sum(axis, keepdims=keepdims) / max(_count(a, axis) - float(ddof), 0)
+    squares = np.square(a - a.mean(axis, dtype, keepdims=True))
+    return squares.sum(axis, dtype, keepdims=keepdims) / max(_count(a, axis) - float(ddof), 0)
 
 
-@rule(np.std, np.nanstd)
-def _std(
-    _: FunctionTrace, a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False
+rule(np.std, np.nanstd)(lambda _, *arguments, **options: np.sqrt(np.var(*arguments, **options)))
+
+
+@rule(np.cov)
+def _cov(
+    trace: FunctionTrace,
+    m: Any,
+    y: Any = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: Any = None,
 ) -> Any:
-    return np.sqrt(a.var(axis, ddof=ddof, keepdims=keepdims))
+    given = (trace.array(each, float) for each in (m, y) if each is not None)
+    rows = np.vstack([each if rowvar else each.T for each in given])
+    rows = rows - rows.mean(1, keepdims=True)
+    return (rows @ rows.T).squeeze() / (rows.shape[1] - (not bias if ddof is None else ddof))
+
+
+@rule(np.corrcoef)
+def _corrcoef(trace: FunctionTrace, x: Any, y: Any = None, rowvar: bool = True) -> Any:
+    covariance = np.atleast_2d(_cov(trace, x, y, rowvar))
+    scale = covariance.diagonal() ** -0.5
+    return (covariance * scale * scale[:, None]).clip(-1, 1).squeeze()
 
 
 def _position(
@@ -164,8 +202,8 @@ def _position(
     return found.min(axis, keepdims=keepdims).astype(np.intp)
 
 
-rule(np.argmax)(partial(_position, np.max))
-rule(np.argmin)(partial(_position, np.min))
+rule(np.argmax, np.nanargmax)(partial(_position, np.max))
+rule(np.argmin, np.nanargmin)(partial(_position, np.min))
 
 
 @rule(np.ptp)

@@ -19,9 +19,13 @@ _ADVICE = {
     "inv pinv solve lstsq det slogdet eig eigh eigvals eigvalsh svd qr cholesky": (
         "factor a constant matrix before compiling, or iterate with `@`"
     ),
-    "at put put_along_axis bincount histogram histogram2d reduceat": (
-        "compare and sum: `np.where(i == np.arange(n)[:, None], x, 0).sum(axis=1)`"
+    "at bincount histogram histogram2d reduceat": (
+        "use `np.add.at` on `np.zeros(n, like=x)`, perhaps with `np.digitize`"
     ),
+    "put putmask place put_along_axis": "assign to `x[index]`",
+    "insert": "use `np.concatenate`",
+    "choose piecewise": "use `np.select` or `np.where`",
+    "apply_along_axis apply_over_axes": "give `axis` to the functions themselves",
     "flat": "use `.ravel()`",
 }
 _BY_NAME = {name: advice for names, advice in _ADVICE.items() for name in names.split()}

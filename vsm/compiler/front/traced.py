@@ -15,8 +15,9 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from vsm.arith.lanes import Array
-from vsm.compiler.front.memory import Memory, is_invertible
+from vsm.compiler.front.memory import Memory, Picked, is_invertible
 from vsm.compiler.front.refusals import REFERENCE, missing
+from vsm.compiler.front.selection import Selection
 from vsm.compiler.origin import here, unsupported
 from vsm.compiler.tensor.builder import GraphBuilder, chip_type, splitting
 from vsm.compiler.tensor.form import SIGNED, Node
@@ -189,6 +190,16 @@ class Traced(NDArrayOperatorsMixin):
         found._memory = Memory(found.node, self._memory)
         return found
 
+    def picked(self, index: Any, read: Callable[[], Node]) -> "Traced":
+        """The view `self[index]`, where an integer of the index is only known at run time."""
+        found = Traced(self.tracer, read(), self.dtype)
+        found._memory = Picked(
+            self._memory,
+            read,
+            lambda node: self.__setitem__(index, Traced(self.tracer, node, self.dtype)),
+        )
+        return found
+
     def viewed(self, index: IndexMap, shape: Shape, writeable: bool = True) -> Any:
         view = self.perhaps_copied(self.tracer.view(self.node, index, shape))
         view._is_writeable = writeable and self._is_writeable
@@ -218,7 +229,12 @@ class Traced(NDArrayOperatorsMixin):
         return f"<traced {self.dtype} array of shape {self.shape}>"
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        inputs = tuple(self.tracer.array(x) if isinstance(x, list | tuple) else x for x in inputs)
+        if any(isinstance(each, Selection) for each in inputs) and method == "__call__":
+            return NotImplemented
+        if method != "at":  # whose tuple is an index
+            inputs = tuple(
+                self.tracer.array(x) if isinstance(x, list | tuple) else x for x in inputs
+            )
         target, *others = options.pop("out", (None,))
         if any(each is not None for each in others):
             raise missing(ufunc, " with `out`")
@@ -235,7 +251,7 @@ class Traced(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         return self.tracer.apply(function, *arguments, **options)
 
-    def astype(self, dtype: Any, *, copy: bool = True, **others: Any) -> "Traced":
+    def astype(self, dtype: Any, order: str = "K", *, copy: bool = True, **others: Any) -> "Traced":
         if others:
             raise unsupported(f"`.astype` cannot be compiled with `{min(others)}`", REFERENCE)
         if not copy and np.dtype(dtype) == self.dtype:
@@ -267,8 +283,8 @@ class Traced(NDArrayOperatorsMixin):
     def __setitem__(self, index: Any, value: Any) -> None:
         self.tracer.apply(operator.setitem, self, index, value)
 
-    def __round__(self, digits: int = 0) -> Any:
-        return self.round(digits)
+    def __round__(self, digits: int | None = None) -> Any:
+        return self.round().astype(int) if digits is None else self.round(digits)
 
     def _needs_values(self, *_: Any, **__: Any) -> NoReturn:
         advice = "a kernel has no branches; `np.where(condition, x, y)` chooses for each element"
@@ -280,7 +296,8 @@ class Traced(NDArrayOperatorsMixin):
         """numpy asks for this where it does not dispatch, so which call it was is not known."""
         advice = (
             "give `like=x` to what makes an array, as in `np.asarray(table, like=x)[x]`, "
-            "`np.zeros(n, like=x)` and `np.array([x, y], like=x)`; use `np.sqrt` for `math.sqrt`"
+            "`np.zeros(n, like=x)` and `np.array([x, y], like=x)`; leave `np.asarray(x)` out; "
+            "write `x.astype(t)` for `np.float32(x)`, and `np.sqrt` for `math.sqrt`"
         )
         raise here().error("C2", "this needs values, which only the running kernel has", advice)
 

@@ -12,9 +12,9 @@ from vsm.compiler.front.traced import (
     Traced,
     TracedScalar,
     common_shape,
-    copy_to,
     hollow,
     rule,
+    sample,
 )
 from vsm.compiler.origin import unsupported
 from vsm.compiler.tensor.index import Affine, identity
@@ -96,7 +96,7 @@ if hasattr(np, "unstack"):  # since numpy 2.1
 
 
 @_aliasing(np.asarray, np.asanyarray)
-def _asarray(trace: FunctionTrace, a: Any, dtype: Any = None) -> Any:
+def _asarray(trace: FunctionTrace, a: Any, dtype: Any = None, order: str = "K") -> Any:
     return trace.array(a, dtype)
 
 
@@ -114,7 +114,13 @@ def _full(
 
 @_aliasing(np.full_like)
 def _full_like(
-    trace: FunctionTrace, a: Traced, fill_value: Any, dtype: Any = None, *, shape: Any = None
+    trace: FunctionTrace,
+    a: Traced,
+    fill_value: Any,
+    dtype: Any = None,
+    order: str = "K",
+    *,
+    shape: Any = None,
 ) -> Any:
     return _full(trace, a.shape if shape is None else shape, fill_value, dtype or a.dtype)
 
@@ -126,7 +132,13 @@ def _filled(
 
 
 def _filled_like(
-    value: int, trace: FunctionTrace, a: Traced, dtype: Any = None, *, shape: Any = None
+    value: int,
+    trace: FunctionTrace,
+    a: Traced,
+    dtype: Any = None,
+    order: str = "K",
+    *,
+    shape: Any = None,
 ) -> Any:
     return _full_like(trace, a, value, dtype, shape=shape)
 
@@ -135,13 +147,6 @@ _aliasing(np.zeros, np.empty)(partial(_filled, 0))
 _aliasing(np.ones)(partial(_filled, 1))
 _aliasing(np.zeros_like, np.empty_like, np.imag)(partial(_filled_like, 0))
 _aliasing(np.ones_like)(partial(_filled_like, 1))
-
-
-@rule(np.copyto)
-def _copyto(
-    _: FunctionTrace, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True
-) -> None:
-    copy_to(dst, src, casting, where)
 
 
 @_aliasing(np.broadcast_to)
@@ -195,3 +200,13 @@ def _windows(_: FunctionTrace, x: Traced, window_shape: Any, axis: Any = None) -
         for k in range(x.ndim)
     )
     return x.viewed(index, shape, writeable=False)
+
+
+@rule(np.linspace)
+def _linspace(
+    trace: FunctionTrace, start: Any, stop: Any, num: int = 50, endpoint: bool = True
+) -> Any:
+    dtype = np.linspace(sample(start), sample(stop), 1).dtype
+    start, stop = np.broadcast_arrays(trace.array(start, dtype), trace.array(stop, dtype))
+    shares = np.linspace(0, 1, num, endpoint, dtype=dtype).reshape(-1, *[1] * start.ndim)
+    return np.where(shares == 1, stop, start + shares * (stop - start))
