@@ -32,6 +32,7 @@ _ANY = Seat((LOCAL, *PES, *MABS, *L1BS, *L2BS))
 _OWN, _IN_L1B = Seat([LOCAL]), Seat((LOCAL, *MABS))
 _LOCAL_RATE, _REMOTE_RATE = (mv_rate("mvp", "d@G", "c@G.L", remote) for remote in (False, True))
 _BROADCAST_RATE = mv_rate("mvb", "d", "c")
+_PICKED = 8  # address bits of what a PE can take at once, to pick its own part from it
 _CONTENTION = 1.25  # single MVs wait for each other's memories
 
 
@@ -144,6 +145,8 @@ def leg_cost(near: Sharded, far: tuple[Home, ...], inward: bool) -> Cost | None:
         volume = 1 << local + len(used) + seats.count(None)
         each_l2b = volume >> len(used.intersection(L2BS))
         serial = len(used.intersection(pattern.serial))
+        if inward and serial + seats.count(LOCAL) > _PICKED:
+            continue
         idle = sum(seats[k] is None for k in pattern.cycles)
         own = (1 << local + repeated) / CYCLES
         pe = own * (1 << serial + idle)

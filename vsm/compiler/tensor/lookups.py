@@ -20,7 +20,8 @@ UNIT = 4  # chunks, of which an MV moves a multiple
 _RUN = 16  # the most chunks for one entry of the DAR: a power of two that `nd` can say
 _IN_PE = 512  # elements along the axis of a table that each PE holds
 _ROW = 64  # elements, from which on a row is worth an MV's while
-_FEW = 4
+_FEW, _SOME = 4, 256  # elements taken from one line
+_MOST_ROWS = 1 << 20
 
 
 class Rows(NamedTuple):
@@ -141,7 +142,9 @@ def _lowered(graph: GraphBuilder, node: Node) -> Node | None:
         return _through_dar(graph, node)
     if length <= _IN_PE:
         return _through_t(graph, node)
-    is_sparse = prod(node.shape[k] for k in chosen) <= _FEW * lines
+    # Each row takes a chunk at least. That is dear in a long table, or one that the chip lays out.
+    is_given = table.base.op in (form.INPUT, form.CONSTANT) and lines * length <= _MOST_ROWS
+    is_sparse = prod(node.shape[k] for k in chosen) <= lines * (_FEW if is_given else _SOME)
     return (_by_comparing if is_sparse else _through_dar)(graph, node)
 
 
