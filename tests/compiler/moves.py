@@ -41,7 +41,7 @@ def moved(source, destination, objective="cycles", searches=False):
     program, library = with_memory(calls, space, mover), Library(space)
     program.verify()
     instances = unrolled(program)
-    routines = linker.Routines(instances, [library.routine(each, 0) for each in instances])
+    routines = linker.Routines.of(instances, library, 0)
     given = padding.given_cells([source.for_move().at(source.buffer.address + source.layout.base)])
     return linker.by_blocks(routines, program.sections, given, None).text
 

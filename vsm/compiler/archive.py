@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from vsm.arith.lanes import Array
+from vsm.compiler.compiled import Compiled
 from vsm.compiler.front.nesting import Nesting
 from vsm.compiler.origin import CompileError
-from vsm.compiler.pipeline import Compiled
 from vsm.compiler.ports import Port
 from vsm.compiler.relayout.layouts import ChipLayout
 from vsm.compiler.report import Work

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from vsm.compiler.compiled import Compiled
 from vsm.compiler.front.function import Function
 from vsm.compiler.options import Options
 from vsm.compiler.origin import here
-from vsm.compiler.pipeline import Compiled, translate
+from vsm.compiler.pipeline import translate
 from vsm.judge.testcase import Testcase
 from vsm.judge.writer import Tensor
 from vsm.optimizer.source import live_out

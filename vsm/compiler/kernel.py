@@ -9,6 +9,7 @@ import numpy as np
 from vsm.arch.caches import forgetting_statements
 from vsm.assembler.program import Program, assemble
 from vsm.compiler import archive
+from vsm.compiler.compiled import Stage
 from vsm.compiler.contest import for_testcase
 from vsm.compiler.front.function import Function, Place, trace_function
 from vsm.compiler.front.nesting import Nesting
@@ -16,7 +17,7 @@ from vsm.compiler.models.accuracy import Accuracy, Probe
 from vsm.compiler.models.sources import from_torch, is_torch, to_torch
 from vsm.compiler.options import Options
 from vsm.compiler.origin import CompileError
-from vsm.compiler.pipeline import Stage, translate
+from vsm.compiler.pipeline import translate
 from vsm.compiler.ports import Port
 from vsm.compiler.report import Report
 from vsm.compiler.tensor.builder import fingerprint

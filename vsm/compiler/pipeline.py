@@ -1,33 +1,28 @@
 """The list of passes, from a traced function to the text of its kernel."""
 
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
 
-from vsm.arith.lanes import Array
 from vsm.assembler.program import assemble
 from vsm.compiler import ports, report
+from vsm.compiler.compiled import Compiled, Form, Stage
 from vsm.compiler.front.function import Function
+from vsm.compiler.interface import Interface, elements_in_dram
 from vsm.compiler.layout.assignment import Places, with_layouts
 from vsm.compiler.layout.digits import with_digits
-from vsm.compiler.layout.placement import Placement
-from vsm.compiler.layout.steps import Fetch, ShardedGraph
-from vsm.compiler.link import linker, padding
-from vsm.compiler.link.linker import Linked, Routines
-from vsm.compiler.link.routines import Library, cells
+from vsm.compiler.link import padding
+from vsm.compiler.link.linker import Routines, as_one_block, by_blocks
+from vsm.compiler.link.routines import Library
 from vsm.compiler.link.unroll import far_writes, unrolled, words_of
 from vsm.compiler.machine.arena import NoRoom
 from vsm.compiler.options import Options
 from vsm.compiler.origin import here
-from vsm.compiler.ports import Port
 from vsm.compiler.relayout.moves import Mover
 from vsm.compiler.tensor import form
-from vsm.compiler.tensor.builder import numpy_type
-from vsm.compiler.tensor.form import Graph, Node
-from vsm.compiler.tensor.fusion import FusedGraph, fused, parts_of
+from vsm.compiler.tensor.form import Graph
+from vsm.compiler.tensor.fusion import FusedGraph, fused
 from vsm.compiler.tensor.lookups import with_lookups
 from vsm.compiler.tensor.simplify import simplified
 from vsm.compiler.tile.form import TileProgram
@@ -38,52 +33,16 @@ from vsm.optimizer import block as optimizer
 from vsm.optimizer.analysis.regions import Range
 from vsm.text import limits
 from vsm.text.clock import Tick
-from vsm.text.diagnostics import printable
 from vsm.text.progress import progress
 
-# Up to so many statements, a kernel is also optimised as one block: by its objective.
+# These three go by the objective. Up to so many statements, a kernel is optimised as one block,
 _ONE_BLOCK = {"cycles": 400, "words": 4000}
+# and up to so many the optimiser searches at the default effort. On a board that gains little.
 _SEARCHED = {"cycles": 40, "words": 4000}
 # Long words of each GRF for small tensors. There they leave the LMs' ports free, which saves words.
 _IN_GRF = {"cycles": 0, "words": 48}
 
-
-class Form(Protocol):
-    def verify(self) -> None:
-        """Raises an exception if it breaks a rule of its form."""
-
-
 _Form = TypeVar("_Form", bound=Form)
-
-
-@dataclass(frozen=True, repr=False)
-class Stage:
-    """The program after one pass."""
-
-    name: str
-    seconds: float
-    form: Form
-
-    @cached_property
-    def text(self) -> str:
-        return str(self.form)
-
-    def __str__(self) -> str:
-        return self.text
-
-    def __repr__(self) -> str:
-        return f"<Stage {self.name}: {self.seconds:.2f} s>"
-
-
-class Compiled(NamedTuple):
-    source: str
-    inputs: list[Port]
-    constants: list[tuple[Port, Array]]
-    outputs: list[Port]
-    groups: list[report.Work]
-    owners: list[int]  # for each statement, its group
-    stages: list[Stage]
-    scratch: dict[str, range]  # the addresses of PDM and DRAM that it may overwrite
 
 
 def _run(stages: list[Stage], name: str, work: Callable[[Tick | None], _Form]) -> _Form:
@@ -101,107 +60,54 @@ class _Compilation:
         self, function: Function, options: Options, live: Sequence[Range], foreign: frozenset[int]
     ) -> None:
         self.options, self.live, self.foreign = options, live, foreign
-        own = [*function.inputs, *function.outputs[options.carry :]]
         arenas, count = new_arenas(), len(function.inputs)
-        own = ports.with_bases([x.row_major() if options.layout else x for x in own], arenas)
-        self.inputs = own[:count]
-        names = (each.name for each in function.outputs)
-        self.outputs = [
-            x._replace(name=name)
-            for x, name in zip((*own[: options.carry], *own[count:]), names, strict=True)
-        ]
-        ports.check_apart(self.inputs if options.keeps_inputs else [], self.outputs)
+        self.interface = Interface.given(function, options, arenas)
         try:
             self.space = workspace(arenas, _IN_GRF[options.objective])
         except NoRoom as error:
             raise here().too_large(error) from None
-        given = ports.placements([*self.inputs, *self.outputs])
-        self.graph, given = with_digits(function.graph, given)
+        self.graph, given = with_digits(function.graph, ports.placements(self.interface.ports))
         self.places = Places(given[:count], given[count:], self.space.tensor_room)
         self.selector, self.library = Selector(self.space.registers), Library(self.space)
+        self.statements = 0  # of the last try
 
-    def search_effort(self, effort: int) -> int:
-        """The optimiser's. On a board its search gains little, so the default leaves it out."""
-        is_worth_it = self.statements <= _SEARCHED[self.options.objective]
-        return effort if is_worth_it else max(0, effort - 1)
+    def front(self, stages: list[Stage]) -> FusedGraph:
+        """The passes that do not depend on the effort."""
+        simple = _run(stages, "simplify", lambda _: simplified(self.graph, self.options))
+        graph = _run(stages, "look-ups", lambda _: with_lookups(simple))
+        return _run(stages, "fuse", lambda _: fused(graph))
 
-    def tries(self, graph: FusedGraph, effort: int, before: list[Stage]) -> Iterator[Compiled]:
-        """The passes after fusion."""
-        options, space, stages = self.options._replace(effort=effort), self.space, [*before]
-        searches = options.objective == "words" or effort > 1
-        mover = Mover(space.room, space.registers, options.objective, searches)
+    def back(self, stages: list[Stage], groups: FusedGraph, effort: int) -> Compiled:
+        """The others."""
+        options, space = self.options._replace(effort=effort), self.space
+        for_board = options.objective == "cycles"
+        mover = Mover(space.room, space.registers, options.objective, effort > 1 or not for_board)
         sharded = _run(
-            stages, "layouts", lambda tick: with_layouts(graph, self.places, options, mover, tick)
+            stages, "layouts", partial(with_layouts, groups, self.places, options, mover)
         )
         loops = _run(stages, "tile", lambda _: tiled(sharded))
-        calls = _run(stages, "select", lambda tick: with_calls(loops, mover, self.selector, tick))
+        calls = _run(stages, "select", partial(with_calls, loops, mover, self.selector))
         self.statements = _checked_length(calls)
         program = _run(stages, "memory", lambda _: with_memory(calls, space, mover))
         instances, sections = unrolled(program), program.sections
-        inputs, constants, outputs = self._ports(sharded, program)
-        given = (
-            padding.given_cells(x.place for x in inputs) if options.objective == "cycles" else None
-        )
-        head = "".join(
-            f"# {printable(str(x))}\n" for x in (*inputs, *(x for x, _ in constants), *outputs)
-        )
-
-        in_dram, made = Counter[Node](), {x for step in graph.steps for x, _ in parts_of(step)}
-        fetched = {x.table.buffer: x.node.size for _, x in sharded.steps if isinstance(x, Fetch)}
-        nodes = *graph.graph.inputs, *(x for x, _ in sharded.constants), *graph.graph.results
-        for node, port in zip(nodes, sharded.ports, strict=True):
-            size = fetched.get(port.buffer, node.size) * (port.place == "d")
-            in_dram[node if node in made else node.base] += size
-        written = far_writes(instances)
-
-        def compiled(linked: Linked, own: list[Stage]) -> Compiled:
-            groups = report.work_of(graph, in_dram)
-            return Compiled(
-                head + linked.text, inputs, constants, outputs, groups, linked.owners, own, written
-            )
-
+        interface, search = self.interface.placed(sharded, program), self.search_effort(effort)
+        given = padding.given_cells(x.place for x in interface.inputs) if for_board else None
         if self.statements <= _ONE_BLOCK[options.objective]:
-            kept = [*(inputs if options.keeps_inputs else ()), *(x for x, _ in constants), *outputs]
-            live = self.live or [cells(x.place.place, x.place.footprint) for x in kept]
-            how = optimizer.Options(
-                self.search_effort(effort), objective=options.objective, foreign=self.foreign
-            )
-            own = [*stages]
-            linked = _run(
-                own,
-                "optimize",
-                lambda _: linker.as_one_block(instances, sections, live, given, how),
-            )
-            yield compiled(linked, own)
-            return
-        library = self.library
-        blocks = _run(
-            stages,
-            "optimize",
-            lambda _: Routines(
-                instances, [library.routine(x, self.search_effort(effort)) for x in instances]
-            ),
-        )
-        linked = _run(stages, "link", lambda tick: linker.by_blocks(blocks, sections, given, tick))
-        yield compiled(linked, stages)
+            live = self.live or interface.live_out(options.keeps_inputs)
+            how = optimizer.Options(search, objective=options.objective, foreign=self.foreign)
+            whole = partial(as_one_block, instances, sections, live, given, how)
+            linked = _run(stages, "optimize", lambda _: whole())
+        else:
+            blocks = _run(stages, "optimize", partial(Routines.of, instances, self.library, search))
+            linked = _run(stages, "link", partial(by_blocks, blocks, sections, given))
+        work = report.work_of(groups, elements_in_dram(groups, sharded))
+        source = interface.comments + linked.text
+        return Compiled(source, *interface, work, linked.owners, stages, far_writes(instances))
 
-    def _ports(
-        self, graph: ShardedGraph, program: TileProgram
-    ) -> tuple[list[Port], list[tuple[Port, Array]], list[Port]]:
-        def placed(port: Port, own: Placement) -> Port:
-            assert program.addresses is not None
-            start = program.addresses[own.buffer] + own.layout.base
-            return port._replace(layout=port.layout or own.layout.at(start))
-
-        constants = [
-            (placed(Port(f"constant {k}", numpy_type(node.dtype), node.shape), own), node.detail)
-            for k, (node, own) in enumerate(graph.constants)
-        ]
-        return (
-            [*map(placed, self.inputs, graph.inputs)],
-            constants,
-            [*map(placed, self.outputs, graph.outputs)],
-        )
+    def search_effort(self, effort: int) -> int:
+        """The optimiser's."""
+        is_worth_it = self.statements <= _SEARCHED[self.options.objective]
+        return effort if is_worth_it else max(0, effort - 1)
 
 
 def _check_size(graph: Graph) -> None:
@@ -228,20 +134,17 @@ def translate(
     live: Sequence[Range] = (),
     foreign: frozenset[int] = frozenset(),
 ) -> Compiled:
-    """Each level of effort adds tries to those of the level before, and the best of all wins.
+    """Each level of effort adds a try to those of the level before, and the best of all wins.
 
     `live` is what must be right at the end, where that is not simply the ports.
     """
     stages = [Stage("trace", 0.0, function.graph)]
     compilation = _Compilation(function, options, live, foreign)
     _check_size(function.graph)
-    simple = _run(stages, "simplify", lambda _: simplified(compilation.graph, options))
-    graph = _run(stages, "look-ups", lambda _: with_lookups(simple))
-    groups = _run(stages, "fuse", lambda _: fused(graph))
-    found: list[Compiled] = []
+    groups, found = compilation.front(stages), list[Compiled]()
     for effort in range(options.effort + 1):
         if effort != 1 or compilation.search_effort(effort):  # else it adds nothing
-            found += compilation.tries(groups, effort, stages)
+            found.append(compilation.back([*stages], groups, effort))
 
     def cost(each: Compiled) -> tuple[int, int]:
         program = assemble(each.source)

@@ -6,7 +6,7 @@ from typing import Any
 from uuid import uuid4
 
 from vsm.arith.lanes import Array
-from vsm.compiler.pipeline import Compiled
+from vsm.compiler.compiled import Compiled
 from vsm.compiler.ports import Port
 from vsm.engine import cells
 from vsm.engine.state import State

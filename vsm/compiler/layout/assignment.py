@@ -9,13 +9,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from vsm.compiler.layout import dram
-from vsm.compiler.layout.choice import Attempt, Chooser, Goal, as_tensor
+from vsm.compiler.layout.attempt import Attempt, Goal, as_tensor, attempt
+from vsm.compiler.layout.choice import Chooser
+from vsm.compiler.layout.loops import with_loops
 from vsm.compiler.layout.mapping import epilogue_mapping
 from vsm.compiler.layout.placement import Placement, level_copies, viewed
+from vsm.compiler.layout.plan import Inventory, Plan
 from vsm.compiler.layout.rows import for_entries, in_rows
 from vsm.compiler.layout.sharding import Bit
 from vsm.compiler.layout.steps import Address, Fetch, Immediates, ShardedGraph, Step, result_axes
-from vsm.compiler.layout.supply import Inventory, Plan
 from vsm.compiler.machine.arena import NoRoom
 from vsm.compiler.machine.buffers import in_pe
 from vsm.compiler.options import Options
@@ -138,27 +140,26 @@ class _Assigner:
                 return goal._replace(destination=viewed(place, back, node.shape))
         return goal
 
-    def _with_epilogue(self, attempt: Attempt, epilogue: Group) -> Attempt:
+    def _with_epilogue(self, chosen: Attempt, epilogue: Group) -> Attempt:
         """The result is too large to keep, so its reader works on each tile at once."""
-        plan, compute, score = attempt
+        plan, compute, score = chosen
         plan.added[compute.group.node] = [compute.result]
-        mapping = self.chooser.tiled(
-            epilogue, epilogue_mapping(compute.group, compute.mapping), depth=1
-        )
-        after = self.chooser.attempt(epilogue, mapping, self._goal(epilogue.node), plan).compute
+        mapping = epilogue_mapping(compute.group, compute.mapping)
+        mapping = with_loops(epilogue, mapping, self.inventory, depth=1)
+        after = attempt(epilogue, mapping, self._goal(epilogue.node), plan).compute
         if any(move.node is compute.group.node for move in plan.moves):
             raise NoRoom("the reader of a tile cannot reach it")
         del plan.added[compute.group.node]
         return Attempt(plan, compute._replace(epilogue=after), score)
 
     def _group(self, group: Group, goal: Goal) -> None:
-        attempt = self.chooser.choose(group, goal)
-        if attempt.compute.epilogue and group.epilogue:
+        chosen = self.chooser.choose(group, goal)
+        if chosen.compute.epilogue and group.epilogue:
             try:
-                attempt = self._with_epilogue(attempt, group.epilogue)
+                chosen = self._with_epilogue(chosen, group.epilogue)
             except NoRoom:
-                attempt = self.chooser.choose(replace(group, epilogue=None), goal)
-        plan, compute, _ = attempt
+                chosen = self.chooser.choose(replace(group, epilogue=None), goal)
+        plan, compute, _ = chosen
         self._commit(plan)
         self.steps.append((self.owner, compute))
         last = compute.epilogue or compute

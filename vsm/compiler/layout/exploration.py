@@ -1,23 +1,19 @@
-"""A local search over the ways to deal a large group out, and the choice of its tiles."""
+"""A local search over the ways to deal a large group out."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations, product
 from typing import NamedTuple
 
-from vsm.arch.chip import CYCLES
 from vsm.compiler.layout.candidates import L1B, L2B, MAB
+from vsm.compiler.layout.loops import shifted_axes
 from vsm.compiler.layout.mapping import (
     PE,
     Mapping,
     Roles,
     classes,
     matrix_size,
-    operand_shardings,
-    tile_steps,
     turned,
-    with_loop,
 )
-from vsm.compiler.layout.placement import first_carry
 from vsm.compiler.layout.sharding import LOCAL, Bit, Sharding, bit_count, level_bits
 from vsm.compiler.tensor.fusion import Group
 from vsm.compiler.tensor.index import axes_of
@@ -38,7 +34,6 @@ _FIELDS = (
 _HALOS = (0, 2, 3, 4, 6, 32)  # low bits to keep local, so that a shift moves only a halo
 _SWEEPS = 4
 _KINDS = 3
-_LEAST_DEPTH = 2  # blocks along the summed axes, so that sums are not read and stored in one step
 
 
 class Deal(NamedTuple):
@@ -49,12 +44,6 @@ class Deal(NamedTuple):
     low: tuple[int, ...]  # for each axis, how many bits at most stay local below those
     roles: Roles | None = None
     cuts_rows: bool = True  # of a contraction that needs several tiles of sums
-
-
-def shifted_axes(group: Group) -> list[int]:
-    """Those along which an operand is read at an offset, or with an odd step."""
-    indices = (each for term in group.leaves for each in term.index)
-    return sorted({k for x in indices if first_carry(x, group.shape) is not None for k in x.axes})
 
 
 def mapping_of(group: Group, deal: Deal) -> Mapping:
@@ -170,61 +159,3 @@ def explore(
             if score(found) >= 0.99 * score(best):
                 break
             best = found
-
-
-def _extent(group: Group, mapping: Mapping) -> int:
-    """The long words of the largest operand or result of one iteration."""
-    result = mapping.sharding
-    extents = [
-        result.slot_count(result.other_axes(group.summed)) * result.parts(group.node.dtype.width)
-    ]
-    for formula, own in zip(group.formulas, operand_shardings(group, mapping), strict=True):
-        width = max((term.node.dtype.width for term in formula.leaves), default=0)
-        extents.append(own.slot_count(formula.axes) * own.parts(width))
-    return max(extents)
-
-
-def _next_loop(group: Group, mapping: Mapping, cuts_rows: bool) -> int | None:
-    """The axis whose tile is best halved next."""
-    sharding, roles, shifted = mapping.sharding, mapping.roles, shifted_axes(group)
-    if roles:
-        inner = turned(sharding, roles.depth, matrix_size(group))
-        rows, columns, batch = classes(group, roles)
-        depth = inner.slot_count(group.summed)
-        summed = [axis for axis in group.summed if inner.slot_count([axis]) > 1]
-        summed.sort(key=lambda axis: axis in shifted)
-        rows = rows * (sharding.slot_count(rows) > CYCLES)
-        sides = rows + columns if cuts_rows else columns + rows
-        deep = [k for k in summed if depth >= 2 * _LEAST_DEPTH and k not in shifted]
-        order = [*batch, *deep, *sorted(sides, key=lambda axis: axis in shifted), *summed]
-        return next((k for k in order if sharding.slot_count([k]) > 1), None)
-    results = sharding.slot_count(sharding.other_axes(group.summed))
-    terms = sharding.slot_count(group.summed)
-    options = [axis for axis in range(len(group.shape)) if sharding.slot_count([axis]) > 1]
-    options = [axis for axis in options if not (group.picks and axis in group.summed)]
-
-    def merit(axis: int) -> tuple[bool, bool, int]:
-        # A loop over the low bits of a shifted axis would turn all of it into halo.
-        top = max(k for k, bit in enumerate(sharding.bits[axis]) if bit == LOCAL)
-        is_halo = axis in shifted and {*sharding.bits[axis][:top]} <= {LOCAL}
-        is_spare = terms > 2 * CYCLES if axis in group.summed else results > CYCLES
-        first = axis in group.summed and is_spare
-        return not is_halo, is_spare, sharding.slot_count([axis]) << 16 * first
-
-    return max(options, key=merit, default=None)
-
-
-def tiled(
-    group: Group,
-    mapping: Mapping,
-    statements: int,
-    room: int,
-    cuts_rows: bool = True,
-    depth: int = 0,
-) -> Mapping:
-    """With loops, until a block has at most so many `statements`, and its tensors fit `room`."""
-    while tile_steps(group, mapping) > statements or _extent(group, mapping) > room:
-        if (axis := _next_loop(group, mapping, cuts_rows)) is None:
-            break
-        mapping = mapping._replace(sharding=with_loop(mapping.sharding, axis, depth))
-    return mapping

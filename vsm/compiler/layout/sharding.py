@@ -142,6 +142,11 @@ class Sharding:
                     found.insert(0, Loop(axis, first, 1 + len(rest), trips, bit.stride))
         return tuple(found)
 
+    def must_turn(self, axis: int | None) -> bool:
+        """Whether another axis has lanes or PEs that this one is to have."""
+        inner = {k for k, _, bit in self.each_bit() if bit.level in (LANE, "PE")}
+        return axis is not None and not inner <= {axis}
+
     def parts(self, width: int) -> int:
         return max(1, self.lanes * width // LONG_WORD)
 

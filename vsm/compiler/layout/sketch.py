@@ -9,6 +9,7 @@ from math import inf, prod
 
 from vsm.compiler.cost import Cost
 from vsm.compiler.layout.dram import position
+from vsm.compiler.layout.l1bm import l1bm_load
 from vsm.compiler.layout.mapping import (
     Mapping,
     epilogue_mapping,
@@ -19,13 +20,12 @@ from vsm.compiler.layout.mapping import (
 )
 from vsm.compiler.layout.pieces import Piece, families, footprint
 from vsm.compiler.layout.placement import first_carry, transfer_function
+from vsm.compiler.layout.plan import HOISTED, RESIDENT
 from vsm.compiler.layout.sharding import Bit, Sharding, bit_count
 from vsm.compiler.layout.steps import result_sharding
-from vsm.compiler.layout.supply import HOISTED, RESIDENT, l1bm_load
 from vsm.compiler.relayout import legs
 from vsm.compiler.relayout.layouts import BLOCK, LONG_WORD
 from vsm.compiler.tensor.fusion import Group
-from vsm.tensors.layout import LANE
 
 _LOCAL_BITS = 8  # beyond so many, the cost of a leg only scales
 _DETOUR = 8  # steps for each long word of a PE, where no single leg will do
@@ -116,8 +116,7 @@ def sketch(group: Group, mapping: Mapping, preferred: int | None) -> float:
         streaming += cost
     else:
         phases.append(cost.times(1 if can_combine else 2 << len(members)))
-    lies = {axis for axis, _, bit in result.each_bit() if bit.level in (LANE, "PE")}
-    if preferred is not None and lies - {preferred}:
+    if result.must_turn(preferred):
         phases.append(cost + Cost(size))
     if group.epilogue and members:  # it needs the sums whole, and so a trip of its own
         phases.append(_tiles(result, dtype.width, frozenset(), trips, False).times(2))

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from vsm.compiler.layout.mapping import Mapping
 from vsm.compiler.layout.placement import Placement
+from vsm.compiler.layout.plan import Move, Reading
 from vsm.compiler.layout.sharding import Sharding
-from vsm.compiler.layout.supply import Move, Reading
 from vsm.compiler.machine.buffers import Buffer
 from vsm.compiler.origin import require
 from vsm.compiler.tensor.form import Node

@@ -9,7 +9,7 @@ from vsm.arch import REACH
 from vsm.arch.statements import Statement, Step
 from vsm.assembler.program import assemble
 from vsm.compiler.link import padding, text
-from vsm.compiler.link.routines import Routine
+from vsm.compiler.link.routines import Library, Routine
 from vsm.compiler.link.schedule import Line, Scheduler
 from vsm.compiler.link.unroll import Instance
 from vsm.compiler.tile.form import Section
@@ -42,6 +42,17 @@ class Routines(NamedTuple):
 
     instances: list[Instance]
     routines: list[Routine]
+
+    @classmethod
+    def of(
+        cls, instances: list[Instance], library: Library, effort: int, tick: Tick | None = None
+    ) -> "Routines":
+        routines = []
+        for done, instance in enumerate(instances):
+            if tick:
+                tick(done, len(instances))
+            routines.append(library.routine(instance, effort))
+        return cls(instances, routines)
 
     def __str__(self) -> str:
         calls = Counter(self.routines)

@@ -4,9 +4,11 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
 from vsm.arch.chip import CHUNK
+from vsm.compiler.layout.l1bm import l1bm_load
 from vsm.compiler.layout.mapping import nest
 from vsm.compiler.layout.pieces import Piece
 from vsm.compiler.layout.placement import Placement, addressing, loop_strides, tile_of
+from vsm.compiler.layout.plan import Move, Operand
 from vsm.compiler.layout.sharding import Bit, Loop, Sharding
 from vsm.compiler.layout.steps import (
     Address,
@@ -19,7 +21,6 @@ from vsm.compiler.layout.steps import (
     result_axes,
     result_sharding,
 )
-from vsm.compiler.layout.supply import Move, Operand, l1bm_load
 from vsm.compiler.machine.buffers import Buffer, Counter, Ref, in_pe
 from vsm.compiler.relayout.legs import PASS
 from vsm.compiler.select.fetching import BATCH
