@@ -9,12 +9,17 @@ import { App } from "./views/App";
 start();
 render(<App />, document.body);
 
-// Only once the large files are in the browser's cache, so that none is fetched twice.
-const once = effect(() => {
-  if (state.value !== "ready") return;
-  once();
+function keepForOffline() {
   const update = registerSW({
     onNeedRefresh: () =>
       tell({ text: "A new version is ready.", action: { label: "Reload", run: () => update() } }),
   });
+}
+
+// Once the large files are in the browser's cache, so that none is fetched twice, and a little
+// later still, so that copying them does not hold up the first verdict.
+const once = effect(() => {
+  if (state.value !== "ready") return;
+  once();
+  setTimeout(keepForOffline, 3000);
 });

@@ -1,5 +1,5 @@
 // The first four panes are about the last run. The others are about the text when they were opened.
-import { Play } from "lucide-preact";
+import { Play, SearchCode } from "lucide-preact";
 import { useLayoutEffect, useState } from "preact/hooks";
 import type { Outcome, Run } from "../python/api";
 import { ask } from "../python/client";
@@ -61,6 +61,14 @@ export function ProgramPanes({ order, task }: { order: Order | null; task: strin
   function ofRun({ outcome, run }: { outcome: Outcome; run: Run }) {
     if (name === "Result" || outcome.status === "rejected") {
       return <Result outcome={outcome} run={run} task={task} open={choose} />;
+    }
+    if (name === "Why" && outcome.status === "ran" && !outcome.outputs.length) {
+      return (
+        <Empty icon={<SearchCode />}>
+          No value is checked. Choose a testcase, or give a <code>d get</code> line an{" "}
+          <code># expect=</code> comment.
+        </Empty>
+      );
     }
     if (name === "Why") return <Why run={run} index={index} choose={setIndex} />;
     if (name === "Trace") return <Trace run={run} />;
