@@ -41,18 +41,32 @@ test("size", () => {
 });
 
 test("first visit", async ({ browser }) => {
-  const [keys, verdicts]: [number[], number[]] = [[], []];
+  test.setTimeout(600_000);
+  const session = await browser.newBrowserCDPSession();
+  // Of all the browser's processes. Unlike the clock, it is little changed by a busy machine.
+  async function cpu() {
+    const { processInfo } = await session.send("SystemInfo.getProcessInfo");
+    return 1000 * processInfo.reduce((sum, each) => sum + each.cpuTime, 0);
+  }
+  const times = { keys: [], keysCpu: [], verdict: [], verdictCpu: [] } as Record<
+    `${"keys" | "verdict"}${"" | "Cpu"}`,
+    number[]
+  >;
   for (let visit = 0; visit < VISITS; visit++) {
     const context = await browser.newContext(); // with an empty cache
     const page = await context.newPage();
+    await page.waitForTimeout(1000); // for the last visit's process to end, and this one's to start
+    const before = await cpu();
     await page.goto("#/course/increment", { waitUntil: "commit" });
     await write(page, course[0]?.answer ?? "");
-    keys.push(await now(page));
+    times.keys.push(await now(page));
+    times.keysCpu.push((await cpu()) - before);
     expect(await submit(page)).toContain("ACCEPTED");
-    verdicts.push(await now(page));
+    times.verdict.push(await now(page));
+    times.verdictCpu.push((await cpu()) - before);
     await context.close();
   }
-  console.log(`typed after ${median(keys)} ms, first verdict after ${median(verdicts)} ms`);
+  for (const [name, all] of Object.entries(times)) console.log(`${name}: ${median(all)} ms`);
 });
 
 test("later verdicts", async ({ page }) => {
