@@ -219,7 +219,7 @@ _PARTS: dict[str, Callable[..., str]] = {
 def pages() -> list[Path]:
     own = [
         DOCS / f"{name}.md"
-        for name in ("errors", "limits", "formats", "shortening", "architecture")
+        for name in ("errors", "limits", "formats", "shortening-reference", "architecture")
     ]
     return own + sorted((DOCS / "isa").glob("*.md"))
 

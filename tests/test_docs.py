@@ -28,7 +28,7 @@ from vsm import named
 ROOT = Path(__file__).parent.parent
 PAGES = ["README.md", "programs/README.md", "docs/tutorial.md", "docs/compiler-tutorial.md"]
 PAGES += ["docs/python.md", "docs/shortening.md", "docs/debugging.md", "docs/contest.md"]
-PAGES += ["docs/debugging-reference.md", "docs/problems.md"]
+PAGES += ["docs/debugging-reference.md", "docs/shortening-reference.md", "docs/problems.md"]
 
 
 def blocks(page):
