@@ -18,6 +18,7 @@ _LIBRARIES = (
     *(os.path.dirname(path) + os.sep for path in (os.path.dirname(__file__), np.__file__)),
     contextlib.__file__,  # which wraps `compile`
 )
+REFERENCE = "docs/numpy.md lists what can be compiled"
 
 
 class CompileError(Error):
@@ -107,5 +108,5 @@ def here() -> Origin:
     return PythonLine(frame.f_code.co_filename, frame.f_lineno, columns)
 
 
-def unsupported(message: str, help: str = "docs/compiler.md lists the operations") -> CompileError:
+def unsupported(message: str, help: str = REFERENCE) -> CompileError:
     return here().error("C1", message, help)

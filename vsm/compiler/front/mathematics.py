@@ -79,7 +79,7 @@ def _arccosh(x: Any) -> Any:
 def _hypot(x: Any, y: Any) -> Any:
     """A power of two takes the squares away from the ends of the range."""
     size, most = np.maximum(abs(x), abs(y)), np.finfo(x.dtype).maxexp
-    edge, step = 2.0 ** (most // 4), x.dtype.type(2.0 ** (most * 11 // 16))
+    edge, step = 2.0 ** (most * 3 // 8), x.dtype.type(2.0 ** (most * 11 // 16))
     there, back = (
         np.where(size > edge, 1 / k, np.where(size < 1 / edge, k, 1)) for k in (step, 1 / step)
     )

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from vsm.compiler.origin import CompileError, unsupported
+from vsm.compiler.origin import REFERENCE, CompileError, unsupported
 
-REFERENCE = "docs/numpy.md lists what can be compiled"
 SHAPE_OF_VALUES = "keep the shape: `np.where(mask, x, 0)`, or `x.sum(where=mask)`"
 _ADVICE = {
     "nonzero flatnonzero argwhere extract compress unique trim_zeros": (

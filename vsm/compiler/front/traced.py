@@ -16,7 +16,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from vsm.arith.lanes import Array
 from vsm.compiler.front.memory import Memory, Picked, is_invertible
-from vsm.compiler.front.refusals import REFERENCE, missing
+from vsm.compiler.front.refusals import missing
 from vsm.compiler.front.selection import Selection
 from vsm.compiler.origin import here, unsupported
 from vsm.compiler.tensor.builder import GraphBuilder, chip_type, splitting
@@ -253,7 +253,7 @@ class Traced(NDArrayOperatorsMixin):
 
     def astype(self, dtype: Any, order: str = "K", *, copy: bool = True, **others: Any) -> "Traced":
         if others:
-            raise unsupported(f"`.astype` cannot be compiled with `{min(others)}`", REFERENCE)
+            raise unsupported(f"`.astype` cannot be compiled with `{min(others)}`")
         if not copy and np.dtype(dtype) == self.dtype:
             return self
         return type(self)(self.tracer, self.tracer.node(self, np.dtype(dtype), self.shape), dtype)
