@@ -6,6 +6,7 @@ result without a place gets the layout in DRAM that suits the PEs which read or 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 from typing import NamedTuple
 
 from vsm.compiler.layout import dram
@@ -16,7 +17,7 @@ from vsm.compiler.layout.mapping import epilogue_mapping
 from vsm.compiler.layout.placement import Placement, level_copies, viewed
 from vsm.compiler.layout.plan import Inventory, Plan
 from vsm.compiler.layout.rows import for_entries, in_rows
-from vsm.compiler.layout.sharding import Bit
+from vsm.compiler.layout.sharding import Bit, bits_of
 from vsm.compiler.layout.steps import Address, Fetch, Immediates, ShardedGraph, Step, result_axes
 from vsm.compiler.machine.arena import NoRoom
 from vsm.compiler.machine.buffers import in_pe
@@ -29,6 +30,8 @@ from vsm.compiler.tensor.fusion import Formula, FusedGraph, Group, parts_of
 from vsm.compiler.tensor.index import identity, inverse
 from vsm.tensors.layout import LANE
 from vsm.text.clock import Tick
+
+_FEW = 1 << 10  # elements, which may lie so that they must move one by one
 
 
 class Places(NamedTuple):
@@ -61,7 +64,7 @@ def _preferred_axes(steps: Sequence[Group | Node]) -> dict[Node, int]:
 
 def _reshaped(placement: Placement, shape: tuple[int, ...]) -> Placement | None:
     view = placement.for_move().reshaped((1, *shape))
-    if view is None:
+    if view is None or (prod(shape) > _FEW and None in map(bits_of, view.axes, view.shape)):
         return None
     return placement._replace(layout=replace(view, axes=view.axes[1:], shape=shape))
 

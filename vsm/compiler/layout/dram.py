@@ -164,12 +164,12 @@ def for_view(size: Shape, width: int, piece: Piece, source: Placement | None) ->
 
 def for_reshape(old: Shape, new: Shape, width: int, source: Placement | None) -> Placement:
     """A new buffer in which the axes that a reshape changes lie densely, so that it is a view."""
-    pairs = [*zip(old, new, strict=False)]
-    front = next((k for k, (x, y) in enumerate(pairs) if x != y), len(pairs))
-    pairs = [*zip(old[front:][::-1], new[front:][::-1], strict=False)]
-    back = next((k for k, (x, y) in enumerate(pairs) if x != y), len(pairs))
-    changed = range(len(old) - back - 1, front - 1, -1)
-    run = gcd(old[changed[0]], new[-1 - back])
+    changed, theirs = [k for k, n in enumerate(old) if n > 1], [n for n in new if n > 1]
+    for end in (0, -1):
+        while len(theirs) > 1 and old[changed[end]] == theirs[end]:
+            del changed[end], theirs[end]
+    changed.reverse()
+    run = gcd(old[changed[0]], theirs[-1])
     kept = bit_count(run & -run)  # low bits that both shapes have alike
     high = [(k, bit) for k in changed for bit in range(kept * (k == changed[0]), bit_count(old[k]))]
     spread = spread_out(old, LONG_WORD // width).layout(width)

@@ -12,7 +12,7 @@ from vsm.compiler.options import Options
 from vsm.compiler.tensor import form
 from vsm.compiler.tensor.builder import GraphBuilder
 from vsm.compiler.tensor.form import QUICK, Graph, Node
-from vsm.compiler.tensor.index import Affine, axes_of, permutation
+from vsm.compiler.tensor.index import Affine, IndexMap, Shape, axes_of, identity, permutation
 
 Rule = Callable[[GraphBuilder, Node], Node | None]
 _UNROLLED = 4  # terms of a reduction, such as the coordinates of a point
@@ -70,6 +70,23 @@ def _merged_by_runs(graph: GraphBuilder, node: Node) -> Node | None:
     return graph.reshape(graph.slice(split, rank - 2, range(rows * columns)), node.shape)
 
 
+def _split_by_runs(graph: GraphBuilder, node: Node) -> Node | None:
+    """The way back: a long axis becomes rows of an odd length, a slab of RUN rows at a time."""
+    if node.op != form.VIEW or len(node.shape) != 2 or node.base.shape != (node.size,):
+        return None
+    rows, columns = node.shape
+    slabs = -(-rows // _RUN)
+    is_split = node.detail == (Affine.of(0, [(0, columns), (1, 1)]),)
+    if not is_split or columns % _RUN == 0 or columns.bit_count() == 1 or slabs < _UNROLLED:
+        return None
+    lines = graph.view(
+        node.base, (Affine.of(0, [(0, _RUN * columns), (1, 1)]),), (slabs, _RUN * columns)
+    )
+    for shape in (slabs, _RUN, columns), (slabs * _RUN, columns):
+        lines = graph.make(form.RESHAPE, node.dtype, shape, lines)
+    return graph.slice(lines, 0, range(rows))
+
+
 def _summed_diagonal(graph: GraphBuilder, node: Node) -> Node | None:
     """No layout names a diagonal, so it is the sum of each row with all else masked."""
     uses = (
@@ -91,11 +108,48 @@ def _summed_diagonal(graph: GraphBuilder, node: Node) -> Node | None:
     return graph.reshape(graph.reduce("add", masked, [new]), node.shape)
 
 
+def _cover(node: Node, axis: int) -> tuple[IndexMap, Shape, Affine]:
+    """Whole runs along one axis of its base that hold a view: their map, with a last axis for the
+    run, their shape, and the view's index within the run."""
+    own = node.detail[axis]
+    near = Affine.of(own.offset, (term for term in own.terms if term[1] % _RUN))
+    least, most = near.bounds(node.shape)
+    start = least // _RUN * _RUN
+    far = (term for term in own.terms if term[1] % _RUN == 0)
+    index = [*node.detail]
+    index[axis] = Affine.of(start, (*far, (len(node.shape), 1)))
+    used = axes_of(index)
+    shape = (size if k in used else 1 for k, size in enumerate(node.shape))
+    return tuple(index), (*shape, (most - start) // _RUN * _RUN + _RUN), near.scaled(1, -start)
+
+
+def _by_runs(graph: GraphBuilder, node: Node) -> Node | None:
+    """A few scattered elements of a large tensor come by way of the runs that hold them.
+
+    Else each element of the tensor would need a run of its own, for MVs to tell them apart.
+    """
+    if node.op != form.VIEW or node.base.size < _MANY * _UNROLLED or node.base.op in form.FREE:
+        return None
+    plain = ((x.offset, node.shape[k]) for x in node.detail for k, c in x.terms if c == 1)
+    if prod(min(size, offset & -offset or size) for offset, size in plain) >= _RUN // 2:
+        return None
+    covers = (_cover(node, axis) for axis, size in enumerate(node.base.shape) if size > _RUN)
+    index, shape, within = min(
+        covers, key=lambda x: prod(x[1]), default=((), node.base.shape, Affine())
+    )
+    if _UNROLLED * prod(shape) > node.base.size:
+        return None
+    stored = graph.make(form.RESHAPE, node.dtype, shape, graph.view(node.base, index, shape))
+    return graph.view(stored, (*identity(shape[:-1]), within), node.shape)
+
+
 _RULES: tuple[Rule, ...] = (
     _without_loop,
     _folded_view,
     _summed_diagonal,
     _merged_by_runs,
+    _split_by_runs,
+    _by_runs,
 )
 
 
