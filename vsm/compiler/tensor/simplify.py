@@ -17,6 +17,7 @@ from vsm.compiler.tensor.index import Affine, IndexMap, Shape, axes_of, identity
 Rule = Callable[[GraphBuilder, Node], Node | None]
 _UNROLLED = 4  # terms of a reduction, such as the coordinates of a point
 _MANY = 1 << 12  # results, from which on it pays not to store them
+_HALF_RANGE = 2.0**31  # below it, no single rounds to an infinity of Half
 _RUN = 128  # elements that stay together, so that DRAM can move them as a unit
 
 
@@ -47,6 +48,18 @@ def _folded_view(graph: GraphBuilder, node: Node) -> Node | None:
     ends = zip(node.detail, values.shape, strict=True)
     taken = values[tuple(np.clip(x.at(grid), 0, size - 1) for x, size in ends)]
     return graph.broadcast(graph.constant(np.broadcast_to(taken, shape), node.dtype), node.shape)
+
+
+def _narrowed_constant(graph: GraphBuilder, node: Node) -> Node | None:
+    """The host rounds singles to halves, which then take half the room and half the traffic."""
+    if (node.op, node.dtype) != ("cast", form.FLOATS[16]):
+        return None
+    (source,) = node.inputs
+    values = source.base.detail
+    if source.base.op != form.CONSTANT or max(values.max(), -values.min()) >= _HALF_RANGE:
+        return None
+    narrow = graph.make(form.CONSTANT, node.dtype, values.shape, detail=values)
+    return narrow if source is source.base else graph.view(narrow, source.detail, source.shape)
 
 
 def _merged_by_runs(graph: GraphBuilder, node: Node) -> Node | None:
@@ -146,6 +159,7 @@ def _by_runs(graph: GraphBuilder, node: Node) -> Node | None:
 _RULES: tuple[Rule, ...] = (
     _without_loop,
     _folded_view,
+    _narrowed_constant,
     _summed_diagonal,
     _merged_by_runs,
     _split_by_runs,
