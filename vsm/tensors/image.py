@@ -33,11 +33,11 @@ class Image:
         self._blocks = -(-ends[ADDRESS] // MV_UNIT)
 
     def _empty(self, dtype: np.dtype | type) -> Array:
-        return np.zeros((self._groups, self._blocks * MV_UNIT, self.dtype.lanes), dtype)
+        return np.zeros((self._groups, self._blocks, MV_UNIT, self.dtype.lanes), dtype)
 
     def _digits(self, image: Array) -> Array:
         """A view with an axis for each factor."""
-        group, address, lane = image.strides
+        group, _, address, lane = image.strides
         units = {"L2B": group / L2BS_PER_GROUP, ADDRESS: address, LANE: lane}
         strides = [int(units[level] * stride) for _, level, stride in self._factors]
         return as_strided(image, [each.size for each in self._factors], strides)
@@ -51,21 +51,20 @@ class Image:
         return image
 
     @cached_property
-    def _runs(self) -> list[tuple[int, slice]]:
-        """The group and the addresses of each stretch of blocks that hold elements."""
+    def _pieces(self) -> list[tuple[int, Array]]:
+        """The blocks that hold elements, each time some of one group."""
         marks = self._arranged(np.ones(self.shape, bool))
-        used = np.asarray(marks.reshape(self._groups, self._blocks, -1).any(axis=2))
-        found = []
-        for group, own in enumerate(used):
-            edges = MV_UNIT * np.flatnonzero(np.diff(own, prepend=False, append=False))
-            for first, stop in edges.reshape(-1, 2).tolist():
-                found += [
-                    (group, slice(k, min(k + _PIECE, stop))) for k in range(first, stop, _PIECE)
-                ]
-        return found
+        step = _PIECE // MV_UNIT
+        used = map(np.flatnonzero, np.asarray(marks.any(axis=(2, 3))))
+        return [
+            (group, blocks[k : k + step])
+            for group, blocks in enumerate(used)
+            for k in range(0, len(blocks), step)
+        ]
 
-    def _cells(self, group: int, run: slice) -> tuple[Array, Array]:
-        return np.full(run.stop - run.start, group), np.arange(run.start, run.stop) + self.base
+    def _cells(self, group: int, blocks: Array, step: int = 1) -> tuple[Array, Array]:
+        addresses = (self.base + MV_UNIT * blocks[:, None] + np.arange(0, MV_UNIT, step)).ravel()
+        return np.full(len(addresses), group), addresses
 
     def encoded(self, values: Array) -> Array:
         """Raises ValueError for a value that the Dtype cannot hold."""
@@ -76,18 +75,19 @@ class Image:
 
     def reserve(self, state: State) -> None:
         """Meets the limit on DRAM, if it must, before anything is stored."""
-        for group, run in self._runs:
-            units, addresses = self._cells(group, run)
-            state.block("d").index(units[::MV_UNIT], addresses[::MV_UNIT], writing=True)
+        for piece in self._pieces:
+            state.block("d").index(*self._cells(*piece, MV_UNIT), writing=True)
 
     def write(self, state: State, bits: Array) -> None:
         image = self._arranged(bits)
-        for group, run in self._runs:
-            state.block("d").write(*self._cells(group, run), self.dtype.pack(image[group, run]))
+        for piece in self._pieces:
+            words = self.dtype.pack(image[piece].reshape(-1, self.dtype.lanes))
+            state.block("d").write(*self._cells(*piece), words)
 
     def read(self, state: State) -> Array:
         image = self._empty(UNSIGNED[self.dtype.width])
-        for group, run in self._runs:
-            image[group, run] = self.dtype.unpack(state.block("d").read(*self._cells(group, run)))
+        for piece in self._pieces:
+            lanes = self.dtype.unpack(state.block("d").read(*self._cells(*piece)))
+            image[piece] = lanes.reshape(-1, *image.shape[2:])
         whole = self._digits(image).reshape(self._capacity)
         return self.dtype.decode(np.ascontiguousarray(whole[tuple(map(slice, self.shape))]))

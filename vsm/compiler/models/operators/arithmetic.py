@@ -64,6 +64,9 @@ def div(x: Tensor, y: Tensor) -> Tensor:
 
 @operator("Mod")
 def mod(x: Tensor, y: Tensor, *, fmod: int = 0) -> Tensor:
+    if x.dtype == np.float16:
+        message = "the chip's halves have a bit less than float16, which a remainder magnifies"
+        raise unsupported(message, "keep the operands in singles")
     return np.fmod(x, y) if fmod else np.mod(x, y)
 
 
