@@ -207,6 +207,7 @@ def test_precision_report_and_errors_go_by_layer():
     assert errors["net.act"].own == 0 < errors["last"].own < 1e-4 < errors["net.first"].own < 1e-2
     assert (rows["net.first"].flops, rows["last"].flops) == (2 * 4 * 16 * 32, 2 * 4 * 32 * 8)
     assert rows["last"].share == pytest.approx(2 * 4 * 32 * 8 / 131_072 / rows["last"].cycles)
+    assert [name for name in rows if name != "net.act"] == ["net.first", "last"]
     assert kernel.report.cycles == kernel.program.board_cycles
     with pytest.raises(ValueError, match=r"no layer `net.frist`; did you mean `net.first`"):
         vsm.compile(made, x, precision={"net.frist": "half"})

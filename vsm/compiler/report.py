@@ -160,7 +160,8 @@ class Report(Sequence[Row]):
 
     def __init__(self, program: Program, groups: Sequence[Work], owners: Sequence[int]) -> None:
         keys = [each.layer or k for k, each in enumerate(groups)]
-        works: dict[str | int, list[Work]] = {key: [] for key in keys}
+        # In the order in which layers end: a layer's constants may be fetched long before.
+        works: dict[str | int, list[Work]] = {key: [] for key in [*dict.fromkeys(keys[::-1])][::-1]}
         spent = {key: Counter[str]() for key in keys}
         for key, each in zip(keys, groups, strict=True):
             works[key].append(each)
