@@ -72,7 +72,7 @@ def test_all_are_accepted_and_together_take_the_documented_words(data):
     rows = problems(data / "testcases")
     total = sum(solve(data / "testcases", row)[0] for row in rows)
     assert len(rows) == 28
-    assert total <= 428
+    assert total <= 427
 
 
 if __name__ == "__main__":
