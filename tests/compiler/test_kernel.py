@@ -223,7 +223,7 @@ def test_floats_are_not_carried_in_integers():
 
 def test_a_notebook_shows_the_source_and_the_profile():
     def function(x):
-        return x * 2  # <b>
+        return x * 3  # <b>
 
     page = compiled(function, vsm.Tensor(f"{ROWS}@LM0", normal(4, 8)))._repr_html_()
     assert all(text in page for text in ("Kernel function: score", "fvmul", "Profile", "&lt;b&gt;"))
