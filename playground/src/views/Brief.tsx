@@ -28,7 +28,7 @@ const ABOUT_SCRIPTS = `\`vsm.compile\` turns a numpy function into a program for
 **Compile** runs this script, and shows the last kernel that it keeps in a variable. If it keeps a
 testcase too, you can judge and shorten the kernel on it.
 
-Read [From numpy to a kernel](docs/compiler-tutorial.md) and the [operations](docs/compiler.md).`;
+Read [From numpy to a kernel](docs/compiler-tutorial.md) and the [operations](docs/numpy.md).`;
 
 function Scores({ par, label }: { par?: number; label: string }) {
   const best = bests.get(sheet.value.id);
