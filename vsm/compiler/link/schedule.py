@@ -9,6 +9,7 @@ worked on. The clock of `rules.timing` says when an MV has ended, and only then 
 from collections import deque
 from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
+from itertools import repeat
 from typing import NamedTuple
 
 from vsm.arch import L2BM, MV, REACH
@@ -120,29 +121,30 @@ class Scheduler:
             if not queue.steps:
                 self._finish(number)
 
+    def _is_early(self) -> bool:
+        """Whether the next block of MVs must keep its distance from a step."""
+        return bool(self.ready_moves) and self.earliest[self.ready_moves[0]] > self.step
+
+    def _is_idle(self) -> bool:
+        return not any(queue.steps or queue.ready for queue in self.queues.values())
+
+    def _start_moves(self, number: int) -> None:
+        routine = self.routines[number]
+        if routine not in self.tagged:
+            self.tagged[routine] = _needs_tag(routine.lowered)
+        moves, tagged = routine.moves(self.instances[number].addresses), self.tagged[routine]
+        self.unawaited[number] = sum(tagged)
+        self.issuing += zip(repeat(number), moves, routine.lowered, tagged, strict=False)
+
     def _moves(self, is_idle: bool) -> Iterator[Line]:
         """Those that can be issued now. With other work at hand, none that would stall it."""
         clock = self.clock
         while is_idle or not self.waits or clock.clock >= self.last_move + SLOT_CYCLES["flat"]:
             if not self.issuing:
                 is_full = len({x[2] for x in self.flying}) > 1 and clock.end > clock.clock + _AHEAD
-                if (
-                    is_full
-                    or not self.ready_moves
-                    or self.earliest[self.ready_moves[0]] > self.step
-                ):
+                if is_full or not self.ready_moves or self._is_early():
                     return
-                routine = self.routines[number := heappop(self.ready_moves)]
-                if routine not in self.tagged:
-                    self.tagged[routine] = _needs_tag(routine.lowered)
-                moves, tagged = (
-                    routine.moves(self.instances[number].addresses),
-                    self.tagged[routine],
-                )
-                self.unawaited[number] = sum(tagged)
-                self.issuing += zip(
-                    [number] * len(moves), moves, routine.lowered, tagged, strict=True
-                )
+                self._start_moves(heappop(self.ready_moves))
             number, move, lowered, is_tagged = self.issuing[0]
             if is_tagged and self.waits and not self.free_tags:
                 return
@@ -169,12 +171,9 @@ class Scheduler:
         pes, l2bm, clock = self.queues[PES], self.queues[L2BM], self.clock
         section, nops = 0, 0
         while self.finished < len(self.instances):
-            is_idle = not (pes.steps or pes.ready or l2bm.steps or l2bm.ready)
-            moves = list(self._moves(is_idle)) if self.issuing or self.ready_moves else []
-            is_idle = not (pes.steps or pes.ready or l2bm.steps or l2bm.ready)
-            is_due = bool(self.ready_moves) and self.earliest[self.ready_moves[0]] > self.step
-            wait = ""
-            if self.flying and (self.flying[0][0] <= clock.clock or (is_idle and not is_due)):
+            moves = list(self._moves(self._is_idle())) if self.issuing or self.ready_moves else []
+            wait, has_ended = "", bool(self.flying) and self.flying[0][0] <= clock.clock
+            if has_ended or (self.flying and self._is_idle() and not self._is_early()):
                 wait, section = self._wait()
             for queue in (pes, l2bm):
                 if queue.ready and not queue.steps:

@@ -159,9 +159,8 @@ class Mover:
             places.append("d" if station.near is None else "n" if places[-1] == "m" else "m")
         stages = [ends[0], *(homes_of(each, order) for each in found.stations), ends[1]]
         legs: list[_Leg] = []
-        for k, ((before, after), pair) in enumerate(
-            zip(pairwise(stages), pairwise((*places, task.places[1])), strict=True)
-        ):
+        hops = zip(pairwise(stages), pairwise((*places, task.places[1])), strict=True)
+        for k, ((before, after), pair) in enumerate(hops):
             is_last = k == len(found.stations)
             kept = [n for n in range(len(before)) if (before[n], after[n]) != (NOWHERE, NOWHERE)]
             bits = (MovedBit(before[n], after[n], is_last and task.bits[n].ragged) for n in kept)
@@ -181,6 +180,18 @@ class Mover:
             legs += more
         return legs
 
+    def _in_two(self, task: MoveTask, homes: Sequence[Home]) -> _Route | None:
+        """All of the tensor goes to these homes in DRAM, and only then on."""
+        pairs = [*zip(task.bits, homes, strict=True)]
+        bits = tuple(MovedBit(bit.source, home) for bit, home in pairs)
+        storing = task._replace(places=(task.places[0], "d"), bases=(task.bases[0], 0), bits=bits)
+        bits = tuple(bit._replace(source=home) for bit, home in pairs)
+        places, bases = ("d", task.places[1]), (0, task.bases[1])
+        loading = MoveTask(places, bases, task.width, bits, (), frozenset())
+        legs = self._legs(storing, Itinerary((), Cost()), range(len(bits)))
+        rest = self._by_legs(loading)
+        return _Route(tuple(legs), rest=(loading, rest)) if legs and rest else None
+
     def _by_legs(self, task: MoveTask) -> _Route | None:
         everything = range(len(task.bits))
         loopable = [k for k in everything if _can_loop(task, task.bits[k])]
@@ -198,20 +209,7 @@ class Mover:
                 break
             looped += [loopable.pop() for _ in range(min(excess, len(loopable)))]
         if excess > 1 and in_pe(task.places[0]) and (first := by_way_of_dram(task)):
-            homes = first.stations[0].far
-            bits = tuple(MovedBit(bit.source, x) for bit, x in zip(task.bits, homes, strict=True))
-            storing = task._replace(
-                places=(task.places[0], "d"), bases=(task.bases[0], 0), bits=bits
-            )
-            bits = tuple(bit._replace(source=x) for bit, x in zip(task.bits, homes, strict=True))
-            loading = MoveTask(
-                ("d", task.places[1]), (0, task.bases[1]), task.width, bits, (), frozenset()
-            )
-            legs, rest = (
-                self._legs(storing, Itinerary((), Cost()), everything),
-                self._by_legs(loading),
-            )
-            return _Route(tuple(legs), rest=(loading, rest)) if legs and rest else None
+            return self._in_two(task, first.stations[0].far)
         legs = self._legs(part, found, kept)
         return _Route(tuple(legs), tuple(looped)) if legs else None
 

@@ -9,6 +9,7 @@ virtual registers, and nothing else.
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from heapq import nlargest
 from itertools import count
 from typing import NamedTuple
 
@@ -94,7 +95,7 @@ def _spans(ops: Sequence[Op], trips: dict[Counter, int], found: dict[Buffer, ran
 
 
 def _buffers(op: Op) -> list[Buffer]:
-    return [ref.buffer for each in leaves([op]) for ref in refs_of(each)]
+    return [*dict.fromkeys(ref.buffer for each in leaves([op]) for ref in refs_of(each))]
 
 
 class _Scan:
@@ -105,7 +106,7 @@ class _Scan:
         _spans(self.ops, {}, self.spans)
         self.uses = defaultdict[Buffer, list[int]](list)  # by the outermost operations
         for number, op in enumerate(self.ops):
-            for buffer in {*_buffers(op)}:
+            for buffer in _buffers(op):
                 self.uses[buffer].append(number)
         self.addresses = {each: each.address for each in self.spans if each.address is not None}
         self.live: dict[Buffer, range] = {}  # what each has taken
@@ -133,11 +134,9 @@ class _Scan:
         found: list[Op] = []
         for k, (op, own) in enumerate(zip(ops, used, strict=True)):
             # What only a loop's body uses is left to that body.
-            inner = {x for x in own if last[x] == k and x not in outlive and not self._is_live(x)}
-            inner = inner if isinstance(op, For) else set()
-            for buffer in (
-                x for x in dict.fromkeys(own) if x not in inner and not self._is_live(x)
-            ):
+            ending = [x for x in own if last[x] == k and x not in outlive]
+            inner = {x for x in ending if isinstance(op, For) and not self._is_live(x)}
+            for buffer in (x for x in own if x not in inner and not self._is_live(x)):
                 if buffer.place in RINGS:
                     self.in_rings.add(buffer)
                     found.append(Acquire(buffer, self.spans[buffer].stop))
@@ -146,11 +145,7 @@ class _Scan:
             if isinstance(op, For):
                 op = op._replace(body=tuple(self._placed(op.body, {*own} - inner)))
             found.append(op)
-            for buffer in (
-                x
-                for x in dict.fromkeys(own)
-                if last[x] == k and x not in outlive and x not in inner
-            ):
+            for buffer in (x for x in ending if x not in inner):
                 if buffer in self.in_rings:
                     self.in_rings.remove(buffer)
                     found.append(Release(buffer))
@@ -217,33 +212,26 @@ class _Scan:
             self.in_rings = rings
             raise
 
+    def _next_use(self, buffer: Buffer, number: int) -> int:
+        return self.uses[buffer][bisect_left(self.uses[buffer], number)]
+
     def place(self, number: int) -> list[Op]:
         """One outermost operation, after the spills and reloads that it needs."""
-        needed, found, has_compacted = (
-            [*dict.fromkeys(_buffers(self.ops[number]))],
-            list[Op](),
-            False,
-        )
+        needed, found, has_compacted = _buffers(self.ops[number]), list[Op](), False
         while True:
             try:
                 for buffer in (each for each in needed if each in self.spilled):
                     found += self._reload(buffer)
                 return found + self._attempt(number, needed)
             except NoRoom as error:
-                held = [
-                    x
-                    for x in self.uses
-                    if x.place == error.place and self.current.get(x, x) in self.live
-                ]
+                there = (each for each in self.uses if each.place == error.place)
+                held = [each for each in there if self.current.get(each, each) in self.live]
                 idle = [each for each in held if each not in needed]
                 if not in_pe(error.place) or not (idle or (held and not has_compacted)):
                     raise
+                # With none idle, all leave and come back side by side, which closes the gaps.
                 has_compacted = not idle
-                for buffer in (
-                    [max(idle, key=lambda x: self.uses[x][bisect_left(self.uses[x], number)])]
-                    if idle
-                    else held
-                ):
+                for buffer in nlargest(1, idle, lambda x: self._next_use(x, number)) or held:
                     found += self._spill(buffer)
 
 

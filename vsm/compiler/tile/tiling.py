@@ -60,14 +60,9 @@ class _Nest:
         ref, strides = Ref(whole.buffer), loop_strides(whole.layout, sharding)
         assert strides is not None
         for axis in dict.fromkeys(loop.axis for loop in sharding.loops):
-            own = [
-                stride
-                for loop, stride in zip(sharding.loops, strides, strict=True)
-                if loop.axis == axis
-            ]
-            for loop, stride in zip(
-                (x for x in self.sharding.loops if x.axis == axes[axis]), own, strict=True
-            ):
+            own = (n for loop, n in zip(sharding.loops, strides, strict=True) if loop.axis == axis)
+            loops = (loop for loop in self.sharding.loops if loop.axis == axes[axis])
+            for loop, stride in zip(loops, own, strict=True):
                 counter, trips = scope[loop]
                 ref = ref.plus(stride * trips.start)
                 if counter and stride:
@@ -134,9 +129,8 @@ class _Nest:
         size, top = self.sharding.shape[loop.axis], len(self.sharding.bits[loop.axis])
         is_ragged = loop.first + loop.count == top and size % (1 << loop.first) != 0
         apart = is_ragged and loop.axis in self.group.summed
-        for trips in filter(
-            None, (range(loop.trips - apart), range(loop.trips - apart, loop.trips))
-        ):
+        whole = loop.trips - apart
+        for trips in filter(None, (range(whole), range(whole, loop.trips))):
             counter = Counter() if len(trips) > 1 else None
             inner = scope | {loop: (counter, trips)}
             body = *self.loads(range(depth + 1, depth + 2), inner), *self.ops(depth + 1, inner)
