@@ -276,11 +276,27 @@ class Drawing:
             return x
 
         shape = [1 if self.rng.random() < 0.2 else n for n in x[index].shape]
-        return step, self.operand(shape) if all(shape) else lambda *_: 1
+        return step, self.operand(shape) if x[index].size else lambda *_: 1
+
+    def scattering(self, x):
+        size, how = len(x), self.rng.integers(3)
+        positions = self.given(self.rng.integers(-size, size, min(size, 5), "i4"))
+
+        def step(x, i, y):
+            x = x.copy()
+            if how == 0:
+                x[i] = y
+            elif how == 1:
+                np.add.at(x, i, y.astype(x.dtype))
+            else:
+                x[x > 0] *= x[x > 0]
+            return x
+
+        return step, positions, self.operand([min(size, 5), *x.shape[1:]])
 
     # The first four also take an array without axes.
     KINDS = (unary, binary, binary, cast, reduction, reduction, product_with_operand, view, view)
-    KINDS += (stencil, stencil, assembly, look_up, contraction, assignment)
+    KINDS += (stencil, stencil, assembly, look_up, contraction, assignment, scattering)
 
     def function(self, *inputs):
         values = [inputs[0]]

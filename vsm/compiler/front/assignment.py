@@ -17,7 +17,7 @@ from vsm.compiler.front.indexing import (
 )
 from vsm.compiler.front.refusals import missing
 from vsm.compiler.front.selection import Selection
-from vsm.compiler.front.traced import FunctionTrace, Traced, common_shape, copy_to, rule
+from vsm.compiler.front.traced import FunctionTrace, Traced, common_shape, copy_to, rule, sample
 from vsm.compiler.origin import unsupported
 from vsm.compiler.tensor.index import Affine
 
@@ -104,10 +104,10 @@ def _at(trace: FunctionTrace, ufunc: np.ufunc, a: Any, indices: Any, b: Any = No
     if all(map(is_basic, items)):
         a[indices] = ufunc(a[indices], b)
         return
-    target, hits, values = _matches(a, items, b)
+    target, hits, values = _matches(a, items, trace.array(b, np.result_type(a.dtype, sample(b))))
     spread = values[(slice(None), *[None] * (hits.ndim - 1))]
-    terms = np.where(hits[(..., *[None] * (values.ndim - 1))], spread, 0)
-    ufunc(target, terms.sum(0), out=target)
+    terms = np.where(hits[(..., *[None] * (values.ndim - 1))], spread, values.dtype.type(0))
+    ufunc(target, terms.sum(0, terms.dtype), out=target)
 
 
 @rule(np.copyto)

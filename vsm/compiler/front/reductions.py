@@ -90,6 +90,13 @@ def _total(
     return _reduce(trace, ufunc, a, axis, dtype, keepdims=keepdims, initial=initial, where=where)
 
 
+def _extreme(
+    ufunc: np.ufunc, trace: FunctionTrace, a: Any, axis: Any = None, **options: Any
+) -> Any:
+    """These have no `dtype`, and `out` in its place."""
+    return _total(ufunc, trace, a, axis, **options)
+
+
 @rule("accumulate")
 def _accumulate(
     trace: FunctionTrace, ufunc: np.ufunc, a: Any, axis: int = 0, dtype: Any = None
@@ -119,10 +126,10 @@ def _running(
 for _meaning, _ufunc, _functions in (
     (_total, np.add, (np.sum, np.nansum)),
     (_total, np.multiply, (np.prod, np.nanprod)),
-    (_total, np.maximum, (np.max, np.amax, np.nanmax)),
-    (_total, np.minimum, (np.min, np.amin, np.nanmin)),
-    (_total, np.logical_or, (np.any,)),
-    (_total, np.logical_and, (np.all,)),
+    (_extreme, np.maximum, (np.max, np.amax, np.nanmax)),
+    (_extreme, np.minimum, (np.min, np.amin, np.nanmin)),
+    (_extreme, np.logical_or, (np.any,)),
+    (_extreme, np.logical_and, (np.all,)),
     (_running, np.add, (np.cumsum, np.nancumsum)),
     (_running, np.multiply, (np.cumprod, np.nancumprod)),
 ):
