@@ -9,6 +9,7 @@ must equal numpy's. Only a last operation may be one that rounds.
 """
 
 import argparse
+import signal
 import sys
 import traceback
 from functools import cache
@@ -346,9 +347,15 @@ def used_machine():
     return vsm.Machine(dirty=True)
 
 
-def failure(seed, large, effort):
+def too_slow(*_):
+    raise TimeoutError("the time is up")
+
+
+def failure(seed, large, effort, seconds):
     """What goes wrong, if anything."""
     case = Drawing(seed, large)
+    signal.signal(signal.SIGPROF, too_slow)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
         if not large:
             check_front_end(case)
@@ -359,6 +366,8 @@ def failure(seed, large, effort):
         cause = " ".join(str(error).split())[:200]
         where = f"{type(error).__name__} at {Path(last.filename).name}:{last.lineno}"
         return f"{', '.join(case.kinds)} on {types}: {where}: {cause}"
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
     return None
 
 
@@ -369,12 +378,12 @@ def main():
     parser.add_argument("--large", action="store_true", help="arrays too large for the LMs")
     parser.add_argument("-j", type=int, default=1, help="processes; a large case takes up to 3 GB")
     parser.add_argument("--effort", type=int, default=0)
-    parser.add_argument("--timeout", type=float, default=120, help="seconds for a case")
+    parser.add_argument("--timeout", type=float, default=120, help="CPU seconds for a case")
     options = parser.parse_args()
     seeds, failed = range(options.first, options.last), 0
     with pebble.ProcessPool(options.j, max_tasks=int(options.large)) as pool:
-        cases = [(seed, options.large, options.effort) for seed in seeds]
-        futures = [pool.schedule(failure, each, timeout=options.timeout) for each in cases]
+        cases = [(seed, options.large, options.effort, options.timeout) for seed in seeds]
+        futures = [pool.schedule(failure, each) for each in cases]
         for seed, future in zip(seeds, futures, strict=True):
             if found := repr(future.exception()) if future.exception() else future.result():
                 failed += 1
