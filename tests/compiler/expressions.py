@@ -361,7 +361,7 @@ def failure(seed, large, effort, seconds):
             check_front_end(case)
         check(case, used_machine(), effort)
     except Exception as error:
-        last = traceback.extract_tb(error.__traceback__)[-1]
+        last = traceback.extract_tb(error.__traceback__)[-1 - isinstance(error, TimeoutError)]
         types = " ".join(f"{x.dtype.str[1:]}{list(x.shape)}" for x in case.values)
         cause = " ".join(str(error).split())[:200]
         where = f"{type(error).__name__} at {Path(last.filename).name}:{last.lineno}"
