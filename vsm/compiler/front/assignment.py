@@ -21,6 +21,8 @@ from vsm.compiler.front.traced import FunctionTrace, Traced, common_shape, copy_
 from vsm.compiler.origin import unsupported
 from vsm.compiler.tensor.index import Affine
 
+_FEW = 8  # indices, for which a choice each is cheaper than a look-up
+
 
 def _under_mask(a: Any, front: list[Any], mask: Any, back: list[Any], value: Any) -> None:
     """The value is one number."""
@@ -57,10 +59,11 @@ def _at_run_time(a: Any, items: list[Any], value: Any) -> None:
     """Of several values for one place the last one stays, as in numpy."""
     target, hits, values = _matches(a, items, value)
     rest = (..., *[None] * (values.ndim - 1))
-    if value.size == 1 or len(values) == 1:
-        copy_to(
-            target, value.reshape(()) if value.size == 1 else values[0], where=hits.any(0)[rest]
-        )
+    if value.size == 1:
+        copy_to(target, value.reshape(()), where=hits.any(0)[rest])
+    elif len(values) <= _FEW:
+        for hit, own in zip(hits, values.copy(), strict=True):
+            copy_to(target, own, where=hit[rest])
     else:
         numbers = np.arange(len(hits), dtype=np.int32).reshape(-1, *[1] * (hits.ndim - 1))
         last = np.where(hits, numbers, -1).max(0)
