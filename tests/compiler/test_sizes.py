@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import vsm
+from vsm.text import limits
 
 PRECISIONS = {None: "f4", "double": "f8", "single": "f4", "pseudo": "f4", "half": "f2"}
 
@@ -140,3 +141,26 @@ def test_lanewise_work_in_a_shared_layout_moves_nothing(factors, shape, junk):
     assert not re.search("l1bm|mv|mwrite|msl", kernel.source)
     kernel = vsm.compile(lambda x, k: x + k, tensor, scale, outputs=f"({factors})@LM1")
     assert np.array_equal(kernel(x, scale, machine=junk), x + scale)
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [
+        (lambda x: x[77_777] + x[5:9], (99_000,)),
+        (lambda x: x.reshape(-1, 3) + 1, (3000,)),
+        (lambda x: np.tile(x, (1, 2)) + 1, (300, 100)),
+        (lambda x: (x > 0).any(), (5000,)),
+    ],
+)
+def test_odd_views_and_reshapes_of_long_tensors(function, shape, junk):
+    x = np.random.default_rng(0).integers(-99, 99, shape, "i4")
+    kernel = vsm.compile(function, x)
+    assert np.array_equal(kernel(x, machine=junk), function(x))
+    assert kernel.score < x.size
+
+
+def test_a_kernel_just_over_the_limit_of_words_is_refused_at_its_line(monkeypatch):
+    x = np.zeros(1 << 16, "f4")
+    monkeypatch.setattr(limits, "WORDS", vsm.compile(np.tanh, x).score * 3 // 4)
+    with pytest.raises(vsm.CompileError, match=r"(?s)words.*np\.tanh\(x\)"):
+        vsm.compile(lambda x: np.tanh(x), x)

@@ -15,7 +15,7 @@ from vsm.syntax import manual
 
 ROWS = [(table, row) for table in manual.TABLES for row in manual.rows(table)]
 WITHOUT_EXAMPLE = {"J8", "T6", "T1", "T2", "L1", "L5", "L6", "L7", "J4", "X2", "X5", "X6", "X7"}
-WITHOUT_EXAMPLE |= {"C1", "C2", "C3"}
+WITHOUT_EXAMPLE |= {f"C{number}" for number in range(1, 9)}
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from statistics import mode
 from typing import TypeVar
 
 from vsm.assembler.program import assemble
@@ -13,7 +14,7 @@ from vsm.compiler.interface import Interface, elements_in_dram
 from vsm.compiler.layout.assignment import Places, with_layouts
 from vsm.compiler.layout.digits import with_digits
 from vsm.compiler.link import padding
-from vsm.compiler.link.linker import Routines, as_one_block, by_blocks
+from vsm.compiler.link.linker import Linked, Routines, as_one_block, by_blocks
 from vsm.compiler.link.routines import Library
 from vsm.compiler.link.unroll import far_writes, unrolled, words_of
 from vsm.compiler.machine.arena import NoRoom
@@ -22,7 +23,7 @@ from vsm.compiler.origin import here
 from vsm.compiler.relayout.moves import Mover
 from vsm.compiler.tensor import form
 from vsm.compiler.tensor.form import Graph
-from vsm.compiler.tensor.fusion import FusedGraph, fused
+from vsm.compiler.tensor.fusion import FusedGraph, fused, parts_of
 from vsm.compiler.tensor.lookups import with_lookups
 from vsm.compiler.tensor.simplify import simplified
 from vsm.compiler.tile.form import TileProgram
@@ -41,6 +42,7 @@ _ONE_BLOCK = {"cycles": 400, "words": 4000}
 _SEARCHED = {"cycles": 40, "words": 4000}
 # Long words of each GRF for small tensors. There they leave the LMs' ports free, which saves words.
 _IN_GRF = {"cycles": 0, "words": 48}
+_TOO_LONG = f"a program has at most {limits.WORDS:,} words"
 
 _Form = TypeVar("_Form", bound=Form)
 
@@ -100,6 +102,7 @@ class _Compilation:
         else:
             blocks = _run(stages, "optimize", partial(Routines.of, instances, self.library, search))
             linked = _run(stages, "link", partial(by_blocks, blocks, sections, given))
+        _check_words(linked, groups)
         work = report.work_of(groups, elements_in_dram(groups, sharded))
         source = interface.comments + linked.text
         return Compiled(source, *interface, work, linked.owners, stages, far_writes(instances))
@@ -124,8 +127,15 @@ def _checked_length(program: TileProgram) -> int:
     total = 0
     for section in program.sections:
         if (total := total + words_of(section.ops)) > 3 * limits.WORDS:
-            raise section.origin.too_large(f"a program has at most {limits.WORDS:,} words")
+            raise section.origin.too_large(_TOO_LONG)
     return total
+
+
+def _check_words(linked: Linked, groups: FusedGraph) -> None:
+    """The error is at the line of the longest group."""
+    if len(linked.owners) > limits.WORDS:
+        step = groups.steps[mode(linked.owners)]
+        raise parts_of(step)[0][0].origin.too_large(_TOO_LONG)
 
 
 def translate(

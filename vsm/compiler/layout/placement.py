@@ -145,7 +145,9 @@ def viewed(placement: Placement, index: IndexMap, shape: Shape) -> Placement | N
 def _can_reach(view: ChipLayout, buffer: Buffer) -> bool:
     steps = [(x.size - 1) * x.stride for x in view.factors if x.level == ADDRESS]
     if view.place == "d":  # MVs move whole chunks
-        strides = [x.stride for x in view.factors if x.level == ADDRESS and x.stride % CHUNK]
+        addresses = (x for x in view.factors if x.level == ADDRESS)
+        strides = [x.stride << k for x in addresses for k in range(bit_count(x.size))]
+        strides = [each for each in strides if each % CHUNK]
         is_regular = all(0 < each < CHUNK and not each & each - 1 for each in strides)
         return view.base % CHUNK == 0 and is_regular and len({*strides}) == len(strides)
     spare = _OVERRUN if buffer.address is None and in_pe(view.place) else 0
