@@ -1,12 +1,13 @@
 """Tiles, spills and products at real sizes. Inputs are small integers, so results are exact."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import vsm
-from vsm.text import limits
+from vsm.compiler import pipeline
 
 PRECISIONS = {None: "f4", "double": "f8", "single": "f4", "pseudo": "f4", "half": "f2"}
 
@@ -161,6 +162,7 @@ def test_odd_views_and_reshapes_of_long_tensors(function, shape, junk):
 
 def test_a_kernel_just_over_the_limit_of_words_is_refused_at_its_line(monkeypatch):
     x = np.zeros(1 << 16, "f4")
-    monkeypatch.setattr(limits, "WORDS", vsm.compile(np.tanh, x).score * 3 // 4)
+    words = vsm.compile(np.tanh, x).score * 3 // 4
+    monkeypatch.setattr(pipeline, "limits", SimpleNamespace(WORDS=words, DRAM_BYTES=1 << 30))
     with pytest.raises(vsm.CompileError, match=r"(?s)words.*np\.tanh\(x\)"):
         vsm.compile(lambda x: np.tanh(x), x)

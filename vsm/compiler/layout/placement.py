@@ -103,9 +103,11 @@ def _viewed_axis(
     stride = bits[linear].stride if linear < len(bits) else 0  # beyond the end, anything will do
     high, low = divmod(index.offset, 1 << linear)
     fixed = [bit for k, bit in enumerate(bits) if low >> k & 1]
-    found, used = [], low
+    found, used, only_rises = [], low, 0 <= index.offset == index.bounds(shape)[0]
     for axis, k, weight in weights(index, shape):
-        if weight % (1 << linear) == 0:
+        if only_rises and weight >= 1 << len(bits):
+            found.append((axis, k, LOCAL))  # it leads beyond the end, so any element will do
+        elif weight % (1 << linear) == 0:
             found.append((axis, k, Bit(ADDRESS, (weight >> linear) * stride)))
         elif weight < 0 or weight & (weight - 1 | used):
             return None
