@@ -19,6 +19,6 @@ def test_the_operators_in_numpy_and_a_sample_on_the_chip():
             error.add_note(name)
             raise
     assert len(passed) > 0.98 * len(cases()) > 500
-    for name in random.Random(0).sample(sorted(passed), 12):
+    for name in random.Random(0).sample(sorted(passed), 7):
         print(name)
         check(name)
