@@ -12,7 +12,7 @@ from math import gcd, prod
 from typing import NamedTuple
 
 from vsm.compiler.layout.placement import first_carry, weights
-from vsm.compiler.layout.sharding import LOCAL, Bit, Sharding, Slot, bit_count
+from vsm.compiler.layout.sharding import LOCAL, Bit, Loop, Sharding, Slot, bit_count
 from vsm.compiler.tensor.fusion import Formula, Term
 from vsm.compiler.tensor.index import Affine, IndexMap, Shape, axes_of, composed, identity
 
@@ -32,6 +32,14 @@ class Piece(NamedTuple):
     @property
     def shape(self) -> Shape:
         return self.sharding.shape
+
+    def depth(self, nest: Sequence[Loop]) -> int:
+        """How many loops, from the outermost in, enclose the load of one of its tiles."""
+        return max((k + 1 for k, loop in enumerate(nest) if loop.axis in self.axes), default=0)
+
+    def loads(self, nest: Sequence[Loop]) -> int:
+        """How many tiles would be streamed, counting those that come again."""
+        return prod(loop.trips for loop in nest[: self.depth(nest)])
 
 
 class Footprint(NamedTuple):

@@ -85,8 +85,7 @@ def _operands(group: Group, mapping: Mapping) -> Iterable[tuple[bool, Cost]]:
             node, maps = family[0].node, tuple(term.index for term in family)
             width = node.dtype.width
             for _, piece in footprint(node.shape, maps, sharding).pieces:
-                inner = max((k + 1 for k, x in enumerate(loops) if x.axis in piece.axes), default=0)
-                trips, own = prod(loop.trips for loop in loops[:inner]), _trips(piece.sharding)
+                trips, own = piece.loads(loops), _trips(piece.sharding)
                 once = _tiles(piece.sharding, width, piece.shared, own, True)
                 if times := _staging(piece, width):
                     yield False, _tiles(piece.sharding, width, frozenset(), own, True).times(times)

@@ -156,11 +156,6 @@ class Supplier:
         packed = any(each.level == LANE for each in wanted.layout.factors)
         return self._in_pes(wanted._replace(layout=tile.layout(width, packed, fastest)))
 
-    def _trips(self, piece: Piece) -> int:
-        """How many tiles would be streamed, counting those that come again."""
-        inner = max((k + 1 for k, x in enumerate(self.loops) if x.axis in piece.axes), default=0)
-        return prod(loop.trips for loop in self.loops[:inner])
-
     def _streamed(self, node: Node, piece: Piece, source: Placement, wanted: Placement) -> Operand:
         """From where it lies in DRAM, or from a layout there that suits better."""
         plan, sharding, fastest = self.plan, piece.sharding, self._fastest(piece)
@@ -171,7 +166,7 @@ class Supplier:
         def streaming(whole: Placement, to: Placement) -> Cost:
             cost = price(estimate, tile_of(whole, sharding), to if in_pe(to.place) else in_lm)
             cost = cost if in_pe(to.place) else cost._replace(pe=0)
-            return cost.times(self._trips(piece))._replace(serial=cost.serial)
+            return cost.times(piece.loads(self.loops))._replace(serial=cost.serial)
 
         objective, cost = plan.inventory.objective, streaming(staged, tile)
         if source.place == "d" and loop_strides(source.layout, sharding) is not None:
@@ -192,7 +187,7 @@ class Supplier:
             return Operand(piece, view)
         wanted, is_whole = self._wanted(node, piece, self._fastest(piece)), _is_whole(node, piece)
         source = plan.nearest(views, wanted) if views else self._staged_view(node, piece)
-        repeats = self._trips(piece) > prod(loop.trips for loop in loops)
+        repeats = piece.loads(self.loops) > prod(loop.trips for loop in loops)
         is_kept = is_whole and plan.inventory.uses[node] > 1 and not piece.shared
         most = RESIDENT if is_kept else HOISTED if repeats or in_pe(source.place) else 0
         size = wanted.layout.extent

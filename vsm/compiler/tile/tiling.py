@@ -6,7 +6,6 @@ from dataclasses import replace
 from vsm.arch.chip import CHUNK
 from vsm.compiler.layout.l1bm import l1bm_load
 from vsm.compiler.layout.mapping import nest
-from vsm.compiler.layout.pieces import Piece
 from vsm.compiler.layout.placement import Placement, addressing, loop_strides, tile_of
 from vsm.compiler.layout.plan import Move, Operand
 from vsm.compiler.layout.sharding import Bit, Loop, Sharding
@@ -69,15 +68,10 @@ class _Nest:
                     ref = ref._replace(strides=(*ref.strides, (counter, stride)))
         return ref
 
-    def _depth(self, piece: Piece) -> int:
-        return max(
-            (k + 1 for k, loop in enumerate(self.loops) if loop.axis in piece.axes), default=0
-        )
-
     def loads(self, depths: range, scope: _Scope) -> Iterator[Op]:
         for operand, tile in self.landed.items():
             piece, whole, _ = operand
-            if self._depth(piece) in depths:
+            if piece.depth(self.loops) in depths:
                 tile = self.landed[operand] = tile._replace(buffer=replace(tile.buffer))
                 source = self._ref(whole, piece.sharding, piece.axes, scope)
                 yield Copy(tile_of(whole, piece.sharding), tile, (source, Ref(tile.buffer)))
